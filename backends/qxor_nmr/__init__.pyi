@@ -1,0 +1,2 @@
+from .backend import NMRBackend as NMRBackend
+from .device import NMRDevice as NMRDevice

@@ -1,0 +1,1 @@
+"""Tomography and feature diagnostics."""

@@ -1,0 +1,1 @@
+"""What is computed: encodings, reservoirs, ansatzes and Pauli banks."""

@@ -1,0 +1,1 @@
+"""The `qxor` command: parse, call the library, print."""

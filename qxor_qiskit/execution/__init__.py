@@ -1,0 +1,1 @@
+"""Where it is computed: the exact engine, simulators and providers."""

@@ -1,0 +1,1 @@
+"""Experiments over models and backends. Each returns tables."""
