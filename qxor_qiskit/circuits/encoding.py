@@ -1,0 +1,33 @@
+"""Circuits that turn a row of numbers into a state."""
+
+from qiskit.circuit import ParameterVector, QuantumCircuit
+
+# The second dense rotation is about x: one about z would do nothing while the first is near 0.
+ROTATIONS = {"angle": ("ry",), "dense": ("ry", "rx")}
+
+
+def encoding_circuit(
+    encoding: str | QuantumCircuit, n_qubits: int, n_inputs: int, alpha: float = 1.0
+) -> QuantumCircuit:
+    """A circuit with the parameters x[0], x[1], ..., whose every angle is `alpha` times one.
+
+    With more angles than inputs, each input takes a run of neighbouring angles: two inputs on
+    four qubits give Ry(x[0]) on qubits 0 and 1, and Ry(x[1]) on qubits 2 and 3.
+    """
+    inputs = [x if alpha == 1 else alpha * x for x in ParameterVector("x", n_inputs)]
+    count = count_angles(encoding, n_qubits)
+    angles = (inputs[index * n_inputs // count] for index in range(count))
+    circuit = QuantumCircuit(n_qubits)
+    if isinstance(encoding, QuantumCircuit):
+        return circuit.compose(encoding.assign_parameters(list(angles)))
+    for qubit in range(n_qubits):
+        for rotation in ROTATIONS[encoding]:
+            getattr(circuit, rotation)(next(angles), qubit)
+    return circuit
+
+
+def count_angles(encoding: str | QuantumCircuit, n_qubits: int) -> int:
+    """The most inputs that the encoding can take."""
+    if isinstance(encoding, QuantumCircuit):
+        return encoding.num_parameters
+    return n_qubits * len(ROTATIONS[encoding])

@@ -1,0 +1,110 @@
+"""The map from raw columns to angles that do not wrap."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from sklearn.utils import gen_batches
+from sklearn.utils.extmath import svd_flip
+
+from qxor_qiskit.execution.query import FloatArray
+
+# Values are kept as they are within this many standard deviations, and eased towards twice that.
+LINEAR_RANGE = 3.0
+# Radians per standard deviation: the largest round figure that keeps every angle inside (-pi, pi).
+SPREAD = 0.5
+_VALUES_PER_BATCH = 2**16
+
+
+@dataclass(frozen=True, eq=False)
+class Scaling:
+    """Standardise the `kept` columns, ease outliers in, and project onto `components` if any."""
+
+    kept: np.ndarray
+    center: FloatArray
+    width: FloatArray
+    components: FloatArray | None
+    description: str
+
+    @property
+    def n_angles(self) -> int:
+        return len(self.kept) if self.components is None else self.components.shape[1]
+
+    def apply(self, X: FloatArray) -> FloatArray:
+        angles = np.empty((len(X), self.n_angles))
+        step = max(1, _VALUES_PER_BATCH // X.shape[1])
+        for start in range(0, len(X), step):
+            scores = _standardise(X[start : start + step, self.kept], self.center, self.width)
+            if self.components is not None:
+                scores = _ease(scores @ self.components)
+            np.multiply(scores, SPREAD, out=angles[start : start + step])
+        return angles
+
+
+def fit_scaling(X: FloatArray, max_angles: int, sample_weight: FloatArray | None = None) -> Scaling:
+    """Learn a map from the columns of `X` to at most `max_angles` angles.
+
+    A weight of k counts as k copies of the row.
+    """
+    weights = np.ones(len(X)) if sample_weight is None else sample_weight
+    if not weights.all():
+        X, weights = X[weights > 0], weights[weights > 0]
+    center, width = np.array([_center_and_width(column, weights) for column in X.T]).T
+    varies = width > 0
+    description = "Standardised each column and eased outliers in"
+    if not varies.all():
+        description += f"; {np.sum(~varies)} of {len(varies)} columns were constant and are unused"
+    if not varies.any():
+        return Scaling(np.array([0]), center[:1], np.ones(1), np.zeros((1, 1)), description + ".")
+
+    kept = np.flatnonzero(varies)
+    center, width, components = center[kept], width[kept], None
+    if len(kept) > max_angles:
+        scores = np.empty((len(X), len(kept)))
+        for rows in gen_batches(len(X), max(1, _VALUES_PER_BATCH // len(kept))):
+            scores[rows] = _standardise(X[rows, kept], center, width)
+        components, share = _principal_components(scores, weights, max_angles)
+        description += (
+            f"; reduced {len(kept)} columns to {components.shape[1]} principal components,"
+            f" which hold {share:.1%} of their variance"
+        )
+    return Scaling(kept, center, width, components, description + ".")
+
+
+def _center_and_width(column: FloatArray, weights: FloatArray) -> tuple[float, float]:
+    """The mean and standard deviation, which wild values in a tenth of the rows cannot ruin."""
+    median = np.quantile(column, 0.5, weights=weights, method="inverted_cdf")
+    offsets = column - median
+    # Rows at the median are left out, or a column of mostly zeros would have no width.
+    away = np.abs(offsets) > 8 * np.spacing(abs(median))
+    if not away.any():
+        return median, 0.0
+    reach = np.quantile(np.abs(offsets[away]), 0.9, weights=weights[away], method="inverted_cdf")
+    offsets = np.clip(offsets, -3 * reach, 3 * reach) / reach
+    mean = np.average(offsets, weights=weights)
+    variance = np.average((offsets - mean) ** 2, weights=weights)
+    return median + reach * mean, reach * np.sqrt(variance)
+
+
+def _standardise(X: FloatArray, center: FloatArray, width: FloatArray) -> FloatArray:
+    with np.errstate(over="ignore"):
+        return _ease((X - center) / width)
+
+
+def _ease(scores: FloatArray) -> FloatArray:
+    """Bring far values in smoothly and in order, so that they stay distinct and never wrap."""
+    far = np.abs(scores) > LINEAR_RANGE
+    scores[far] = np.sign(scores[far]) * 2 * LINEAR_RANGE - LINEAR_RANGE**2 / scores[far]
+    return scores
+
+
+def _principal_components(
+    scores: FloatArray, weights: FloatArray, count: int
+) -> tuple[FloatArray, float]:
+    """Up to `count` axes, scaled to a mean variance of 1, and the share of variance they hold."""
+    scores -= np.average(scores, axis=0, weights=weights)
+    scores *= np.sqrt(weights / weights.sum())[:, None]
+    _, singular, axes = np.linalg.svd(np.linalg.qr(scores, mode="r"), full_matrices=False)
+    _, axes = svd_flip(None, axes, u_based_decision=False)
+    variances = singular[singular > 1e-6 * singular[0]] ** 2
+    held = variances[:count]
+    return axes[: len(held)].T / np.sqrt(held.mean()), held.sum() / variances.sum()
