@@ -1,4 +1,22 @@
+from types import SimpleNamespace
+
+import pytest
 from hypothesis import settings
+
+from qxor_qiskit.cli.app import main
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture
+def qxor(capsys):
+    """Runs the command in this process and returns its exit code and output."""
+
+    def run(*args):
+        with pytest.raises(SystemExit) as stop:
+            main([str(arg) for arg in args])
+        out, err = capsys.readouterr()
+        return SimpleNamespace(code=stop.value.code, out=out, err=err)
+
+    return run

@@ -1,0 +1,144 @@
+"""Options and output that commands share. Importing this loads nothing heavy."""
+
+from __future__ import annotations
+
+import ast
+import json
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+if TYPE_CHECKING:
+    from ..execution.plan import Plan
+    from ..progress import Progress
+    from ..report.table import Table
+
+Backend = Annotated[
+    str | None,
+    typer.Option(help="Where to run, such as aer or nmr:gemini-lab. See `qxor backends`."),
+]
+Shots = Annotated[int | None, typer.Option(help="Shots per circuit.")]
+Seed = Annotated[int, typer.Option(min=0, help="Seeds weights, folds and simulated shots.")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON instead.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Use remote hardware without asking.")]
+Report = Annotated[
+    Path | None, typer.Option(help="Folder for an HTML report with plots, and its tables as CSV.")
+]
+Settings = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="NAME=VALUE", help="An estimator parameter. May be repeated."),
+]
+Target = Annotated[str, typer.Option(help="The column to predict.")]
+Ignore = Annotated[
+    list[str] | None,
+    typer.Option(help="A column to leave out, such as an identifier. May be repeated."),
+]
+Columns = Annotated[
+    list[str] | None, typer.Option(help="An input column, in place of all. May be repeated.")
+]
+Encoding = Annotated[str, typer.Option(help="The CSV file's text encoding.")]
+Decimal = Annotated[
+    str | None, typer.Option(help="The CSV file's decimal mark, where its numbers leave a doubt.")
+]
+
+
+def parse_settings(settings: list[str] | None) -> dict[str, Any]:
+    """`--set time=1.5 --set encoding=dense` as keyword arguments."""
+    parsed = {}
+    for setting in settings or ():
+        name, equals, text = setting.partition("=")
+        if not equals:
+            raise ValueError(f"`--set` must be NAME=VALUE, but is {setting!r}")
+        is_keyword = text.capitalize() in ("True", "False", "None")
+        try:
+            parsed[name] = ast.literal_eval(text.capitalize() if is_keyword else text)
+        except (ValueError, SyntaxError):
+            parsed[name] = text
+    return parsed
+
+
+def note(text: str) -> None:
+    """Tell the user something, away from the results on standard output."""
+    print(text, file=sys.stderr)
+
+
+def confirm_remote(plan: Plan | str, *, remote: bool, yes: bool) -> None:
+    """Show what remote hardware would spend, and go on only with the user's consent."""
+    if not remote:
+        return
+    note(f"Plan: {plan}")
+    if yes:
+        return
+    if not sys.stdin.isatty():
+        raise ValueError("this would use remote hardware; pass --yes to agree to the plan above")
+    typer.confirm("Run this on remote hardware?", abort=True, err=True)
+
+
+@contextmanager
+def progress_bar() -> Iterator[Progress]:
+    """A progress callback that draws a bar for each running stage, on a terminal."""
+    from rich import progress
+    from rich.console import Console
+
+    console = Console(stderr=True)
+    bars = progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+        progress.TimeElapsedColumn(),
+        console=console,
+        transient=True,
+        redirect_stdout=False,
+        disable=not console.is_terminal,
+    )
+    tasks: dict[str, progress.TaskID] = {}
+
+    def report(stage: str, done: int, total: int) -> None:
+        if stage not in tasks:
+            # Starting late leaves the terminal free for a question about the plan.
+            bars.start()
+            tasks[stage] = bars.add_task(stage)
+        bars.update(tasks[stage], completed=done, total=total, visible=done < total)
+
+    try:
+        yield report
+    finally:
+        if tasks and console.is_terminal:
+            bars.stop()
+
+
+def print_table(table: Table) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table as Grid
+
+    console = Console(markup=False, highlight=False, emoji=False)
+    if not console.is_terminal:
+        console.width = 200
+    grid = Grid(box=box.SIMPLE_HEAD, pad_edge=False)
+    for name, numeric in table.columns:
+        grid.add_column(name, justify="right" if numeric else "left", overflow="fold")
+    for row in table.rows:
+        grid.add_row(*row)
+    console.print(table.caption)
+    console.print(grid)
+    if (hidden := len(table.frame) - table.max_rows) > 0:
+        console.print(f"({hidden} more rows)")
+
+
+def print_json(document: Any) -> None:
+    """Print strict JSON: DataFrames as records, arrays as lists, NaN and infinity as null."""
+
+    def convert(value: Any) -> Any:
+        if hasattr(value, "to_dict") and hasattr(value, "columns"):
+            return value.astype(object).where(value.notna(), None).to_dict("records")
+        if isinstance(value, complex):
+            return {"real": value.real, "imag": value.imag}
+        return value.tolist() if hasattr(value, "tolist") else str(value)
+
+    strict = json.loads(json.dumps(document, default=convert), parse_constant=lambda _: None)
+    print(json.dumps(strict, indent=2))

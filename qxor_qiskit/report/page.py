@@ -1,0 +1,76 @@
+"""One self-contained HTML page of text, tables and figures, with the tables also as CSV."""
+
+import base64
+import io
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import jinja2
+import matplotlib.figure
+
+from qxor_nmr.files import write_atomically
+
+from .. import __version__
+from ..csv_files.writing import to_csv
+from ..progress import Progress, no_progress
+from .table import Table
+
+__all__ = ["Figure", "Section", "Table", "png", "write_report"]
+
+_DPI = 150
+_CSS_PIXELS_PER_INCH = 100
+
+
+@dataclass(frozen=True)
+class Figure:
+    caption: str
+    figure: matplotlib.figure.Figure
+
+
+@dataclass(frozen=True)
+class Section:
+    """A heading over paragraphs (plain text, never markup), tables and figures."""
+
+    title: str
+    blocks: Sequence[str | Table | Figure]
+
+
+def png(figure: matplotlib.figure.Figure) -> bytes:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="png", dpi=_DPI, metadata={"Software": None})
+    return buffer.getvalue()
+
+
+def write_report(
+    folder: str | os.PathLike[str],
+    title: str,
+    sections: Sequence[Section],
+    progress: Progress = no_progress,
+) -> Path:
+    """Write `report.html`, and a CSV file for each table, into `folder`. Returns the page."""
+    blocks = [block for section in sections for block in section.blocks]
+    figures = [block.figure for block in blocks if isinstance(block, Figure)]
+    images = {}
+    for done, figure in enumerate(figures, 1):
+        images[figure] = base64.b64encode(png(figure)).decode()
+        progress("Drawing figures", done, len(figures))
+
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "."), autoescape=True, trim_blocks=True
+    )
+    html = environment.get_template("page.html").render(
+        title=title,
+        sections=sections,
+        images=images,
+        pixels_per_inch=_CSS_PIXELS_PER_INCH,
+        version=__version__,
+    )
+    target = Path(folder)
+    target.mkdir(parents=True, exist_ok=True)
+    for block in blocks:
+        if isinstance(block, Table):
+            write_atomically(target / f"{block.name}.csv", to_csv(block.frame))
+    write_atomically(target / "report.html", html)
+    return target / "report.html"
