@@ -1,0 +1,174 @@
+"""What the QELM estimators share: building the circuit, and measuring its features."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from qiskit.circuit import QuantumCircuit
+from sklearn.base import clone
+from sklearn.utils.validation import validate_data
+
+from qxor_nmr.checks import check_choice, check_finite, check_positive_int, invalid
+from qxor_qiskit.circuits.encoding import ROTATIONS, count_angles, encoding_circuit
+from qxor_qiskit.circuits.paulis import pauli_bank
+from qxor_qiskit.circuits.reservoir import (
+    ReservoirSettings,
+    reservoir_circuit,
+    reservoir_width,
+    unitary_part,
+)
+from qxor_qiskit.execution.executor import Executor
+from qxor_qiskit.execution.fourier import FourierSeries, measure_series, plan_series
+from qxor_qiskit.execution.plan import Plan
+from qxor_qiskit.execution.query import FloatArray, Query
+from qxor_qiskit.models.base import QuantumEstimator
+
+MAX_QUBITS = 2_000
+# With `n_qubits=None`, scaling reduces the columns until they fit on this many qubits.
+WIDEST_CHOICE = 10
+# Rows are predicted in batches of about this many features, which bounds memory.
+_FEATURES_PER_BATCH = 2**22
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class QELMBase(ReservoirSettings, QuantumEstimator):
+    """The parameters of every QELM estimator. `QELMFeatures` describes them."""
+
+    encoding: str | QuantumCircuit = "angle"
+    n_uploads: int = 1
+    alpha: float = 1.0
+    observables: Any = "weight-one"
+    measure_once: bool = False
+
+    _adjustable = (*QuantumEstimator._adjustable, "measure_once")
+
+    def plan_fit(self, X: ArrayLike, y: ArrayLike | None = None) -> Plan:
+        """What fitting to `X` and measuring its features would cost. Nothing is submitted."""
+        trial = clone(self)
+        rows = validate_data(trial, X, dtype=np.float64)
+        query = trial._build_query(*trial._fit_inputs(rows, None), seed=0)
+        return trial._plan(trial._new_executor(), query, len(rows))
+
+    def plan_predict(self, X: ArrayLike) -> Plan:
+        """What measuring the features of `X` would cost. Nothing is submitted."""
+        return self._plan_predict(len(self._check_rows(X)))
+
+    def series(self) -> FourierSeries:
+        """The features as a Fourier series in the angles, measured once for each backend."""
+        executor = self._executor()
+        measured = self._runtime.measured
+        if "series" not in measured:
+            with executor.run(self._plan_predict(0)):
+                measured["series"] = measure_series(executor, self.query_)
+        return measured["series"]
+
+    def _fit_inputs(self, X: FloatArray, weights: FloatArray | None) -> tuple[int, int]:
+        """Learn the scaling, and return the numbers of qubits and of inputs."""
+        if not isinstance(self.encoding, QuantumCircuit):
+            check_choice("encoding", self.encoding, ROTATIONS)
+        elif not self.encoding.num_parameters:
+            raise ValueError("`encoding` must have parameters to take the data, but has none")
+        n_qubits = self._stated_width()
+        max_angles = count_angles(self.encoding, n_qubits or WIDEST_CHOICE)
+        n_inputs = self._fit_scaling(X, max_angles, weights)
+        if n_qubits is None:
+            needed = -(-n_inputs // count_angles(self.encoding, 1))
+            n_qubits = check_positive_int(
+                "n_qubits", self._choose_width(needed), at_most=MAX_QUBITS
+            )
+        elif n_inputs > max_angles:
+            raise ValueError(
+                f"`X` has {n_inputs} columns, but the encoding takes {max_angles} on {n_qubits}"
+                " qubits: raise `n_qubits`, or set `scale=True` to reduce the columns"
+            )
+        return n_qubits, n_inputs
+
+    def _choose_width(self, needed: int) -> int:
+        """Few inputs are repeated on several qubits, which gives them higher harmonics."""
+        return 4 if needed <= 2 else needed
+
+    def _stated_width(self) -> int | None:
+        """The number of qubits, where `n_qubits` or a user's circuit or operator fixes it."""
+        if self.n_qubits is not None:
+            check_positive_int("n_qubits", self.n_qubits, at_most=MAX_QUBITS)
+        stated = {
+            "n_qubits": self.n_qubits,
+            "encoding": getattr(self.encoding, "num_qubits", None),
+            "reservoir": reservoir_width(self.reservoir),
+        }
+        widths = {name: int(width) for name, width in stated.items() if width is not None}
+        if len(set(widths.values())) > 1:
+            found = " and ".join(f"`{name}` has {width}" for name, width in widths.items())
+            raise ValueError(f"The number of qubits must agree, but {found}")
+        return next(iter(widths.values()), None)
+
+    def _build_query(self, n_qubits: int, n_inputs: int, seed: Any) -> Query:
+        alpha = check_finite("alpha", self.alpha)
+        uploads = check_positive_int("n_uploads", self.n_uploads, at_most=1_000)
+        template = self.encoding
+        if isinstance(template, QuantumCircuit):
+            template = unitary_part(template, "encoding")
+        encoding = encoding_circuit(template, n_qubits, n_inputs, alpha)
+        observables = pauli_bank(self.observables, n_qubits)
+        if uploads > 1 and self.trotter_tolerance is not None:
+            raise invalid("n_uploads", "1 when `trotter_tolerance` is set", uploads)
+        reservoir = reservoir_circuit(self, encoding, observables, np.random.default_rng(seed))
+        circuit = QuantumCircuit(n_qubits, name="qelm")
+        for _ in range(uploads):
+            circuit.compose(encoding, inplace=True)
+            circuit.compose(reservoir, inplace=True, copy=False)
+        return Query(circuit, observables, tuple(encoding.parameters))
+
+    @contextmanager
+    def _fitting(self, X: FloatArray, weights: FloatArray | None) -> Iterator[FloatArray]:
+        """Give the features of the training rows. The model counts as fitted after the block."""
+        executor = self._new_executor()
+        query = self._build_query(*self._fit_inputs(X, weights), seed=self.random_state)
+        with executor.run(self._plan(executor, query, len(X))):
+            self._end_fit(query, executor)
+            try:
+                yield self._measure(X)
+            except BaseException:
+                self._begin_fit()
+                raise
+
+    def _plan(self, executor: Executor, query: Query, n_rows: int) -> Plan:
+        if not isinstance(self.measure_once, bool | np.bool_):
+            raise invalid("measure_once", "True or False", self.measure_once)
+        _check_width(query, executor)
+        return plan_series(executor, query) if self.measure_once else executor.plan(query, n_rows)
+
+    def _plan_predict(self, n_rows: int) -> Plan:
+        executor = self._executor()
+        if self.measure_once and "series" in self._runtime.measured:
+            return Plan()
+        return self._plan(executor, self.query_, n_rows)
+
+    def _measure(self, X: FloatArray) -> FloatArray:
+        angles = self._to_angles(X)
+        if self.measure_once:
+            return self.series().evaluate(angles)
+        return self._executor().expectations(self.query_, angles)
+
+    def _map_features(self, X: ArrayLike, readout: Callable[[FloatArray], Any]) -> np.ndarray:
+        """Apply `readout` to the features of `X`, without holding them all at once."""
+        rows = self._check_rows(X)
+        step = max(1, _FEATURES_PER_BATCH // len(self.query_.observables))
+        with self._executor().run(self._plan_predict(len(rows))):
+            starts = range(0, len(rows), step)
+            return np.concatenate([readout(self._measure(rows[i : i + step])) for i in starts])
+
+
+def _check_width(query: Query, executor: Executor) -> None:
+    available = getattr(executor.backend, "num_qubits", None)
+    if available is not None and query.circuit.num_qubits > available:
+        settings = f"n_qubits={available}"
+        if available == 2:
+            settings += ", observables='weight-two'"
+        raise ValueError(
+            f"The circuit has {query.circuit.num_qubits} qubits, but the backend has only"
+            f" {available}: set `{settings}` and fit again"
+        )
