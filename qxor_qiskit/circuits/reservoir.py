@@ -50,12 +50,12 @@ def reservoir_width(reservoir: Any) -> int | None:
 
 def reservoir_circuit(
     settings: ReservoirSettings,
-    encoding: QuantumCircuit,
     observables: PauliList,
+    repeats: int,
     rng: np.random.Generator,
 ) -> QuantumCircuit:
-    """The reservoir that follows `encoding`. `rng` draws disorder and random unitaries."""
-    n_qubits, reservoir = encoding.num_qubits, settings.reservoir
+    """The reservoir of a model that applies it `repeats` times, then measures `observables`."""
+    n_qubits, reservoir = observables.num_qubits, settings.reservoir
     for name in ("time", "disorder", *_ISING_SETTINGS):
         check_finite(name, getattr(settings, name))
     if reservoir is None:
@@ -80,7 +80,7 @@ def reservoir_circuit(
 
         _refuse_unused(settings, _STEP_SETTINGS, "`trotter_tolerance`, which chooses it")
         tolerance = check_positive("trotter_tolerance", settings.trotter_tolerance)
-        return cheapest_circuit(hamiltonian, settings.time, tolerance, encoding, observables)
+        return cheapest_circuit(hamiltonian, settings.time, tolerance, observables, repeats)
     circuit = _evolution(settings, hamiltonian)
     return circuit if settings.time else QuantumCircuit(n_qubits)
 

@@ -5,7 +5,7 @@ single Trotter step when it is transpiled.
 """
 
 from collections import defaultdict
-from itertools import groupby
+from itertools import chain, groupby
 from operator import itemgetter
 
 import numpy as np
@@ -20,7 +20,7 @@ MAX_DENSE_QUBITS = 12
 MAX_STEPS = 10_000
 
 # Letters, the qubits that they act on, and a coefficient.
-_Term = tuple[str, list[int], float]
+Term = tuple[str, list[int], float]
 
 
 def trotter_circuit(
@@ -34,18 +34,9 @@ def trotter_circuit(
     """
     check_positive_int("trotter_steps", steps, at_most=MAX_STEPS)
     check_choice("trotter_order", order, (1, 2, 4))
-    circuit = QuantumCircuit(hamiltonian.num_qubits)
-    fields: dict[int, np.ndarray] = defaultdict(lambda: np.zeros(3))
-    interactions: list[_Term] = []
-    for letters, qubits, coefficient in hamiltonian.simplify(atol=0, rtol=0).to_sparse_list():
-        if len(qubits) > 1:
-            interactions.append((letters, qubits, coefficient.real))
-        elif qubits:
-            fields[qubits[0]]["XYZ".index(letters)] = coefficient.real
-        else:
-            circuit.global_phase -= coefficient.real * time
-
-    groups = [_side_by_side(group) for group in _commuting_groups(interactions)]
+    fields, interactions, constant = split_terms(hamiltonian)
+    circuit = QuantumCircuit(hamiltonian.num_qubits, global_phase=-constant * time)
+    groups = [list(chain(*disjoint_rounds(group))) for group in _commuting_groups(interactions)]
     layers: dict[tuple[int, float], QuantumCircuit] = {}
     for group, run in groupby(_one_step(1 + len(groups), order) * steps, key=itemgetter(0)):
         duration = sum(share for _, share in run) * time / steps
@@ -54,7 +45,7 @@ def trotter_circuit(
             if group == 0:
                 _rotate(layer, fields, duration)
             else:
-                _interact(layer, groups[group - 1], duration)
+                interact(layer, groups[group - 1], duration)
         circuit.compose(layers[group, duration], inplace=True)
     return circuit
 
@@ -82,6 +73,20 @@ def check_dense_width(n_qubits: int, subject: str) -> None:
         )
 
 
+def split_terms(hamiltonian: SparsePauliOp) -> tuple[dict[int, np.ndarray], list[Term], float]:
+    """Each qubit's field as an (x, y, z) vector, the interactions, and the constant."""
+    fields: dict[int, np.ndarray] = {}
+    interactions, constant = [], 0.0
+    for letters, qubits, coefficient in hamiltonian.simplify(atol=0, rtol=0).to_sparse_list():
+        if len(qubits) > 1:
+            interactions.append((letters, qubits, coefficient.real))
+        elif qubits:
+            fields.setdefault(qubits[0], np.zeros(3))["XYZ".index(letters)] = coefficient.real
+        else:
+            constant = coefficient.real
+    return fields, interactions, constant
+
+
 def _one_step(n_groups: int, order: int) -> list[tuple[int, float]]:
     """Which group acts in turn, and for what share of a step."""
     if order == 1:
@@ -92,10 +97,10 @@ def _one_step(n_groups: int, order: int) -> list[tuple[int, float]]:
     return [(group, share * stage) for stage in stages for group, share in half + half[::-1]]
 
 
-def _commuting_groups(terms: list[_Term]) -> list[list[_Term]]:
+def _commuting_groups(terms: list[Term]) -> list[list[Term]]:
     if len({letter for letters, _, _ in terms for letter in letters}) == 1:
         return [terms]
-    groups: list[list[_Term]] = []
+    groups: list[list[Term]] = []
     for term in terms:
         home = next((g for g in groups if all(_commute(term, other) for other in g)), None)
         if home is None:
@@ -105,22 +110,23 @@ def _commuting_groups(terms: list[_Term]) -> list[list[_Term]]:
     return groups
 
 
-def _commute(first: _Term, second: _Term) -> bool:
+def _commute(first: Term, second: Term) -> bool:
     acting = dict(zip(first[1], first[0], strict=True))
     pairs = zip(second[1], second[0], strict=True)
     return sum(acting.get(qubit, letter) != letter for qubit, letter in pairs) % 2 == 0
 
 
-def _side_by_side(terms: list[_Term]) -> list[_Term]:
-    """Order commuting terms into rounds on disjoint qubits: even bonds, then odd, on a chain."""
+def disjoint_rounds(terms: list[Term]) -> list[list[Term]]:
+    """Share terms out into rounds on disjoint qubits: even bonds, then odd, on a chain."""
     busy: dict[int, set[int]] = defaultdict(set)
-    rounds = []
-    for _, qubits, _ in terms:
-        taken = set().union(*(busy[qubit] for qubit in qubits))
-        rounds.append(min(set(range(len(taken) + 1)) - taken))
-        for qubit in qubits:
-            busy[qubit].add(rounds[-1])
-    return [terms[index] for index in np.argsort(rounds, kind="stable")]
+    rounds: dict[int, list[Term]] = defaultdict(list)
+    for term in terms:
+        taken = set().union(*(busy[qubit] for qubit in term[1]))
+        first_free = min(set(range(len(taken) + 1)) - taken)
+        rounds[first_free].append(term)
+        for qubit in term[1]:
+            busy[qubit].add(first_free)
+    return list(rounds.values())
 
 
 def _rotate(circuit: QuantumCircuit, fields: dict[int, np.ndarray], duration: float) -> None:
@@ -131,7 +137,7 @@ def _rotate(circuit: QuantumCircuit, fields: dict[int, np.ndarray], duration: fl
         circuit.global_phase += phase
 
 
-def _interact(circuit: QuantumCircuit, terms: list[_Term], duration: float) -> None:
+def interact(circuit: QuantumCircuit, terms: list[Term], duration: float) -> None:
     for letters, qubits, coefficient in terms:
         if letters in ("XX", "YY", "ZZ"):
             getattr(circuit, f"r{letters.lower()}")(2 * coefficient * duration, *qubits)

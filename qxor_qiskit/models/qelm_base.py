@@ -113,9 +113,7 @@ class QELMBase(ReservoirSettings, QuantumEstimator):
             template = unitary_part(template, "encoding")
         encoding = encoding_circuit(template, n_qubits, n_inputs, alpha)
         observables = pauli_bank(self.observables, n_qubits)
-        if uploads > 1 and self.trotter_tolerance is not None:
-            raise invalid("n_uploads", "1 when `trotter_tolerance` is set", uploads)
-        reservoir = reservoir_circuit(self, encoding, observables, np.random.default_rng(seed))
+        reservoir = reservoir_circuit(self, observables, uploads, np.random.default_rng(seed))
         circuit = QuantumCircuit(n_qubits, name="qelm")
         for _ in range(uploads):
             circuit.compose(encoding, inplace=True)
