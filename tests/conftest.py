@@ -20,3 +20,8 @@ def qxor(capsys):
         return SimpleNamespace(code=stop.value.code, out=out, err=err)
 
     return run
+
+
+@pytest.fixture(autouse=True)
+def _private_job_store(tmp_path, monkeypatch):
+    monkeypatch.setenv("QXOR_JOB_STORE", str(tmp_path / "job-store"))

@@ -2,6 +2,7 @@
 
 import csv
 import difflib
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -18,8 +19,8 @@ Block = tuple[list[int], list[list[str]]]
 
 
 def fold(name: str) -> str:
-    """A column name without the differences that people do not mean: case and spacing."""
-    return " ".join(name.split()).casefold()
+    """A name without the differences that people do not mean: case, spacing, letter width."""
+    return " ".join(unicodedata.normalize("NFKC", name).split()).rstrip(".\0").casefold()
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ class Sheet:
             close = difflib.get_close_matches(name, titles, n=1)
             shown = ", ".join(map(repr, titles[:20])) + (", ..." if len(titles) > 20 else "")
             raise ValueError(
-                f"there is no column {name!r}; the header on line {self.header_line} has {shown}"
+                f"there is no column {name!r}; the header in row {self.header_line} has {shown}"
                 + (f". Did you mean {close[0]!r}?" if close else "")
             )
         return found[0]
@@ -64,7 +65,7 @@ class Sheet:
             if len(row) != width:
                 if "".join(row[width:]).strip():
                     raise ValueError(
-                        f"line {line} has {len(row)} cells, but the header has {width}; "
+                        f"row {line} has {len(row)} cells, but the header has {width}; "
                         f"a value that contains {self.separator!r} needs quotes"
                     )
                 row = row[:width] + [""] * (width - len(row))

@@ -1,0 +1,24 @@
+import pandas as pd
+
+from qxor_qiskit.report.page import Figure, Section, Table, write_report
+from qxor_qiskit.report.style import new_figure, plain
+
+
+def test_users_text_stays_text_in_the_page_and_its_tables(tmp_path):
+    frame = pd.DataFrame({"=label": ["=1+1", "<b>", "-1"], "score": [-0.5, None, 1 / 3]})
+    figure, axes = new_figure(size=(2, 2))
+    axes.set_title(plain(r"$\nonsense$"))
+    blocks = ["<i>", Table("scores", "<u>", frame, {"score": ".2f"}), Figure('"><s>', figure)]
+    html = write_report(tmp_path / "new", "<script>", [Section("<em>", blocks)]).read_text()
+
+    for tag in ("<b>", "<i>", "<u>", "<s>", "<em>", "<script>"):
+        assert tag not in html
+    assert "&lt;b&gt;" in html
+    assert ">0.33<" in html
+    assert "data:image/png;base64," in html
+    assert (tmp_path / "new" / "scores.csv").read_text().splitlines() == [
+        "'=label,score",
+        "'=1+1,-0.5",
+        "<b>,",
+        "-1,0.3333333333333333",
+    ]
