@@ -1,0 +1,1 @@
+"""Calibration experiments, their fits, and fitting a device to measured states."""

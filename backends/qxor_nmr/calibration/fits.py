@@ -1,0 +1,202 @@
+"""The curve of each calibration experiment, fitted to plain arrays.
+
+Amplitudes and offsets are always free, so readout error, imperfect preparation and receiver gain
+cost precision but add no bias. Every function raises CalibrationError when the data do not follow
+the curve, or do not pin the value down. `errors=None` takes the noise from the scatter.
+"""
+
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+from uncertainties import UFloat, umath
+
+from qxor_nmr.calibration.curve import CalibrationError, Curve, FloatArray, solve
+from qxor_nmr.calibration.fit import Axis, Fit
+from qxor_nmr.checks import check_choice
+
+TAU = 2 * np.pi
+RabiShape = Literal["population", "transverse", "magnitude"]
+_RABI_SHAPES = {
+    "population": np.cos,
+    "transverse": np.sin,
+    "magnitude": lambda angle: np.abs(np.sin(angle)),
+}
+
+
+def fit_resonance(
+    offsets_hz: ArrayLike, signal: ArrayLike, errors: ArrayLike | None = None, *, width_s: float
+) -> Fit:
+    """`line_hz` from Rabi's line shape v^2/w^2 sin^2(pi w t), w^2 = v^2 + (offset - line)^2."""
+    curve = Curve.of(offsets_hz, signal, errors)
+
+    def terms(x: FloatArray, _: Any, line: Any, turns: Any) -> list[Any]:
+        return [1.0, np.sinc(np.hypot(turns, x * width_s - line)) ** 2]
+
+    low, high = curve.x.min() * width_s, curve.x.max() * width_s
+    solution = solve(curve, terms, np.arange(low, high, 0.15), np.linspace(0.2, 1.2, 6))
+    line = solution.shape[0]
+    if not low < line.n < high or solution.weights[1].n < 0 or line.s > 0.1:
+        raise CalibrationError(
+            f"there is no resonance between {curve.x.min():.0f} and {curve.x.max():.0f} Hz"
+        )
+    axis = Axis("Carrier offset (kHz)", 1e-3)
+    return Fit({"line_hz": line / width_s}, curve, solution, solution.scatter, axis)
+
+
+def fit_rabi(
+    widths_s: ArrayLike,
+    signal: ArrayLike,
+    errors: ArrayLike | None = None,
+    *,
+    shape: RabiShape = "population",
+) -> Fit:
+    """`t_pi_s` from the cosine, sine or |sine| of pi width / t_pi, damped by the spread of RF."""
+    check_choice("shape", shape, _RABI_SHAPES)
+    curve = Curve.of(widths_s, signal, errors)
+    span = curve.x.max()
+
+    def terms(x: FloatArray, _: Any, turns: Any, damping: Any) -> list[Any]:
+        envelope = np.exp(-damping * (x / span) ** 2)
+        return [1.0, envelope * _RABI_SHAPES[shape](TAU * turns * x / span)]
+
+    fastest = _nyquist_turns(curve) / (2 if shape == "magnitude" else 1)
+    solution = solve(curve, terms, np.arange(0.2, fastest, 0.05), np.array([0.01, 1.0, 4.0]))
+    t_pi = span / (2 * umath.sqrt(solution.shape[0] ** 2))
+    if t_pi.n > 1.5 * span:
+        raise CalibrationError(f"the longest pulse, {span:.3g} s, is far short of a pi pulse")
+    _require_precision("t_pi_s", t_pi, 0.03)
+    return Fit({"t_pi_s": t_pi}, curve, solution, solution.scatter, Axis("Pulse width (µs)", 1e6))
+
+
+def fit_decay(
+    delays_s: ArrayLike,
+    signal: ArrayLike,
+    errors: ArrayLike | None = None,
+    *,
+    key: str,
+    floor: float | None = None,
+) -> Fit:
+    """The time T, named `key`, of a + b exp(-delay / T).
+
+    A signal that stays flat well above `floor`, the most it could be after decaying, gives no
+    value. Any other flat signal is an error.
+    """
+    curve = Curve.of(delays_s, signal, errors)
+    first, last = curve.x[curve.x > 0].min(), curve.x.max()
+    axis = Axis("Delay (s)", log=last > 100 * first)
+    if floor is not None:
+        level, spread = np.mean(curve.y), np.std(curve.y)
+        if level - floor > 10 * curve.noise and spread < 0.03 * (level - floor) + 1.5 * curve.noise:
+            return Fit({}, curve, lambda x, _: np.full_like(x, level), float(spread), axis)
+
+    def terms(x: FloatArray, _: Any, log_time: Any) -> list[Any]:
+        return [1.0, np.exp(-x * np.exp(-log_time))]
+
+    solution = solve(curve, terms, np.linspace(np.log(first), np.log(3 * last), 40))
+    if not np.log(first / 2) < solution.shape[0].n < np.log(2 * last):
+        raise CalibrationError(f"`{key}` lies outside the delays, {first:.3g} to {last:.3g} s")
+    time = umath.exp(solution.shape[0])
+    _require_precision(key, time, 0.2)
+    return Fit({key: time}, curve, solution, solution.scatter, axis)
+
+
+def fit_ramsey(
+    delays_s: ArrayLike,
+    signal: ArrayLike,
+    errors: ArrayLike | None = None,
+    *,
+    series: ArrayLike,
+    osc_freq: float,
+) -> Fit:
+    """`detuning_hz` and `decay_per_s` from the cosine (series 0) and sine (1) of a precession.
+
+    `osc_freq` is the frequency that the experiment added by turning the frame.
+    """
+    curve = Curve.of(delays_s, signal, errors, series)
+    span = curve.x.max()
+
+    def terms(x: FloatArray, quadrature: Any, turns: Any, decay: Any) -> list[Any]:
+        angle = TAU * (turns * x / span - quadrature / 4)
+        envelope = np.exp(-decay * x / span)
+        return [1.0 - quadrature, quadrature, envelope * np.cos(angle), envelope * np.sin(angle)]
+
+    fastest = _nyquist_turns(curve)
+    candidates = osc_freq * span + np.arange(-fastest, fastest, 0.2)
+    solution = solve(curve, terms, candidates, np.array([0.5, 4.0]))
+    turns, decay = solution.shape
+    if turns.s > 0.2 or decay.n < -0.2 - 4 * decay.s:
+        raise CalibrationError("the signal is not a decaying precession")
+    values = {"detuning_hz": turns / span - osc_freq, "decay_per_s": decay / span}
+    return Fit(values, curve, solution, solution.scatter, Axis("Delay (ms)", 1e3), ("X", "Y"))
+
+
+def fit_coupling(
+    delays_s: ArrayLike,
+    signal: ArrayLike,
+    errors: ArrayLike | None = None,
+    *,
+    series: ArrayLike,
+    osc_freq: float,
+) -> Fit:
+    """`j_hz` from an echo that turns at osc_freq - J/2 (series 0) or osc_freq + J/2 (series 1).
+
+    Each series also holds a little of the other frequency, from the partner's imperfect
+    preparation, and has a phase of its own, from J acting during the pulses.
+    """
+    curve = Curve.of(delays_s, signal, errors, series)
+    span = curve.x.max()
+
+    def terms(x: FloatArray, partner: Any, turns: Any, decay: Any) -> list[Any]:
+        envelope = np.exp(-decay * x / span)
+        split = (2 * partner - 1) * turns / (2 * span)
+        waves = [
+            envelope * wave(TAU * (osc_freq + sign * split) * x)
+            for sign in (1, -1)
+            for wave in (np.cos, np.sin)
+        ]
+        return [1.0, *waves, *(wave * (2 * partner - 1) for wave in waves)]
+
+    reach = 2 * min(osc_freq * span, _nyquist_turns(curve) - osc_freq * span)
+    solution = solve(curve, terms, np.arange(0.5, reach, 0.4), np.array([0.5]))
+    own, other = (np.hypot(*(w.n for w in solution.weights[at : at + 2])) for at in (1, 3))
+    if min(own, other) > 0.8 * max(own, other):
+        raise CalibrationError("the partner spin is too weakly polarised to give the sign of J")
+    j_hz = solution.shape[0] / span * (1 if own > other else -1)
+    _require_precision("j_hz", j_hz, 0.03)
+    legend = ("Partner in 0", "Partner in 1")
+    return Fit({"j_hz": j_hz}, curve, solution, solution.scatter, Axis("Delay (ms)", 1e3), legend)
+
+
+def fit_phase(
+    phases: ArrayLike, signal: ArrayLike, errors: ArrayLike | None = None, *, series: ArrayLike
+) -> Fit:
+    """`phase_offset_deg` from sin(phase + offset +- shift), with one sign for each series."""
+    curve = Curve.of(phases, signal, errors, series)
+
+    def terms(x: FloatArray, flipped: Any) -> list[Any]:
+        return [
+            1.0,
+            *(own * wave(x) for own in (1 - flipped, flipped) for wave in (np.sin, np.cos)),
+        ]
+
+    solution = solve(curve, terms)
+    _, cos_0, sin_0, cos_1, sin_1 = solution.weights
+    first = umath.atan2(sin_0, cos_0)
+    apart = umath.atan2(sin_1 * cos_0 - cos_1 * sin_0, cos_1 * cos_0 + sin_1 * sin_0)
+    offset = umath.degrees(first + apart / 2)
+    if offset.s > 3:
+        raise CalibrationError(f"the phase is too uncertain: {offset:.2uP} degrees")
+    values = {"phase_offset_deg": offset - 360 * round(offset.n / 360)}
+    axis = Axis("Pulse phase (degrees)", 360 / TAU)
+    return Fit(values, curve, solution, solution.scatter, axis, ("Others in 0", "Others in 1"))
+
+
+def _nyquist_turns(curve: Curve) -> float:
+    """The most turns over the whole sweep that its step can resolve."""
+    return float(curve.x.max() / np.median(np.diff(np.unique(curve.x))) / 2)
+
+
+def _require_precision(key: str, value: UFloat, relative: float) -> None:
+    if not value.s <= relative * abs(value.n):
+        raise CalibrationError(f"`{key}` is too uncertain: {value:.2uP}")
