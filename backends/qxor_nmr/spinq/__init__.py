@@ -1,0 +1,1 @@
+"""The SpinQ Gemini Lab over its network protocol, and an emulator of it."""

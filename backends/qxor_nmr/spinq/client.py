@@ -1,0 +1,192 @@
+"""One login on the instrument: send a task, keep the connection alive, wait for its result."""
+
+import itertools
+import socket
+import time
+import uuid
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import SecretStr
+
+from qxor_nmr.spinq.errors import InstrumentError, LoginRefused, ProtocolError, TaskLost
+from qxor_nmr.spinq.tasks import Outcome, Task
+from qxor_nmr.spinq.wire import Kind, Link, Message, now_ms
+
+DEVICE_ID = "qxor"
+ALREADY_LOGGED_IN = 998
+_HEARTBEAT_S = 10.0
+_LOGIN_S = 10.0
+_GOODBYE_S = 1.0
+_TASK_EVENTS = (Kind.DATA, Kind.REMOVED, Kind.FINISHED)
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    """Where the instrument is, and how many seconds to wait for it.
+
+    `timeout` bounds silence, and `task_timeout` a whole task with its time in the queue.
+    """
+
+    host: str
+    port: int
+    timeout: float
+    task_timeout: float
+
+    def __str__(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+
+@contextmanager
+def connect(endpoint: Endpoint, account: str, password: SecretStr) -> Iterator["Client"]:
+    """Log in, and log out on leaving."""
+    patience = min(endpoint.timeout, _LOGIN_S)
+    try:
+        connection = socket.create_connection((endpoint.host, endpoint.port), patience)
+    except OSError as error:
+        raise InstrumentError(f"cannot reach the instrument at {endpoint}: {error}") from error
+    with connection:
+        client = Client(Link(connection), endpoint, account)
+        client.log_in(password, patience)
+        try:
+            yield client
+        finally:
+            client.log_out()
+
+
+class Client:
+    """Runs one task at a time, so that other users of the instrument get their turns.
+
+    It has no thread: heartbeats go out while it waits, and Ctrl-C interrupts the wait.
+    """
+
+    def __init__(self, link: Link, endpoint: Endpoint, account: str) -> None:
+        self._link = link
+        self._endpoint = endpoint
+        self._account = account
+        self._session_id = ""
+        self._sequence_ids = itertools.count(now_ms())
+        self._heartbeat_s = min(_HEARTBEAT_S, endpoint.timeout / 3)
+        self._next_heartbeat = time.monotonic() + self._heartbeat_s
+        self._task_id = ""
+
+    def log_in(self, password: SecretStr, patience: float) -> None:
+        try:
+            self._send(
+                Kind.LOGIN, {"account": self._account, "password": password.get_secret_value()}
+            )
+            replies = self._messages(patience, f"no answer came within {patience:g} s")
+            reply = next(m.body for m in replies if m.kind == Kind.LOGIN_REPLY)
+        except (OSError, ProtocolError) as error:
+            raise InstrumentError(f"cannot log in at {self._endpoint}: {error}") from error
+        # The server's own words are left out, as they could repeat the password.
+        code = reply.get("code")
+        if code == ALREADY_LOGGED_IN:
+            raise InstrumentError(
+                f"{self._endpoint} refused the login: the account is already logged in elsewhere"
+            )
+        if code != 0 or not reply.get("sessionId"):
+            raise LoginRefused(
+                f"{self._endpoint} refused the login: "
+                "give the account and password in SPINQ_ACCOUNT and SPINQ_PASSWORD"
+            )
+        self._session_id = str(reply["sessionId"])
+
+    def log_out(self) -> None:
+        """Wait briefly for the server to let go, or it may take the next login for a repeat."""
+        with suppress(OSError, ProtocolError):
+            self._send(Kind.LOGOUT, {})
+            self._link.socket.shutdown(socket.SHUT_WR)
+            next(m for m in self._messages(_GOODBYE_S, "") if m.kind == Kind.LOGOUT_REPLY)
+
+    def run(self, task: Task) -> Outcome:
+        """Send `task` once and wait for it. If the wait ends early, ask for it to be cancelled."""
+        self._task_id = str(uuid.uuid4())
+        try:
+            return self._await_outcome(self._submit(task))
+        except KeyboardInterrupt:
+            self._cancel()
+            raise
+        except (OSError, ProtocolError) as error:
+            self._cancel()
+            raise TaskLost(
+                f"lost task {self._task_id} on {self._endpoint}: {error}. It may have run, or "
+                "may still be in the instrument's queue. It was not sent again; running the same "
+                "call again will send it anew"
+            ) from error
+
+    def _submit(self, task: Task) -> list[Message]:
+        """Queue `task`, and return the task events that overtook the server's answer."""
+        request = task.request(self._task_id) | {"deviceId": DEVICE_ID, "account": self._account}
+        sequence_id = self._send(Kind.ADD_TASK, request)
+        timeout = self._endpoint.timeout
+        early = []
+        for message in self._messages(timeout, f"it was not acknowledged within {timeout:g} s"):
+            ours = message.sequence_id == sequence_id or message.account in ("", self._account)
+            if message.kind == Kind.ADD_TASK_REPLY and ours:
+                break
+            if message.kind in _TASK_EVENTS:
+                early.append(message)
+        reply = message.body
+        if reply.get("code") != 0:
+            raise InstrumentError(
+                f"{self._endpoint} refused the task "
+                f"(code {reply.get('code')!r:.20}): {reply.get('message')!r:.300}"
+            )
+        self._task_id = str(reply.get("taskId") or self._task_id)
+        return early
+
+    def _await_outcome(self, early: list[Message]) -> Outcome:
+        limit = self._endpoint.task_timeout
+        later = self._messages(limit, f"it did not finish within `task_timeout`, {limit:g} s")
+        events = (
+            message
+            for message in itertools.chain(early, later)
+            if message.kind in _TASK_EVENTS and message.body.get("taskId") == self._task_id
+        )
+        update = None
+        while (event := next(events)).kind == Kind.DATA:
+            update = event.body.get("data")
+        report = event.body.get("data")
+        if event.kind == Kind.REMOVED or (isinstance(report, dict) and report.get("isTerminated")):
+            raise InstrumentError(
+                f"task {self._task_id} was stopped on {self._endpoint} before it finished"
+            )
+        return Outcome(self._task_id, report, update)
+
+    def _cancel(self) -> None:
+        with suppress(OSError):
+            self._send(Kind.CANCEL, {"taskId": self._task_id})
+
+    def _send(self, kind: Kind, body: dict[str, Any]) -> int:
+        sequence_id = next(self._sequence_ids)
+        self._link.socket.settimeout(self._endpoint.timeout)
+        self._link.send(Message(kind, body, sequence_id, self._account, self._session_id))
+        return sequence_id
+
+    def _messages(self, limit: float, complaint: str) -> Iterator[Message]:
+        """Yield what arrives, until `limit` seconds or the server's silence end it in an error."""
+        heard = time.monotonic()
+        deadline = heard + limit
+        timeout = self._endpoint.timeout
+        while (now := time.monotonic()) < deadline:
+            if now >= heard + timeout:
+                raise TimeoutError(f"the instrument has been silent for {timeout:g} s")
+            if now >= self._next_heartbeat:
+                self._next_heartbeat = now + self._heartbeat_s
+                if self._session_id:
+                    self._send(Kind.HEARTBEAT, {})
+            message = self._link.receive(min(deadline, heard + timeout, self._next_heartbeat) - now)
+            if message is None:
+                continue
+            heard = time.monotonic()
+            if message.kind == Kind.DEVICE_INFO and message.body.get("lockState") is False:
+                warnings.warn(
+                    f"the field of {self._endpoint} is not locked, so results may be far off",
+                    stacklevel=1,
+                )
+            yield message
+        raise TimeoutError(complaint)
