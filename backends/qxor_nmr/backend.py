@@ -1,0 +1,211 @@
+"""The spin dynamics as a Qiskit backend."""
+
+import os
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from qiskit.circuit import Parameter, QuantumCircuit
+from qiskit.quantum_info import DensityMatrix, SparsePauliOp
+from qiskit_aer import AerJob, AerSimulator
+
+from .checks import check_positive_int, invalid
+from .device import NMRDevice
+from .expressions import evaluate
+from .physics.drift import Field, Magnet
+from .physics.evolution import average_states
+from .physics.spins import spin_system
+from .program import Program, read_circuit
+from .pulses import PulseSequence
+from .sampling import outcome_probabilities, register_probabilities, sampling_circuit
+from .sequencer import pulse_sequence, schedule_program
+from .target import build_target
+
+_BLOCK_OPERATIONS = 200_000  # rows times operations scheduled at once, which bounds memory
+_MAX_CLBITS = 20
+
+
+class NMRBackend(AerSimulator):
+    """A pulse-level simulation of a liquid-state NMR machine.
+
+    Gates become RF pulses and J delays. Detuning, coupling, relaxation and drift act all the time,
+    the result is averaged over the sample, and Aer draws the shots. It is an `AerSimulator` because
+    Qiskit Experiments replaces any other local backend with a gate-noise model of its target.
+
+    Args:
+        device: A bundled name, the path of a device file, or an `NMRDevice`.
+        robust: Whether `transpile` echoes two-qubit gates, which makes them robust to detuning.
+        seed: Fixes the course of the random drift and the receiver noise.
+    """
+
+    def __init__(
+        self,
+        device: str | os.PathLike[str] | NMRDevice = "gemini-lab",
+        *,
+        robust: bool = False,
+        seed: int | None = None,
+    ) -> None:
+        if seed is not None and not (isinstance(seed, int | np.integer) and seed >= 0):
+            raise invalid("seed", "a non-negative integer or None", seed)
+        self._device = NMRDevice.load(device)
+        self._robust = robust
+        self._magnet = Magnet(self._device, seed)
+        super().__init__(target=build_target(self._device))
+        self.name = f"nmr:{self._device.name}"
+        self.description = f"Pulse-level simulation of NMR device {self._device.name}"
+
+    def __repr__(self) -> str:
+        return f"NMRBackend({self._device.name!r}{', robust=True' * bool(self._robust)})"
+
+    @property
+    def device(self) -> NMRDevice:
+        return self._device
+
+    @property
+    def elapsed_s(self) -> float:
+        """The machine's time so far: each acquisition takes its duration plus `recovery_s`."""
+        return self._magnet.elapsed_s
+
+    def reset_drift(self) -> None:
+        """Go back to time 0."""
+        self._magnet.reset()
+
+    def recalibrated(self, **beliefs: Any) -> "NMRBackend":
+        """The same machine, drift and all, with the new beliefs of `NMRDevice.recalibrated`."""
+        backend = NMRBackend(self._device.recalibrated(**beliefs), robust=self._robust)
+        backend._magnet = self._magnet
+        backend.options.update_options(**self.options)
+        return backend
+
+    def get_translation_stage_plugin(self) -> str:
+        return "nmr"
+
+    def get_scheduling_stage_plugin(self) -> str:
+        return "nmr_robust" if self._robust else "nmr"
+
+    def run(
+        self,
+        circuits: QuantumCircuit | Sequence[QuantumCircuit],
+        parameter_binds: Sequence[Mapping[Parameter, ArrayLike]] | None = None,
+        **run_options: Any,
+    ) -> AerJob:
+        """Sample native circuits, with the arguments of `AerSimulator.run`."""
+        circuits = [circuits] if isinstance(circuits, QuantumCircuit) else list(circuits)
+        options = {**self.options, **run_options}
+        check_positive_int("shots", options["shots"])
+        if options["noise_model"] is not None:
+            raise ValueError("NMRBackend takes its noise from the device, not from `noise_model`")
+        if options.get("meas_level", 2) != 2:
+            raise invalid("meas_level", "2 (counts)", options["meas_level"])
+        binds = parameter_binds or [{}] * len(circuits)
+        if len(binds) != len(circuits):
+            raise ValueError(
+                f"`parameter_binds` must have one entry for each of the {len(circuits)} circuits, "
+                f"but has {len(binds)}"
+            )
+        # Circuits of one shape are simulated together, unless drift makes their order matter.
+        drifts = bool(self._device.drift_hz_per_s or self._device.random_drift_hz)
+        batches: dict[tuple[Program, int], list[tuple[int, np.ndarray]]] = defaultdict(list)
+        for index, (circuit, bind) in enumerate(zip(circuits, binds, strict=True)):
+            program, arguments = self._read_measured(circuit)
+            values = np.column_stack(list(bind.values())) if bind else [[]]
+            table = evaluate(arguments, list(bind), values)
+            batches[program, index * drifts].append((index, table))
+        samplers: list[list[QuantumCircuit]] = [[] for _ in circuits]
+        for (program, _), batch in batches.items():
+            table = np.concatenate([rows for _, rows in batch])
+            states = self._acquire(program, table, seed=options["seed_simulator"])
+            outcomes = outcome_probabilities(states, program, table, self._device)
+            owners = (index for index, rows in batch for _ in rows)
+            for index, row in zip(owners, outcomes, strict=True):
+                samplers[index].append(sampling_circuit(circuits[index], program, row))
+        return super().run([sampler for group in samplers for sampler in group], **run_options)
+
+    def pulse_sequence(self, circuit: QuantumCircuit) -> PulseSequence:
+        """What would be played for a native circuit."""
+        return pulse_sequence(circuit, self._device)
+
+    def density_matrix(self, circuit: QuantumCircuit | PulseSequence) -> np.ndarray:
+        """The ensemble's state after a native circuit or a pulse sequence, before readout."""
+        return self.density_matrices(_as_circuit(circuit), [], [[]])[0]
+
+    def expectation_values(
+        self, circuit: QuantumCircuit | PulseSequence, observables: Sequence[Any]
+    ) -> np.ndarray:
+        """Ensemble averages of Pauli labels or operators, as NMR reads them: without shots."""
+        state = DensityMatrix(self.density_matrix(circuit))
+        operators = [SparsePauliOp(observable) for observable in observables]
+        if any(operator.num_qubits != state.num_qubits for operator in operators):
+            raise invalid("observables", f"a list of {state.num_qubits}-qubit Paulis", observables)
+        return np.array([state.expectation_value(operator).real for operator in operators])
+
+    def density_matrices(
+        self,
+        circuit: QuantumCircuit,
+        parameters: Sequence[Parameter],
+        values: ArrayLike,
+        *,
+        field_hz: ArrayLike = 0.0,
+    ) -> np.ndarray:
+        """`density_matrix` for each row of `values`, as (rows, d, d).
+
+        `field_hz` shifts the field, by this much on spin 0, in all rows or in each.
+        """
+        program, arguments = read_circuit(circuit, self._device)
+        states = self._acquire(program, evaluate(arguments, parameters, values), field_hz)
+        d, rest = 2**circuit.num_qubits, 2 ** (self._device.n_spins - circuit.num_qubits)
+        return np.einsum("rsasb->rab", states.reshape(-1, rest, d, rest, d))
+
+    def probabilities(
+        self,
+        circuit: QuantumCircuit,
+        parameters: Sequence[Parameter],
+        values: ArrayLike,
+        *,
+        field_hz: ArrayLike = 0.0,
+    ) -> np.ndarray:
+        """The distribution that `run` samples for each row of `values`, as (rows, 2**clbits)."""
+        program, arguments = self._read_measured(circuit)
+        check_positive_int("num_clbits", circuit.num_clbits, at_most=_MAX_CLBITS)
+        table = evaluate(arguments, parameters, values)
+        states = self._acquire(program, table, field_hz)
+        outcomes = outcome_probabilities(states, program, table, self._device)
+        return register_probabilities(outcomes, program, circuit.num_clbits)
+
+    def _read_measured(self, circuit: QuantumCircuit) -> tuple[Program, list[Any]]:
+        program, arguments = read_circuit(circuit, self._device)
+        if not program.measured:
+            raise ValueError(
+                f"circuit {circuit.name!r} measures nothing: add measurements, "
+                "or call `density_matrix` for its state"
+            )
+        return program, arguments
+
+    def _acquire(
+        self,
+        program: Program,
+        arguments: np.ndarray,
+        field_hz: ArrayLike = 0.0,
+        seed: int | None = None,
+    ) -> np.ndarray:
+        """The final state of all spins for each row, one acquisition after another."""
+        shift = np.asarray(field_hz, dtype=float)
+        if shift.shape not in ((), (len(arguments),)) or not np.isfinite(shift).all():
+            raise invalid("field_hz", "a finite number, or one for each row", field_hz)
+        shift = np.broadcast_to(shift, len(arguments))
+        step = 1 + _BLOCK_OPERATIONS // (1 + len(program.operations))
+        states = []
+        for first in range(0, len(arguments), step):
+            rows = slice(first, first + step)
+            schedule = schedule_program(program, arguments[rows], self._device)
+            segments = self._magnet.resolve(schedule.segments())
+            drift = self._magnet.acquire(segments.width_s, seed)
+            field = Field(drift.mean_hz + shift[rows], drift.rise_hz)
+            states.append(average_states(spin_system(self._device), segments, field))
+        return np.concatenate(states)
+
+
+def _as_circuit(circuit: QuantumCircuit | PulseSequence) -> QuantumCircuit:
+    return circuit.to_circuit() if isinstance(circuit, PulseSequence) else circuit

@@ -1,0 +1,1 @@
+"""Transpiler plugins that choose how a circuit is played."""

@@ -1,0 +1,69 @@
+"""Passes over two-qubit gates."""
+
+import numpy as np
+from numpy import pi
+from qiskit import QuantumCircuit
+from qiskit.circuit.parameterexpression import ParameterValueType
+from qiskit.converters import circuit_to_dag
+from qiskit.dagcircuit import DAGCircuit
+from qiskit.transpiler import TransformationPass
+
+from ..device import NMRDevice
+from ..gates import TrimmedRZZGate
+
+_NEGLIGIBLE = 1e-12
+
+
+class ShortestCouplings(TransformationPass):
+    """Write CNOT and every ZZ rotation with a J delay of at most 1 / 2J."""
+
+    def __init__(self, device: NMRDevice) -> None:
+        super().__init__()
+        self._device = device
+
+    def run(self, dag: DAGCircuit) -> DAGCircuit:
+        for node in dag.named_nodes("cx", "rzz", "rzz_trim"):
+            sign = np.sign(self._device.j_hz(*(dag.find_bit(q).index for q in node.qargs)))
+            circuit = QuantumCircuit(2)
+            if node.name == "cx":
+                circuit.global_phase = -sign * pi / 4
+                circuit.ry(-pi / 2, 1)
+                _append_zz(circuit, sign * pi / 2, sign)
+                circuit.rz(-sign * pi / 2, [0, 1])
+                circuit.ry(pi / 2, 1)
+            elif node.is_parameterized():
+                circuit.append(TrimmedRZZGate(node.params[0]), [0, 1])
+            else:
+                _append_zz(circuit, float(node.params[0]), sign)
+            dag.substitute_node_with_dag(node, circuit_to_dag(circuit))
+        return dag
+
+
+class EchoCouplings(TransformationPass):
+    """Flip both spins halfway through each J delay, which cancels detuning and keeps J."""
+
+    def run(self, dag: DAGCircuit) -> DAGCircuit:
+        for node in dag.named_nodes("rzz", "rzz_trim"):
+            half: ParameterValueType = node.params[0] / 2
+            gate = node.op.base_class(half)
+            circuit = QuantumCircuit(2)
+            circuit.append(gate, [0, 1])
+            circuit.rx(pi, [0, 1])
+            circuit.append(gate, [0, 1])
+            circuit.rx(-pi, [0, 1])
+            dag.substitute_node_with_dag(node, circuit_to_dag(circuit))
+        return dag
+
+
+def _append_zz(circuit: QuantumCircuit, theta: float, sign: float) -> None:
+    # Half turns are frame changes. A quarter turn is the same either way, so it follows J.
+    half_turns = sign * np.ceil(sign * theta / pi - 0.5 - _NEGLIGIBLE)
+    rest = theta - pi * half_turns
+    circuit.global_phase += pi / 2 * half_turns
+    circuit.rz(pi * half_turns, [0, 1])
+    if sign * rest > _NEGLIGIBLE:
+        circuit.rzz(rest, 0, 1)
+    elif sign * rest < -_NEGLIGIBLE:
+        circuit.rx(pi, 0)
+        circuit.rzz(-rest, 0, 1)
+        circuit.rx(-pi, 0)

@@ -1,0 +1,53 @@
+"""The stage plugins that `transpile(circuit, backend)` reaches through the backend's hooks."""
+
+from qiskit.transpiler import PassManager, PassManagerConfig, TranspilerError
+from qiskit.transpiler.preset_passmanagers.plugin import (
+    PassManagerStagePlugin,
+    PassManagerStagePluginManager,
+)
+
+from ..target import NMRTarget
+from .couplings import EchoCouplings, ShortestCouplings
+from .pulses import MergePulses, OnePulsePerGate, PlayInTurn
+from .trimming import TrimForCoupling
+
+
+class TranslationPlugin(PassManagerStagePlugin):
+    """Qiskit's translation, except that a fixed one-qubit gate never costs more than one pulse."""
+
+    def pass_manager(
+        self, pass_manager_config: PassManagerConfig, optimization_level: int | None = None
+    ) -> PassManager:
+        standard = PassManagerStagePluginManager().get_passmanager_stage(
+            "translation", "translator", pass_manager_config, optimization_level
+        )
+        return PassManager([OnePulsePerGate(), standard.to_flow_controller()])
+
+
+class SchedulingPlugin(PassManagerStagePlugin):
+    """Level 0 plays gates as written, one at a time. Higher levels compile the pulses."""
+
+    robust = False
+
+    def pass_manager(
+        self, pass_manager_config: PassManagerConfig, optimization_level: int | None = None
+    ) -> PassManager:
+        target = pass_manager_config.target
+        if not isinstance(target, NMRTarget):
+            raise TranspilerError("the NMR pulse compiler needs the target of an NMR backend")
+        if optimization_level == 0 and not self.robust:
+            return PassManager([PlayInTurn()])
+        return PassManager(
+            [
+                ShortestCouplings(target.device),
+                *([EchoCouplings()] if self.robust else []),
+                MergePulses(),
+                TrimForCoupling(target.device, robust=self.robust),
+            ]
+        )
+
+
+class RobustSchedulingPlugin(SchedulingPlugin):
+    """The pulse compiler, at every level, with two-qubit gates that are robust to detuning."""
+
+    robust = True

@@ -1,0 +1,122 @@
+"""Passes over one-qubit gates."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from qiskit.circuit import Barrier, Gate
+from qiskit.circuit.library import RGate, RZGate
+from qiskit.circuit.parameterexpression import ParameterValueType
+from qiskit.dagcircuit import DAGCircuit, DAGOpNode
+from qiskit.synthesis import OneQubitEulerDecomposer
+from qiskit.transpiler import TransformationPass
+
+from ..gates import TrimmedRGate
+
+_PULSES = {"rx", "ry", "r", "r_trim"}
+_NEGLIGIBLE = 1e-12
+_EULER = OneQubitEulerDecomposer("ZYZ")
+
+
+class OnePulsePerGate(TransformationPass):
+    """Write each fixed standard gate that is not native, such as H, as one pulse and a frame change."""
+
+    def run(self, dag: DAGCircuit) -> DAGCircuit:
+        compiled = dag.copy_empty_like()
+        for node in dag.topological_op_nodes():
+            foreign = node.is_standard_gate() and node.name not in (*_PULSES, "rz", "id")
+            if foreign and len(node.qargs) == 1 and not node.is_parameterized():
+                _append_matrix(compiled, node.matrix, node.qargs)
+            else:
+                compiled.apply_operation_back(node.op, node.qargs, node.cargs)
+        return compiled
+
+
+class PlayInTurn(TransformationPass):
+    """Put barriers between pulses on different spins, so that only one channel is on at a time.
+
+    A pulse that follows a delay keeps the time that the delay gives it.
+    """
+
+    def run(self, dag: DAGCircuit) -> DAGCircuit:
+        compiled = dag.copy_empty_like()
+        sounding: set[object] = set()
+        timed: set[object] = set()
+        for layer in dag.multigraph_layers():
+            nodes = (node for node in layer if isinstance(node, DAGOpNode))
+            for node in sorted(nodes, key=lambda n: [dag.find_bit(q).index for q in n.qargs]):
+                qubits = set(node.qargs)
+                if node.name in _PULSES:
+                    if sounding - qubits and not qubits <= timed:
+                        compiled.apply_operation_back(Barrier(dag.num_qubits()), dag.qubits)
+                    sounding = qubits
+                elif len(qubits) == dag.num_qubits() > 1:
+                    sounding = set()
+                if node.name != "rz":
+                    timed = timed | qubits if node.name == "delay" else timed - qubits
+                compiled.apply_operation_back(node.op, node.qargs, node.cargs)
+        return compiled
+
+
+class MergePulses(TransformationPass):
+    """Play each run of fixed rotations as one pulse of at most 180 degrees and a frame change.
+
+    Rotations by free parameters merge where they share an axis, and go the short way once bound.
+    """
+
+    def run(self, dag: DAGCircuit) -> DAGCircuit:
+        compiled = dag.copy_empty_like()
+        runs: dict[object, list[Gate]] = {qubit: [] for qubit in dag.qubits}
+
+        def flush(qubits: Sequence[object]) -> None:
+            for qubit in qubits:
+                for part in _merged(runs[qubit]):
+                    if isinstance(part, Gate):
+                        compiled.apply_operation_back(part, [qubit])
+                    else:
+                        _append_matrix(compiled, part, [qubit])
+                runs[qubit] = []
+
+        for node in dag.topological_op_nodes():
+            if node.name in _PULSES or node.name == "rz":
+                runs[node.qargs[0]].append(node.op)
+            else:
+                flush(node.qargs)
+                compiled.apply_operation_back(node.op, node.qargs, node.cargs)
+        flush(dag.qubits)
+        return compiled
+
+
+def _merged(run: list[Gate]) -> Iterator[Gate | np.ndarray]:
+    """The gates of `run` that have free parameters, and the matrices of what lies between them."""
+    joined: list[Gate] = []
+    for gate in map(_as_r, run):
+        last = joined[-1] if joined else None
+        if last and last.name == gate.name == "r" and last.params[1] == gate.params[1]:
+            joined[-1] = RGate(last.params[0] + gate.params[0], gate.params[1])
+        else:
+            joined.append(gate)
+    matrix = np.eye(2)
+    for gate in joined:
+        if gate.is_parameterized():
+            yield matrix
+            yield TrimmedRGate(*gate.params) if gate.name == "r" else gate
+            matrix = np.eye(2)
+        else:
+            matrix = gate.to_matrix() @ matrix
+    yield matrix
+
+
+def _as_r(gate: Gate) -> Gate:
+    if gate.name == "rz":
+        return gate
+    axes: dict[str, ParameterValueType] = {"rx": 0.0, "ry": np.pi / 2}
+    return RGate(gate.params[0], axes[gate.name] if gate.name in axes else gate.params[1])
+
+
+def _append_matrix(dag: DAGCircuit, matrix: np.ndarray, qubits: Sequence[object]) -> None:
+    theta, phi, lam, phase = _EULER.angles_and_phase(matrix)
+    dag.global_phase += phase
+    if theta > _NEGLIGIBLE:
+        dag.apply_operation_back(RGate(theta, np.pi / 2 - lam), qubits)
+    if abs(phi + lam) > _NEGLIGIBLE:
+        dag.apply_operation_back(RZGate(phi + lam), qubits)

@@ -1,0 +1,254 @@
+"""The machine as a value: what its controller believes, how the truth differs, and its noise."""
+
+import os
+import tomllib
+from collections.abc import Mapping, Sequence
+from importlib.resources import files
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple, Self
+
+import numpy as np
+import tomli_w
+from pydantic import Field, model_validator
+
+from .checks import invalid
+from .files import write_atomically
+from .records import Record
+
+FORMAT_VERSION = 1
+MAX_SPINS = 5
+_MAX_FILE_BYTES = 1_000_000
+_BUNDLED = files(__package__) / "devices"
+
+_Number = Annotated[float, Field(strict=True)]
+_Positive = Annotated[_Number, Field(gt=0)]
+_NonNegative = Annotated[_Number, Field(ge=0)]
+
+
+class Spin(Record):
+    """One nucleus and its RF channel.
+
+    The controller believes `larmor_hz`, `t_pi_s` and `phase_correction_rad`. The spin truly
+    resonates `detuning_hz` higher, turns `1 + amplitude_error` times as fast, and sees each pulse
+    at a phase that is still `phase_offset_rad` ahead.
+    """
+
+    nucleus: str
+    larmor_hz: _Positive
+    t_pi_s: Annotated[_Positive, Field(le=1)]
+    phase_correction_rad: _Number = 0.0
+    detuning_hz: _Number = 0.0
+    amplitude_error: Annotated[_Number, Field(gt=-1, le=1)] = 0.0
+    phase_offset_rad: _Number = 0.0
+    t1_s: _Positive | None = None
+    t2_s: _Positive | None = None
+    t2_star_s: _Positive | None = None
+    amplitude_spread: Annotated[_NonNegative, Field(le=0.5)] = 0.0
+    readout_error: Annotated[_NonNegative, Field(le=0.5)] = 0.0
+
+    @property
+    def coherence_time_s(self) -> float:
+        """T2 as it acts: `t2_s`, or the limit that T1 sets."""
+        return self.t2_s or 2 * (self.t1_s or np.inf)
+
+    @model_validator(mode="after")
+    def _check_relaxation(self) -> Self:
+        if self.t1_s and self.t2_s and self.t2_s > 2 * self.t1_s:
+            raise invalid(
+                "t2_s", f"at most twice `t1_s` (T2 <= 2 T1 = {2 * self.t1_s:g})", self.t2_s
+            )
+        if self.t2_star_s and self.t2_star_s > self.coherence_time_s:
+            raise invalid("t2_star_s", f"at most T2 ({self.coherence_time_s:g})", self.t2_star_s)
+        return self
+
+
+class Coupling(Record):
+    """A scalar coupling, believed to be `j_hz` and truly `j_hz + j_error_hz`."""
+
+    spins: tuple[int, int]
+    j_hz: _Number
+    j_error_hz: _Number = 0.0
+
+    @model_validator(mode="after")
+    def _check_coupling(self) -> Self:
+        if self.spins[0] == self.spins[1]:
+            raise invalid("spins", "two different spins", list(self.spins))
+        if self.j_hz == 0:
+            raise invalid("j_hz", "non-zero (leave the coupling out for uncoupled spins)", 0)
+        return self
+
+
+class Provenance(Record):
+    """Which keys were published, assumed, or fitted to data."""
+
+    published: tuple[str, ...] = ()
+    assumed: tuple[str, ...] = ()
+    fitted: tuple[str, ...] = ()
+    note: str = ""
+
+
+class ParameterRow(NamedTuple):
+    key: str
+    where: str
+    value: float
+    origin: str
+
+
+class NMRDevice(Record):
+    """A machine of one to five spins, each on its own RF channel. Spin k is qubit k.
+
+    Drift is stated for spin 0; the others follow in proportion to their Larmor frequencies.
+    """
+
+    name: str
+    drift_hz_per_s: _Number = 0.0
+    random_drift_hz: _NonNegative = 0.0
+    random_drift_time_s: _Positive | None = None
+    preparation_error: Annotated[_NonNegative, Field(le=1)] = 0.0
+    receiver_noise: _NonNegative = 0.0
+    dead_time_s: _NonNegative = 0.0
+    recovery_s: _NonNegative = 15.0
+    spins: tuple[Spin, ...]
+    couplings: tuple[Coupling, ...] = ()
+    provenance: Provenance = Provenance()
+
+    @model_validator(mode="after")
+    def _check_device(self) -> Self:
+        if not 1 <= self.n_spins <= MAX_SPINS:
+            raise ValueError(f"`spins` must list 1 to {MAX_SPINS} spins, but lists {self.n_spins}")
+        pairs = [sorted(coupling.spins) for coupling in self.couplings]
+        for index, pair in enumerate(pairs):
+            if pair[0] < 0 or pair[1] >= self.n_spins:
+                raise invalid(f"couplings[{index}].spins", f"from 0 to {self.n_spins - 1}", pair)
+            if pair in pairs[:index]:
+                raise invalid(f"couplings[{index}].spins", "a pair not listed before", pair)
+        if self.random_drift_hz and self.random_drift_time_s is None:
+            raise ValueError("`random_drift_hz` needs its correlation time, `random_drift_time_s`")
+        return self
+
+    @classmethod
+    def load(cls, source: "str | os.PathLike[str] | NMRDevice") -> "NMRDevice":
+        """The device with this bundled name or in this TOML file. A device is returned as it is."""
+        if isinstance(source, NMRDevice):
+            return source
+        if not isinstance(source, str | os.PathLike):
+            raise invalid("device", "a bundled name, a path or an NMRDevice", source)
+        file = _BUNDLED / f"{source}.toml" if source in bundled_devices() else Path(source)
+        if not file.is_file():
+            names = ", ".join(bundled_devices())
+            raise invalid("device", f"a device file or one of {names}", os.fspath(source))
+        with file.open("rb") as stream:
+            content = stream.read(_MAX_FILE_BYTES + 1)
+        try:
+            if len(content) > _MAX_FILE_BYTES:
+                raise ValueError("a device file must be under 1 MB")
+            keys = tomllib.loads(content.decode("utf-8-sig"))
+            version = keys.pop("format_version", FORMAT_VERSION)
+            if version != FORMAT_VERSION:
+                raise invalid(
+                    "format_version",
+                    f"{FORMAT_VERSION} (a newer file needs a newer qxor-qiskit)",
+                    version,
+                )
+            return cls(**keys)
+        except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+            raise ValueError(f"device file {source} is not TOML in UTF-8: {error}") from None
+        except ValueError as error:
+            raise ValueError(f"device file {source}: {error}") from None
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        keys = {"format_version": FORMAT_VERSION, **self.model_dump(exclude_defaults=True)}
+        write_atomically(path, tomli_w.dumps(keys))
+
+    @property
+    def n_spins(self) -> int:
+        return len(self.spins)
+
+    def j_hz(self, a: int, b: int) -> float:
+        """The coupling that the controller believes in; 0 for uncoupled spins."""
+        return next((c.j_hz for c in self.couplings if set(c.spins) == {a, b}), 0.0)
+
+    def replace_spins(self, **keys: Any) -> Self:
+        """A copy with these spin keys, each given once for all spins or as one value per spin."""
+        columns = {key: self._per_spin(key, value) for key, value in keys.items()}
+        return self.replace(
+            spins=[
+                spin.replace(**{key: column[index] for key, column in columns.items()})
+                for index, spin in enumerate(self.spins)
+            ]
+        )
+
+    def recalibrated(
+        self,
+        *,
+        larmor_hz: Sequence[float] | None = None,
+        t_pi_s: Sequence[float] | None = None,
+        phase_correction_rad: Sequence[float] | None = None,
+        j_hz: Mapping[tuple[int, int], float] | None = None,
+    ) -> Self:
+        """The same machine under a controller with new beliefs. The errors become what is left."""
+
+        def now(key: str) -> np.ndarray:
+            return np.array([getattr(spin, key) for spin in self.spins])
+
+        def new(key: str, values: Sequence[float] | None) -> np.ndarray:
+            return now(key) if values is None else np.array(self._per_spin(key, values))
+
+        larmor, t_pi = new("larmor_hz", larmor_hz), new("t_pi_s", t_pi_s)
+        correction = new("phase_correction_rad", phase_correction_rad)
+        couplings = {frozenset(coupling.spins): coupling for coupling in self.couplings}
+        for pair, j in (j_hz or {}).items():
+            if (old := couplings.get(frozenset(pair))) is None:
+                raise invalid("j_hz", "keyed by pairs of coupled spins", pair)
+            couplings[frozenset(pair)] = old.replace(
+                j_hz=j, j_error_hz=old.j_error_hz + (old.j_hz - j)
+            )
+        stretch = t_pi / now("t_pi_s")
+        return self.replace(couplings=list(couplings.values())).replace_spins(
+            larmor_hz=larmor,
+            t_pi_s=t_pi,
+            phase_correction_rad=correction,
+            detuning_hz=now("detuning_hz") + (now("larmor_hz") - larmor),
+            amplitude_error=now("amplitude_error") * stretch + (stretch - 1),
+            phase_offset_rad=now("phase_offset_rad") + (correction - now("phase_correction_rad")),
+        )
+
+    def nominal(self) -> "NMRDevice":
+        """The machine as its controller believes it to be: no errors and no noise."""
+        beliefs = {"nucleus", "larmor_hz", "t_pi_s", "phase_correction_rad"}
+        return NMRDevice(
+            name=self.name,
+            recovery_s=self.recovery_s,
+            spins=tuple(Spin(**spin.model_dump(include=beliefs)) for spin in self.spins),
+            couplings=tuple(Coupling(spins=c.spins, j_hz=c.j_hz) for c in self.couplings),
+        )
+
+    def parameter_table(self) -> list[ParameterRow]:
+        """Every number that the device states, and whether it is published, assumed or fitted."""
+        origins = {
+            key: origin
+            for origin in ("published", "assumed", "fitted")
+            for key in getattr(self.provenance, origin)
+        }
+        nuclei = [spin.nucleus for spin in self.spins]
+        parts: list[tuple[str, Record]] = [
+            *zip(nuclei, self.spins, strict=True),
+            *(("-".join(nuclei[k] for k in c.spins), c) for c in self.couplings),
+            ("device", self),
+        ]
+        return [
+            ParameterRow(key, where, value, origins.get(key, ""))
+            for where, part in parts
+            for key, value in part.model_dump(exclude_unset=True).items()
+            if isinstance(value, float)
+        ]
+
+    def _per_spin(self, key: str, value: Any) -> list[Any]:
+        if np.shape(value) not in ((), (self.n_spins,)):
+            raise invalid(key, f"one value, or one for each of the {self.n_spins} spins", value)
+        return np.broadcast_to(value, self.n_spins).tolist()
+
+
+def bundled_devices() -> list[str]:
+    """The names that `NMRDevice.load` knows."""
+    return sorted(file.name.removesuffix(".toml") for file in _BUNDLED.iterdir())

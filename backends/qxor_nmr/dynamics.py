@@ -1,0 +1,94 @@
+"""What a pulse sequence does to a device's spins."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+from qiskit.quantum_info import DensityMatrix
+
+from .checks import check_positive_int, invalid
+from .device import NMRDevice
+from .physics.drift import Field, Magnet
+from .physics.evolution import average_states, propagators
+from .physics.spins import spin_system
+from .pulses import PulseSequence
+from .schedule import Schedule, Segments
+
+
+@dataclass(frozen=True)
+class BlochTrajectory:
+    """`vectors[spin, point]` is the ensemble's (<X>, <Y>, <Z>) in the frame of the carrier."""
+
+    times_s: np.ndarray
+    vectors: np.ndarray
+
+
+def propagate(
+    sequence: PulseSequence,
+    device: NMRDevice,
+    initial: ArrayLike | None = None,
+    *,
+    seed: int | None = None,
+) -> np.ndarray:
+    """The ensemble's density matrix after `sequence`, by the Lindblad equation.
+
+    It starts at time 0 from `initial`, by default the device's pseudo-pure state. `seed` picks the
+    course of the random drift.
+    """
+    magnet = Magnet(device, seed)
+    segments = magnet.resolve(_segments(sequence, device))
+    field = magnet.acquire(segments.width_s)
+    return average_states(spin_system(device), segments, field, _state(initial, device))[0]
+
+
+def unitary(sequence: PulseSequence, device: NMRDevice) -> np.ndarray:
+    """The coherent part of `sequence`: with J and miscalibration, without relaxation or drift."""
+    return propagators(spin_system(device), _segments(sequence, device))[0]
+
+
+def bloch_trajectory(
+    sequence: PulseSequence, device: NMRDevice, n_points: int = 400, *, seed: int | None = None
+) -> BlochTrajectory:
+    """Each spin's Bloch vector at about `n_points` times, shared equally by pulses and delays."""
+    check_positive_int("n_points", n_points, at_most=100_000)
+    magnet = Magnet(device, seed)
+    whole = magnet.resolve(_segments(sequence, device))
+    field = magnet.acquire(whole.width_s)
+    edges = np.concatenate([[0], np.cumsum(whole.width_s)])
+    per_segment = -(-n_points // max(len(whole.width_s), 1))
+    places = np.arange(len(whole.width_s) * per_segment + 1) / per_segment
+    times = np.interp(places, np.arange(len(edges)), edges)
+    # Each point is a row of its own: the sequence cut short at that time.
+    done = np.clip(places - np.arange(len(whole.width_s))[:, None], 0, 1)
+    rows = whole.rows(np.zeros(len(times), dtype=int))
+    cut = replace(rows, width_s=rows.width_s * done, frames_rad=0 * rows.frames_rad)
+    so_far = Field(field.mean_hz - field.rise_hz * (1 - done) / 2, field.rise_hz * done)
+    system = spin_system(device)
+    states = average_states(system, cut, so_far)
+    vectors = []
+    for spin in range(device.n_spins):
+        transverse = transverse_magnetization(states, spin)
+        z = np.einsum("raa,a->r", states, system.z[:, spin]).real
+        vectors.append(np.column_stack([transverse.real, transverse.imag, z]))
+    return BlochTrajectory(times, np.array(vectors))
+
+
+def transverse_magnetization(states: np.ndarray, spin: int) -> np.ndarray:
+    """<X> + i <Y> of one spin, for (rows, d, d) states."""
+    up = np.flatnonzero(np.arange(states.shape[-1]) >> spin & 1 == 0)
+    return 2 * states[:, up | 1 << spin, up].sum(axis=1)
+
+
+def _segments(sequence: PulseSequence, device: NMRDevice) -> Segments:
+    if not isinstance(device, NMRDevice):
+        raise invalid("device", "an NMRDevice", device)
+    return Schedule.from_sequence(sequence, device.n_spins).segments()
+
+
+def _state(initial: ArrayLike | None, device: NMRDevice) -> np.ndarray | None:
+    if initial is None:
+        return None
+    state = DensityMatrix(np.asarray(initial))
+    if state.dim != 2**device.n_spins or not state.is_valid():
+        raise invalid("initial", f"a state of {device.n_spins} spins", initial)
+    return state.data

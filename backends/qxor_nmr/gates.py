@@ -1,0 +1,94 @@
+"""Instructions that an NMR machine has and Qiskit's library lacks."""
+
+import numpy as np
+from qiskit.circuit import Gate, Instruction, QuantumCircuit
+from qiskit.circuit.library import RGate, RZZGate
+from qiskit.circuit.parameterexpression import ParameterValueType as Value
+from qiskit.quantum_info import SparsePauliOp
+from qiskit.synthesis import two_qubit_cnot_decompose
+from scipy.linalg import expm
+
+from .checks import check_finite
+
+
+class IsingGate(Gate):
+    """exp(-i time H) on two qubits, for H = coupling ZZ + hx (XI + IX) + hz (ZI + IZ).
+
+    Two coupled spins that are driven off resonance have this Hamiltonian, so on NMR the gate is
+    one pulse on both channels. Elsewhere it decomposes exactly into at most three CNOTs.
+    """
+
+    def __init__(self, coupling: float, hx: float, hz: float, time: float) -> None:
+        arguments = {"coupling": coupling, "hx": hx, "hz": hz, "time": time}
+        super().__init__("ising", 2, [check_finite(*item) for item in arguments.items()])
+
+    def __array__(self, dtype: type | None = None, copy: bool | None = None) -> np.ndarray:
+        coupling, hx, hz, time = self.params
+        hamiltonian = SparsePauliOp(["ZZ", "XI", "IX", "ZI", "IZ"], [coupling, hx, hx, hz, hz])
+        return np.asarray(expm(-1j * time * hamiltonian.to_matrix()), dtype=dtype)
+
+    def _define(self) -> None:
+        self.definition = two_qubit_cnot_decompose(self.to_matrix(), approximate=False)
+
+    def inverse(self, annotated: bool = False) -> "IsingGate":
+        coupling, hx, hz, time = self.params
+        return IsingGate(coupling, hx, hz, -time)
+
+
+class Play(Instruction):
+    """A raw RF pulse on one qubit, with the arguments of `Pulse`. Any may be a `Parameter`."""
+
+    def __init__(
+        self, width_s: Value, amplitude: Value = 1.0, phase_rad: Value = 0.0, offset_hz: Value = 0.0
+    ) -> None:
+        super().__init__("play", 1, 0, [width_s, amplitude, phase_rad, offset_hz])
+
+
+class Detect(Instruction):
+    """Makes the next measurement read cos(phase) X + sin(phase) Y at the receiver, with no pulse."""
+
+    def __init__(self, phase_rad: Value = 0.0) -> None:
+        super().__init__("detect", 1, 0, [phase_rad])
+
+
+class TrimmedRGate(Gate):
+    """`RGate(theta, phi)`, played the short way round once `theta` is known.
+
+    The trims are added to the angle and phase of the pulse, to offset what J does meanwhile.
+    """
+
+    def __init__(
+        self, theta: Value, phi: Value, theta_trim: Value = 0.0, phi_trim: Value = 0.0
+    ) -> None:
+        super().__init__("r_trim", 1, [theta, phi, theta_trim, phi_trim])
+
+    def _define(self) -> None:
+        self.definition = QuantumCircuit(1)
+        self.definition.append(RGate(*self.params[:2]), [0])
+
+    def inverse(self, annotated: bool = False) -> "TrimmedRGate":
+        return TrimmedRGate(-self.params[0], self.params[1])
+
+
+class TrimmedRZZGate(Gate):
+    """`RZZGate(theta)`, played as the shortest J delay once `theta` is known.
+
+    The trims lengthen the delay by an angle and turn the two frames, to offset what J does during
+    the neighbouring pulses.
+    """
+
+    def __init__(
+        self,
+        theta: Value,
+        delay_trim: Value = 0.0,
+        first_frame_trim: Value = 0.0,
+        second_frame_trim: Value = 0.0,
+    ) -> None:
+        super().__init__("rzz_trim", 2, [theta, delay_trim, first_frame_trim, second_frame_trim])
+
+    def _define(self) -> None:
+        self.definition = QuantumCircuit(2)
+        self.definition.append(RZZGate(self.params[0]), [0, 1])
+
+    def inverse(self, annotated: bool = False) -> "TrimmedRZZGate":
+        return TrimmedRZZGate(-self.params[0])

@@ -1,0 +1,1 @@
+"""Spin dynamics as plain array code."""

@@ -1,0 +1,101 @@
+"""The magnet's field through time: a linear drift plus an Ornstein-Uhlenbeck process."""
+
+import threading
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from ..device import NMRDevice
+from ..schedule import Segments
+
+_PIECES_PER_CORRELATION_TIME = 8
+_MAX_PIECES = 256
+
+
+@dataclass(frozen=True)
+class Field:
+    """The field's offset in each (segment, row), in Hz on spin 0."""
+
+    mean_hz: np.ndarray
+    rise_hz: np.ndarray
+
+    def rows(self, which: slice | np.ndarray) -> "Field":
+        return Field(self.mean_hz[:, which], self.rise_hz[:, which])
+
+
+class Magnet:
+    """The state that one acquisition hands to the next: the time, and the random offset."""
+
+    _lock = threading.Lock()
+
+    def __init__(self, device: NMRDevice, seed: int | None = None) -> None:
+        self._device = device
+        self._seed = seed
+        self.reset()
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        # Qiskit Experiments runs a copy of the backend, whose time must pass for the original too.
+        return self
+
+    def reset(self) -> None:
+        self.elapsed_s = 0.0
+        self._acquisitions = 0
+        self._random_hz: float | None = None
+
+    def resolve(self, segments: Segments) -> Segments:
+        """Cut long pulses into pieces over which the random drift is close to a straight line."""
+        device = self._device
+        if not device.random_drift_hz or device.random_drift_time_s is None:
+            return segments
+        driven = (segments.width_s * segments.amplitude.any(axis=0)).max(axis=1)
+        pieces = np.ceil(driven * _PIECES_PER_CORRELATION_TIME / device.random_drift_time_s)
+        return segments.split(np.clip(pieces, 1, _MAX_PIECES).astype(int))
+
+    def acquire(self, width_s: np.ndarray, seed: int | None = None) -> Field:
+        """The field during (segments, rows) widths, each row an acquisition followed by recovery.
+
+        `seed` stands in where the magnet has none of its own.
+        """
+        n_rows = width_s.shape[1]
+        widths = np.vstack([width_s, np.full(n_rows, self._device.recovery_s)])
+        ends = np.cumsum(widths, axis=0)
+        rate = self._device.drift_hz_per_s
+        with self._lock:
+            starts = self.elapsed_s + np.cumsum(ends[-1]) - ends[-1]
+            mean, rise = rate * (starts + ends - widths / 2), rate * widths
+            if self._device.random_drift_hz:
+                random = self._wander(widths, ends, self.generator(seed))
+                mean, rise = mean + random.mean_hz, rise + random.rise_hz
+            self.elapsed_s += float(ends[-1].sum())
+            self._acquisitions += n_rows
+        return Field(mean[:-1], rise[:-1])
+
+    def generator(self, seed: int | None = None) -> np.random.Generator:
+        """Random numbers that are new after every acquisition, yet repeat from a reset."""
+        seed = seed if self._seed is None else self._seed
+        return np.random.default_rng(None if seed is None else [seed, self._acquisitions])
+
+    def _wander(self, widths: np.ndarray, ends: np.ndarray, rng: np.random.Generator) -> Field:
+        """Draw each segment's end value and mean from their exact joint distribution."""
+        sigma, tau = self._device.random_drift_hz, self._device.random_drift_time_s
+        assert tau is not None
+        x = widths / tau
+        kicks = sigma * np.sqrt(-np.expm1(-2 * x)) * rng.standard_normal(x.shape)
+        values = np.zeros((len(x) + 1, x.shape[1]))
+        for index, memory in enumerate(np.exp(-x)):
+            values[index + 1] = memory * values[index] + kicks[index]
+        # So far every row began at 0. Add what each inherits from the row before it.
+        memories = np.exp(-np.vstack([np.zeros_like(ends[0]), ends]) / tau)
+        carried = sigma * rng.standard_normal() if self._random_hz is None else self._random_hz
+        inherited = []
+        for memory, own in zip(memories[-1].tolist(), values[-1].tolist(), strict=True):
+            inherited.append(carried)
+            carried = memory * carried + own
+        self._random_hz = carried
+        values += memories * inherited
+        x = np.maximum(x, 1e-300)
+        weight = np.tanh(x / 2) / x
+        variance = np.where(x < 1e-3, x / 6, 2 * (1 - 2 * weight) / x)
+        scatter = sigma * np.sqrt(variance) * rng.standard_normal(x.shape)
+        return Field(weight * (values[:-1] + values[1:]) + scatter, np.diff(values, axis=0))

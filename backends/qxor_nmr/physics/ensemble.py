@@ -1,0 +1,72 @@
+"""The molecules of the sample, as quadrature nodes over their static field and RF strength."""
+
+import math
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from ..schedule import Segments
+from .spins import SpinSystem
+
+_TOLERANCE = 1e-8
+_TAIL = 6.0  # standard deviations, beyond which a Gaussian and its transform are below tolerance
+_MAX_MEMBERS = 1_000_000
+
+
+@dataclass(frozen=True)
+class Members:
+    detuning_hz: np.ndarray  # (spins, members)
+    gain: np.ndarray  # (spins, members)
+    weights: np.ndarray  # (members,)
+
+    def select(self, which: slice) -> "Members":
+        return Members(self.detuning_hz[:, which], self.gain[:, which], self.weights[which])
+
+
+def choose_members(system: SpinSystem, segments: Segments, extra_time_s: float = 0.0) -> Members:
+    """Enough members to average any of these sequences to about 1e-8.
+
+    The sample has one magnet and one coil, so all spins of a molecule share its place in both.
+    """
+    duration = segments.width_s.sum(axis=0).max() + extra_time_s
+    coherent_time = np.minimum(duration, -math.log(_TOLERANCE) * system.t2_s)
+    fields, field_weights = _gaussian_rule(2 * np.pi * system.detuning_spread_hz @ coherent_time)
+    turns = system.nutation_hz[:, None] * (segments.amplitude * segments.width_s).sum(axis=1)
+    gains, gain_weights = _gaussian_rule(2 * np.pi * (system.amplitude_spread @ turns).max())
+    _check_size(len(fields) * len(gains))
+    return Members(
+        np.outer(system.detuning_spread_hz, np.repeat(fields, len(gains))),
+        1 + np.outer(system.amplitude_spread, np.tile(gains, len(fields))),
+        np.outer(field_weights, gain_weights).ravel(),
+    )
+
+
+def _gaussian_rule(phase: float) -> tuple[np.ndarray, np.ndarray]:
+    """Nodes and weights that average exp(i x u) over a standard normal u, for x up to `phase`."""
+    # An even grid has its first alias at 2 pi / spacing; it needs fewer nodes once phase is large.
+    spacing = 2 * np.pi / (phase + _TAIL)
+    half = math.ceil(_TAIL / spacing)
+    error = 1.0
+    for count in range(1, min(2 * half, 64)):
+        error *= phase**2 / (4 * count - 2)
+        if error < _TOLERANCE:
+            return _hermite_rule(count)
+    _check_size(2 * half)
+    nodes = spacing * np.arange(-half, half + 1)
+    weights = np.exp(-(nodes**2) / 2)
+    return nodes, weights / weights.sum()
+
+
+@lru_cache
+def _hermite_rule(count: int) -> tuple[np.ndarray, np.ndarray]:
+    nodes, weights = np.polynomial.hermite_e.hermegauss(count)
+    return nodes, weights / weights.sum()
+
+
+def _check_size(count: int) -> None:
+    if count > _MAX_MEMBERS:
+        raise ValueError(
+            f"averaging this sequence over `t2_star_s` and `amplitude_spread` needs {count:,} "
+            f"molecules, but the limit is {_MAX_MEMBERS:,}: check that its times are in seconds"
+        )
