@@ -1,0 +1,236 @@
+"""The variational quantum classifier, and how it is trained."""
+
+import copy
+import zlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils import check_random_state
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import _check_sample_weight, validate_data
+
+from qxor_nmr.checks import check_choice, check_positive, check_positive_int, invalid
+from qxor_qiskit.execution.executor import Executor
+from qxor_qiskit.execution.plan import Plan
+from qxor_qiskit.execution.query import FloatArray, Query
+from qxor_qiskit.models import optimizers
+from qxor_qiskit.models.losses import LOSSES
+from qxor_qiskit.models.vqc_base import VQCBase
+from qxor_qiskit.models.vqc_gradients import Gradients, SimultaneousPerturbation
+from qxor_qiskit.models.vqc_objective import Batch, ClassifierObjective, draw_batches
+from qxor_qiskit.progress import no_progress
+
+_UPDATE_RULES = {
+    "adam": optimizers.adam,
+    "gd": optimizers.gradient_descent,
+    "spsa": optimizers.adam,
+}
+OPTIMIZERS = (*_UPDATE_RULES, "lbfgs")
+AUTO_BATCH_SIZE = 1024
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class VQCClassifier(VQCBase):
+    """A classifier that encodes a row, applies trained layers, and measures Z.
+
+    Parameters
+    ----------
+    n_qubits : int or None
+        None gives each column a qubit. Scaling reduces more than 8 columns to 8.
+    encoding : "angle", "dense", "reuploading", "basis" or QuantumCircuit
+        Ry(x); Ry and Rx, for two columns a qubit; Ry(x) before every layer; Rx(pi x) for bits,
+        which are never scaled; or a circuit whose parameters take the columns.
+    n_layers : int
+        Chains of CNOTs. A layer of rotations lies before the first and after each.
+    rotation : "ry", "rx" or "both"
+    ansatz : QuantumCircuit or None
+        Replaces the layers. `weights_` follows the order of its `parameters`.
+    readout : "linear" or "born"
+        The softmax of a trained affine function of <Z> on each qubit, or the probabilities of
+        the outcomes on the last qubits, with nothing classical to train.
+    C : float
+        Inverse L2 penalty on the linear readout.
+    loss : "cross_entropy" or "mse"
+    optimizer : "adam", "gd", "lbfgs" or "spsa"
+        "gd" is plain gradient descent. "spsa" runs two circuits a row and step, however many
+        weights there are. "lbfgs" needs values without shot noise.
+    learning_rate : float
+        Constant for "gd". For "adam" and "spsa" it falls to zero over `max_iter` steps.
+    batch_size : int, "auto" or None
+        Rows a step. None is all; "auto" is at most 1024, or all for "lbfgs".
+    max_iter : int
+        Optimiser steps.
+    tol : float or None
+        Stop once the loss is below `tol`, or has kept within that fraction of itself for 10 steps.
+    initial_weights : "small", "uniform" or array
+        Normal with a deviation of 0.1, uniform over [0, 2 pi), or the angles themselves.
+    warm_start : bool
+        Let `fit` go on from the fitted model, and keep its scaling and classes.
+    callback : callable or None
+        Called as `callback(step, loss, weights)` from step 0. Returning True stops training.
+    scale, backend, shots, random_state, execution
+        As for every estimator.
+
+    Attributes
+    ----------
+    weights_ : array
+        The trained angles.
+    head_ : array
+        The trained parameters of the linear readout; empty for "born".
+    loss_curve_ : list of float
+        The training loss before the first step and after each: `n_iter_ + 1` values.
+    """
+
+    C: float = 1.0
+    loss: str = "cross_entropy"
+    optimizer: str = "adam"
+    learning_rate: float = 0.1
+    batch_size: int | str | None = "auto"
+    max_iter: int = 100
+    tol: float | None = 1e-4
+    initial_weights: Any = "small"
+    warm_start: bool = False
+    callback: Callable[[int, float, FloatArray], bool | None] | None = None
+
+    _adjustable = (
+        *VQCBase._adjustable,
+        *("C", "loss", "optimizer", "learning_rate", "batch_size", "max_iter", "tol"),
+        *("initial_weights", "warm_start", "callback"),
+    )
+
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        query, data, total = self._prepare(X, y, sample_weight)
+        executor = self._executor() if self._goes_on() else self._new_executor()
+        gradients = self._gradients(executor, query)
+        with executor.run(self._plan(gradients, len(data.rows))):
+            self._train(gradients, data, total)
+        if not self._goes_on():
+            self._end_fit(query, executor)
+        return self
+
+    def plan_fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Plan:
+        """The most that `fit` could cost: stopping early only lowers it. Nothing is submitted."""
+        trial = copy.copy(self)
+        query, data, _ = trial._prepare(X, y, sample_weight)
+        return trial._plan(trial._gradients(trial._new_executor(), query), len(data.rows))
+
+    def _goes_on(self) -> bool:
+        return bool(self.warm_start) and self.__sklearn_is_fitted__()
+
+    def _prepare(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None
+    ) -> tuple[Query, Batch, float]:
+        """Check everything, and return the query, the rows that count and their total weight."""
+        self._check_training()
+        goes_on = self._goes_on()
+        if goes_on:
+            self._check_fitted()
+        else:
+            self._begin_fit()
+        rows, labels = validate_data(self, X, y, dtype=np.float64, reset=not goes_on)
+        check_classification_targets(labels)
+        weights = _check_sample_weight(
+            sample_weight, rows, dtype=np.float64, ensure_non_negative=True
+        )
+        if not goes_on:
+            self.classes_ = np.unique(labels)
+        if not weights.all():
+            rows, labels, weights = rows[weights > 0], labels[weights > 0], weights[weights > 0]
+        if not len(rows):
+            raise ValueError("`sample_weight` must contain at least one non-zero weight")
+        targets = (labels[:, None] == self.classes_).astype(np.float64)
+        if not targets.any(axis=1).all():
+            unknown = labels[~targets.any(axis=1)].tolist()[0]
+            raise ValueError(f"With `warm_start`, `y` must keep to `classes_`, but has {unknown!r}")
+        if not goes_on and targets.any(axis=0).sum() < 2:
+            raise ValueError("`y` must have at least two classes, but has one class")
+        query = self.query_ if goes_on else self._fit_query(rows, weights)
+        total = float(weights.sum())
+        return query, Batch(self._to_angles(rows), targets, weights[:, None] / total), total
+
+    def _check_training(self) -> None:
+        check_choice("loss", self.loss, LOSSES)
+        check_choice("optimizer", self.optimizer, OPTIMIZERS)
+        check_positive("C", self.C)
+        check_positive("learning_rate", self.learning_rate)
+        check_positive_int("max_iter", self.max_iter)
+        if self.tol is not None:
+            check_positive("tol", self.tol)
+        if self.batch_size not in ("auto", None):
+            check_positive_int("batch_size", self.batch_size)
+            if self.optimizer == "lbfgs":
+                raise invalid("batch_size", "'auto' or None for L-BFGS", self.batch_size)
+        if not (self.callback is None or callable(self.callback)):
+            raise invalid("callback", "callable or None", self.callback)
+
+    def _rows_per_step(self, n_rows: int) -> int:
+        if self.batch_size is None or self.optimizer == "lbfgs":
+            return n_rows
+        return min(n_rows, AUTO_BATCH_SIZE if self.batch_size == "auto" else int(self.batch_size))
+
+    def _gradients(self, executor: Executor, query: Query) -> Gradients:
+        if self.optimizer == "lbfgs" and executor.shots is not None:
+            raise ValueError(
+                "optimizer='lbfgs' compares losses, which shot noise misleads, but this backend"
+                f" takes {executor.shots} shots: choose 'adam' or 'spsa'"
+            )
+        return (SimultaneousPerturbation if self.optimizer == "spsa" else Gradients)(
+            executor, query
+        )
+
+    def _plan(self, gradients: Gradients, n_rows: int) -> Plan:
+        size = self._rows_per_step(n_rows)
+        step = gradients.plan_step(size)
+        if self.optimizer == "lbfgs":
+            return step * optimizers.lbfgs_evaluations(self.max_iter)
+        return step * int(self.max_iter) + gradients.executor.plan(gradients.query, size)
+
+    def _train(self, gradients: Gradients, data: Batch, total_weight: float) -> None:
+        """Optimise, and set the trained attributes only once that has succeeded."""
+        executor, query = gradients.executor, gradients.query
+        readout = self._readout(query.circuit.num_qubits)
+        # A run that was cut short must draw the same numbers again, or nothing of it is reused.
+        seed = executor.resumable_seed(*data) if self.random_state is None else None
+        random = check_random_state(self.random_state if seed is None else seed)
+        if self._goes_on():
+            start = np.concatenate([self.weights_, self.head_])
+        else:
+            start = np.append(self._draw_weights(query, random), np.zeros(readout.head_size))
+        # The start is part of the seed, so that successive warm starts see different batches.
+        rng = np.random.default_rng([random.randint(2**31), zlib.crc32(start.tobytes())])
+        gradients.begin(rng)
+        batches = draw_batches(data, self._rows_per_step(len(data.rows)), rng)
+        penalty = 1 / (self.C * total_weight)
+        objective = ClassifierObjective(gradients, readout, LOSSES[self.loss], batches, penalty)
+        progress = getattr(self.execution, "progress", None) or no_progress
+
+        def on_step(step: int, loss: float, parameters: FloatArray) -> bool:
+            progress("training", step, self.max_iter)
+            if self.callback is None:
+                return False
+            return bool(self.callback(step, loss, objective.split(parameters)[0].copy()))
+
+        history = optimizers.History(start, self.tol, on_step)
+        if self.optimizer == "lbfgs":
+            optimizers.lbfgs(objective, history, self.max_iter)
+        else:
+            update = _UPDATE_RULES[self.optimizer](self.learning_rate, self.max_iter)
+            optimizers.descend(objective, history, update, self.max_iter)
+        self.weights_, self.head_ = objective.split(history.parameters)
+        self.loss_curve_ = [float(loss) for loss in history.losses]
+        self.n_iter_ = len(history.losses) - 1
+
+    def _draw_weights(self, query: Query, random: np.random.RandomState) -> FloatArray:
+        count, given = len(query.weights), self.initial_weights
+        if isinstance(given, str):
+            check_choice("initial_weights", given, ("small", "uniform"))
+            if given == "small":
+                return random.normal(0, 0.1, count)
+            return random.uniform(0, 2 * np.pi, count)
+        weights = np.array(given, dtype=np.float64)
+        if weights.shape != (count,) or not np.isfinite(weights).all():
+            raise invalid("initial_weights", f"'small', 'uniform' or {count} finite angles", given)
+        return weights
