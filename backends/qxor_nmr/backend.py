@@ -19,7 +19,9 @@ from .physics.evolution import average_states
 from .physics.spins import spin_system
 from .program import Program, read_circuit
 from .pulses import PulseSequence
+from .readout import FreeInductionDecay, record
 from .sampling import outcome_probabilities, register_probabilities, sampling_circuit
+from .schedule import Schedule
 from .sequencer import pulse_sequence, schedule_program
 from .target import build_target
 
@@ -140,6 +142,23 @@ class NMRBackend(AerSimulator):
         if any(operator.num_qubits != state.num_qubits for operator in operators):
             raise invalid("observables", f"a list of {state.num_qubits}-qubit Paulis", observables)
         return np.array([state.expectation_value(operator).real for operator in operators])
+
+    def free_induction_decay(
+        self,
+        circuit: QuantumCircuit | PulseSequence,
+        spin: int = 0,
+        *,
+        duration_s: float | None = None,
+        bandwidth_hz: float | None = None,
+    ) -> FreeInductionDecay:
+        """What the receiver of `spin` records after a native circuit or a pulse sequence.
+
+        It sees only X and Y, so end with a 90 degree pulse to read Z. By default it listens for
+        six times T2*, at a rate that takes in all of the spin's lines.
+        """
+        sequence = self.pulse_sequence(_as_circuit(circuit))
+        segments = Schedule.from_sequence(sequence, self._device.n_spins).segments()
+        return record(segments, self._device, self._magnet, spin, duration_s, bandwidth_hz)
 
     def density_matrices(
         self,

@@ -1,6 +1,6 @@
 """What a pulse sequence does to a device's spins."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -8,8 +8,8 @@ from qiskit.quantum_info import DensityMatrix
 
 from .checks import check_positive_int, invalid
 from .device import NMRDevice
-from .physics.drift import Field, Magnet
-from .physics.evolution import average_states, propagators
+from .physics.drift import Magnet
+from .physics.evolution import average_states, propagators, states_along
 from .physics.spins import spin_system
 from .pulses import PulseSequence
 from .schedule import Schedule, Segments
@@ -58,25 +58,14 @@ def bloch_trajectory(
     per_segment = -(-n_points // max(len(whole.width_s), 1))
     places = np.arange(len(whole.width_s) * per_segment + 1) / per_segment
     times = np.interp(places, np.arange(len(edges)), edges)
-    # Each point is a row of its own: the sequence cut short at that time.
-    done = np.clip(places - np.arange(len(whole.width_s))[:, None], 0, 1)
-    rows = whole.rows(np.zeros(len(times), dtype=int))
-    cut = replace(rows, width_s=rows.width_s * done, frames_rad=0 * rows.frames_rad)
-    so_far = Field(field.mean_hz - field.rise_hz * (1 - done) / 2, field.rise_hz * done)
     system = spin_system(device)
-    states = average_states(system, cut, so_far)
+    states = states_along(system, whole, field, times)
     vectors = []
     for spin in range(device.n_spins):
-        transverse = transverse_magnetization(states, spin)
+        transverse = system.transverse(np.moveaxis(states, 0, -1), spin)
         z = np.einsum("raa,a->r", states, system.z[:, spin]).real
         vectors.append(np.column_stack([transverse.real, transverse.imag, z]))
     return BlochTrajectory(times, np.array(vectors))
-
-
-def transverse_magnetization(states: np.ndarray, spin: int) -> np.ndarray:
-    """<X> + i <Y> of one spin, for (rows, d, d) states."""
-    up = np.flatnonzero(np.arange(states.shape[-1]) >> spin & 1 == 0)
-    return 2 * states[:, up | 1 << spin, up].sum(axis=1)
 
 
 def _segments(sequence: PulseSequence, device: NMRDevice) -> Segments:

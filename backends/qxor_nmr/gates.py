@@ -45,7 +45,7 @@ class Play(Instruction):
 
 
 class Detect(Instruction):
-    """Makes the next measurement read cos(phase) X + sin(phase) Y at the receiver, with no pulse."""
+    """Makes the next measurement read cos(phase) X + sin(phase) Y at the receiver, unpulsed."""
 
     def __init__(self, phase_rad: Value = 0.0) -> None:
         super().__init__("detect", 1, 0, [phase_rad])

@@ -36,7 +36,7 @@ def build_target(device: NMRDevice) -> NMRTarget:
 
     Errors count J during pulses, relaxation and the spreads, but no miscalibration, which the
     controller does not know of. They are averaged over spins and over the two directions of a
-    coupling, so that a tiny difference does not make the transpiler move a qubit to another nucleus.
+    coupling, so that the transpiler has no reason to move a qubit to another nucleus.
     """
     target = NMRTarget(
         description=f"NMR device {device.name}",

@@ -12,6 +12,7 @@ from ..device import NMRDevice
 from ..gates import TrimmedRZZGate
 
 _NEGLIGIBLE = 1e-12
+_WORTHWHILE = 1e-6
 
 
 class ShortestCouplings(TransformationPass):
@@ -36,6 +37,46 @@ class ShortestCouplings(TransformationPass):
             else:
                 _append_zz(circuit, float(node.params[0]), sign)
             dag.substitute_node_with_dag(node, circuit_to_dag(circuit))
+        return dag
+
+
+class FewestFlips(TransformationPass):
+    """Move half turns through J delays where that shortens the merged pulses on their two sides.
+
+    Flipping both spins commutes with ZZ. Flipping one does too, up to frames, at a quarter turn.
+    """
+
+    def run(self, dag: DAGCircuit) -> DAGCircuit:
+        # angles[n] is the pulse in the n-th gap between operations that pulses cannot merge across.
+        angles = [0.0] * dag.num_qubits()
+        gap = {qubit: index for index, qubit in enumerate(dag.qubits)}
+        delays = []
+        for node in dag.topological_op_nodes():
+            if node.name == "r":
+                angles[gap[node.qargs[0]]] = float(node.params[0])
+            elif node.name != "rz":
+                sides = [[gap[qubit], len(angles) + k] for k, qubit in enumerate(node.qargs)]
+                gap |= {qubit: side[1] for qubit, side in zip(node.qargs, sides, strict=True)}
+                angles += [0.0] * len(sides)
+                if node.name == "rzz":
+                    delays.append((node, np.array(sides)))
+
+        pulses = np.array(angles)
+        for node, gaps in delays:
+            theta = float(node.params[0])
+            savings = (2 * pulses[gaps] - pi).sum(axis=1)  # a flip turns angle a into pi - a
+            if abs(abs(theta) - pi / 2) > _NEGLIGIBLE:
+                savings[:] = savings.sum()
+            if spins := np.flatnonzero(savings > _WORTHWHILE).tolist():
+                pulses[gaps[spins]] = pi - pulses[gaps[spins]]
+                circuit = QuantumCircuit(2)
+                circuit.rx(pi, spins)
+                circuit.rzz(theta, 0, 1)
+                if len(spins) == 1:
+                    circuit.rz(-2 * theta, [0, 1])
+                    circuit.global_phase = -theta
+                circuit.rx(-pi, spins)
+                dag.substitute_node_with_dag(node, circuit_to_dag(circuit))
         return dag
 
 

@@ -7,7 +7,7 @@ from qiskit.transpiler.preset_passmanagers.plugin import (
 )
 
 from ..target import NMRTarget
-from .couplings import EchoCouplings, ShortestCouplings
+from .couplings import EchoCouplings, FewestFlips, ShortestCouplings
 from .pulses import MergePulses, OnePulsePerGate, PlayInTurn
 from .trimming import TrimForCoupling
 
@@ -40,6 +40,8 @@ class SchedulingPlugin(PassManagerStagePlugin):
         return PassManager(
             [
                 ShortestCouplings(target.device),
+                MergePulses(),
+                FewestFlips(),
                 *([EchoCouplings()] if self.robust else []),
                 MergePulses(),
                 TrimForCoupling(target.device, robust=self.robust),

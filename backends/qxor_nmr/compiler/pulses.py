@@ -18,7 +18,7 @@ _EULER = OneQubitEulerDecomposer("ZYZ")
 
 
 class OnePulsePerGate(TransformationPass):
-    """Write each fixed standard gate that is not native, such as H, as one pulse and a frame change."""
+    """Write each fixed gate that is not native, such as H, as one pulse and a frame change."""
 
     def run(self, dag: DAGCircuit) -> DAGCircuit:
         compiled = dag.copy_empty_like()

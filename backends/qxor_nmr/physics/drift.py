@@ -71,10 +71,10 @@ class Magnet:
             self._acquisitions += n_rows
         return Field(mean[:-1], rise[:-1])
 
-    def generator(self, seed: int | None = None) -> np.random.Generator:
+    def generator(self, seed: int | None = None, stream: int = 0) -> np.random.Generator:
         """Random numbers that are new after every acquisition, yet repeat from a reset."""
         seed = seed if self._seed is None else self._seed
-        return np.random.default_rng(None if seed is None else [seed, self._acquisitions])
+        return np.random.default_rng(None if seed is None else [seed, self._acquisitions, stream])
 
     def _wander(self, widths: np.ndarray, ends: np.ndarray, rng: np.random.Generator) -> Field:
         """Draw each segment's end value and mean from their exact joint distribution."""

@@ -1,5 +1,7 @@
 """States and propagators of a spin system through segments of pulses."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from ..schedule import Segments
@@ -27,6 +29,43 @@ def average_states(
             states = member_states(system, segments.rows(rows), field.rows(rows), block, initial)
             average[rows] += np.einsum("abrm,m->rab", states, block.weights)
     return average
+
+
+def states_along(
+    system: SpinSystem,
+    segments: Segments,
+    field: Field,
+    times_s: np.ndarray,
+    initial: np.ndarray | None = None,
+) -> np.ndarray:
+    """The ensemble's density matrix at times within one row, in the frame of the carrier."""
+    starts = np.cumsum(segments.width_s, axis=0) - segments.width_s
+    done = np.clip((times_s - starts) / segments.width_s, 0, 1)
+    # Each time is a row of its own: the sequence cut short there.
+    rows = segments.rows(np.zeros(len(times_s), dtype=int))
+    cut = replace(rows, width_s=rows.width_s * done, frames_rad=0 * rows.frames_rad)
+    so_far = Field(field.mean_hz - field.rise_hz * (1 - done) / 2, field.rise_hz * done)
+    return average_states(system, cut, so_far, initial)
+
+
+def transverse_signal(
+    system: SpinSystem, segments: Segments, field: Field, spin: int, times_s: np.ndarray
+) -> np.ndarray:
+    """The ensemble's <X> + i <Y> of `spin` at times after one row, without further drift."""
+    members = choose_members(system, segments, extra_time_s=times_s[-1])
+    lanes = _BLOCK_ELEMENTS // 4**system.n_spins
+    signal = np.zeros(len(times_s), dtype=complex)
+    for first in range(0, len(members.weights), lanes):
+        block = members.select(slice(first, first + lanes))
+        states = member_states(system, segments, field, block)[:, :, 0] * block.weights
+        detuning = system.detuning_hz[spin] + block.detuning_hz[spin]
+        for start in range(0, len(times_s), lanes // 16):
+            points = slice(start, start + lanes // 16)
+            # The receiver sees only elements that turn with this spin, so one phase does for all.
+            turned = states @ np.exp(2j * np.pi * np.outer(detuning, times_s[points]))
+            relaxed = system.relax(turned[..., None], times_s[points])
+            signal[points] += system.transverse(relaxed[..., 0], spin)
+    return signal
 
 
 def member_states(

@@ -23,7 +23,7 @@ def drive(
 ) -> None:
     """Evolve (d, d, n) `states` in place for `duration` (n), under pulses along x.
 
-    At the fraction s of the way through, H duration = diag(energy + s sweep) + sum_k nutation_k X_k.
+    At the fraction s of the way, H duration = diag(energy + s sweep) + sum_k nutation_k X_k.
     `norm` (n) bounds the generator. `hop_rate[k, bit]` is how fast spin k falls into that bit.
 
     H is real, so the real matrix M = Re(rho) + Im(rho) holds the state and obeys

@@ -60,6 +60,11 @@ class SpinSystem:
             phases = np.concatenate([phases * half, phases * half.conj()])
         return phases
 
+    def transverse(self, states: np.ndarray, spin: int) -> np.ndarray:
+        """<X> + i <Y> of one spin, for (d, d, ...) states."""
+        up = np.flatnonzero(self.z[:, spin] > 0)
+        return 2 * states[up | 1 << spin, up].sum(axis=0)
+
     def turn(self, states: np.ndarray, angles: np.ndarray) -> None:
         """Rotate (d, d, ...) states about z, in place."""
         if angles.any():

@@ -1,0 +1,146 @@
+"""Figures of pulses, signals and trajectories. Each draws on `ax`, or on a new figure."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter
+
+from .checks import invalid
+from .device import NMRDevice
+from .dynamics import BlochTrajectory
+from .preparation import Preparation
+from .pulses import Pulse, PulseSequence
+from .readout import FreeInductionDecay, Spectrum
+
+_AXIS_NAMES = {0: "x", 90: "y", 180: "-x", 270: "-y"}
+_LANE_HEIGHT = 0.33
+_LABEL_SPACING = 0.022  # of the time axis: about one line of upright text
+
+
+def plot_pulses(sequence: PulseSequence, device: NMRDevice, ax: Axes | None = None) -> Figure:
+    """One lane per channel. Height is amplitude and colour is phase; labels give angle and axis."""
+    lanes = len(sequence.channels)
+    ax = ax or _new_axes(size=(8, 0.8 + 1.1 * lanes))
+    total = sequence.duration_s
+    for spin, channel in enumerate(sequence.channels):
+        base = lanes - 1 - spin
+        ax.axhline(base, color="0.3", linewidth=0.8)
+        start, labelled = 0.0, -np.inf
+        for pulse in channel:
+            middle = start + pulse.width_s / 2
+            if pulse.amplitude:
+                height = _LANE_HEIGHT * max(pulse.amplitude, 0.06)
+                colour = colormaps["hsv"](pulse.phase_rad / (2 * np.pi) % 1, alpha=0.6)
+                ax.bar(middle, height, pulse.width_s, base, color=colour, edgecolor="0.2", lw=0.6)
+                if middle - labelled >= _LABEL_SPACING * total:
+                    ax.annotate(
+                        _pulse_label(pulse, device.spins[spin].t_pi_s),
+                        (middle, base + height),
+                        xytext=(0, 2),
+                        textcoords="offset points",
+                        ha="center",
+                        va="bottom",
+                        rotation=0 if pulse.width_s > 0.2 * total else 90,
+                        fontsize=7,
+                    )
+                    labelled = middle
+            start += pulse.width_s
+    names = [f"q{spin} ({_literal(device.spins[spin].nucleus)})" for spin in range(lanes)]
+    ax.set_yticks(np.arange(lanes)[::-1] + _LANE_HEIGHT / 2, names)
+    ax.set(ylim=(-0.08, lanes + 0.05), xlabel="Time")
+    if total:
+        ax.set_xlim(-0.015 * total, 1.015 * total)
+    ax.xaxis.set_major_formatter(EngFormatter("s"))
+    ax.tick_params(axis="y", length=0)
+    ax.spines[["left", "right", "top"]].set_visible(False)
+    ax.grid(False)
+    return _figure(ax)
+
+
+def plot_fid(fid: FreeInductionDecay, ax: Axes | None = None) -> Figure:
+    ax = ax or _new_axes()
+    ax.plot(fid.times_s, fid.signal.real, linewidth=0.7, label="⟨X⟩")
+    ax.plot(fid.times_s, fid.signal.imag, linewidth=0.7, label="⟨Y⟩", alpha=0.7)
+    ax.set(xlabel="Time after the sequence", ylabel=f"{_literal(fid.nucleus)} signal")
+    ax.xaxis.set_major_formatter(EngFormatter("s"))
+    ax.legend(loc="upper right")
+    return _figure(ax)
+
+
+def plot_spectrum(spectrum: Spectrum, ax: Axes | None = None) -> Figure:
+    ax = ax or _new_axes()
+    ax.plot(spectrum.frequencies_hz, spectrum.signal.real, label="Real", zorder=3)
+    ax.plot(spectrum.frequencies_hz, spectrum.signal.imag, label="Imaginary", lw=0.8, alpha=0.7)
+    magnitude = np.abs(spectrum.signal)
+    reach = 1.5 * np.abs(spectrum.frequencies_hz[magnitude >= 0.1 * magnitude.max()]).max()
+    reach = min(reach, spectrum.frequencies_hz[-1])
+    ax.set(
+        xlim=(-reach, reach),
+        xlabel=f"Offset from the {_literal(spectrum.nucleus)} carrier (Hz)",
+        ylabel="Signal per Hz",
+    )
+    ax.legend()
+    return _figure(ax)
+
+
+def plot_bloch_trajectory(
+    trajectory: BlochTrajectory, spin: int = 0, ax: Axes | None = None
+) -> Figure:
+    """One spin's path, coloured by time. `ax` must have `projection="3d"`."""
+    if spin not in range(len(trajectory.vectors)):
+        raise invalid("spin", f"from 0 to {len(trajectory.vectors) - 1}", spin)
+    sphere: Any = ax or _new_axes(size=(5, 4), projection="3d")
+    angles = np.linspace(0, 2 * np.pi, 100)
+    circle = np.array([np.cos(angles), np.sin(angles), 0 * angles])
+    for axis, name in enumerate(("x", "y", "|0⟩")):
+        tip = np.eye(3)[axis]
+        sphere.plot(*np.roll(circle, axis, axis=0), color="0.8", linewidth=0.7)
+        sphere.plot(*np.outer(tip, [-1, 1]), color="0.8", linewidth=0.7)
+        sphere.text(*1.2 * tip, name, ha="center", va="center")
+    sphere.text(0, 0, -1.2, "|1⟩", ha="center", va="center")
+    path = trajectory.vectors[spin].T
+    dots = sphere.scatter(*path, c=trajectory.times_s, s=6, depthshade=False)
+    sphere.plot(*np.outer(path[:, -1], [0, 1]), color="black", marker="o", markevery=[1], ms=4)
+    sphere.set(xlim=(-1, 1), ylim=(-1, 1), zlim=(-1, 1), title=f"Spin {spin}")
+    sphere.set_box_aspect((1, 1, 1), zoom=1.3)
+    sphere.view_init(elev=20, azim=30)
+    sphere.set_axis_off()
+    sphere.figure.colorbar(dots, ax=sphere, shrink=0.7, format=EngFormatter("s"), label="Time")
+    return _figure(sphere)
+
+
+def plot_preparation(preparation: Preparation, ax: Axes | None = None) -> Figure:
+    """The four populations after each block. They are pseudo-pure once the lower three meet."""
+    ax = ax or _new_axes()
+    populations = np.einsum("naa->an", preparation.deviations).real
+    for index, history in enumerate(populations):
+        ax.plot(history, marker="o", label=f"|{index:02b}⟩")
+    ax.set(xlabel="Blocks played", ylabel="Population above the mean")
+    ax.locator_params(axis="x", integer=True)
+    ax.legend(title="q1 q0", loc="center left", bbox_to_anchor=(1, 0.5))
+    return _figure(ax)
+
+
+def _pulse_label(pulse: Pulse, t_pi_s: float) -> str:
+    phase = round(np.degrees(pulse.phase_rad)) % 360
+    angle = 180 * pulse.amplitude * pulse.width_s / t_pi_s
+    label = f"{angle:.0f}° {_AXIS_NAMES.get(phase, f'at {phase}°')}"
+    return f"{label}, {pulse.offset_hz:+.0f} Hz" if pulse.offset_hz else label
+
+
+def _literal(text: str) -> str:
+    """A user's text, kept from being read as mathematics."""
+    return text.replace("$", r"\$")
+
+
+def _new_axes(size: tuple[float, float] = (7, 3.2), projection: str | None = None) -> Axes:
+    return Figure(figsize=size, layout="constrained").add_subplot(projection=projection)
+
+
+def _figure(ax: Axes) -> Figure:
+    figure = ax.figure.figure
+    assert isinstance(figure, Figure)
+    return figure

@@ -1,0 +1,80 @@
+"""How the machine turns a thermal sample into a pseudo-pure |00>."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from qiskit import QuantumCircuit
+
+from .checks import check_positive, check_positive_int
+from .device import NMRDevice
+from .physics.drift import Magnet
+from .physics.evolution import states_along
+from .physics.spins import SpinSystem
+from .pulses import Pulse, PulseSequence
+from .schedule import Schedule
+from .sequencer import pulse_sequence
+
+# Of spin 0. The result is linear in it; a real one, near 1e-6, would only cost digits.
+_POLARIZATION = 1e-3
+
+
+@dataclass(frozen=True)
+class Preparation:
+    """`deviations[n]` is the density matrix minus I/4 after n blocks.
+
+    Its unit is such that <Z> of spin 0 is 1 at thermal equilibrium.
+    """
+
+    deviations: np.ndarray
+
+    @property
+    def state(self) -> np.ndarray:
+        """The density matrix that the sample mimics: the last deviation without its background."""
+        deviation = self.deviations[-1]
+        excess = deviation - np.linalg.eigvalsh(deviation)[0] * np.eye(4)
+        return excess / np.trace(excess)
+
+    @property
+    def error(self) -> float:
+        """The weight of `state` outside |00>: a value for the device key `preparation_error`."""
+        return 1 - float(self.state[0, 0].real)
+
+
+def preparation_block(device: NMRDevice) -> PulseSequence:
+    """Pulses that leave the population of |00> alone and cycle the other three."""
+    if device.n_spins != 2 or device.j_hz(0, 1) <= 0:
+        raise ValueError(
+            "the preparation sequence is for two spins with a positive J, "
+            f"which device {device.name!r} is not"
+        )
+    quarter = np.pi / 2
+    circuit = QuantumCircuit(2)
+    circuit.ry(quarter, 0)
+    circuit.rzz(quarter, 0, 1)
+    circuit.rx(quarter, 0)
+    circuit.ry(quarter, 1)
+    circuit.rzz(quarter, 0, 1)
+    circuit.rx(quarter, 1)
+    return pulse_sequence(circuit, device)
+
+
+def prepare_pseudo_pure(
+    device: NMRDevice, repeats: int = 6, wait_s: float = 0.3, *, seed: int | None = None
+) -> Preparation:
+    """Simulate `repeats` of `preparation_block` and a wait, starting from thermal equilibrium.
+
+    Relaxation keeps refilling |00> while the cycling evens out the rest.
+    """
+    check_positive_int("repeats", repeats, at_most=50)
+    check_positive("wait_s", wait_s)
+    block = preparation_block(device)
+    polarization = _POLARIZATION * SpinSystem(device).field_ratio
+    system = SpinSystem(device, polarization)
+    thermal = np.diag(np.prod((1 + system.z * polarization) / 2, axis=1))
+    whole = PulseSequence([[*channel, Pulse(wait_s, 0)] * repeats for channel in block.channels])
+    magnet = Magnet(device, seed)
+    segments = magnet.resolve(Schedule.from_sequence(whole, 2).segments())
+    field = magnet.acquire(segments.width_s)
+    times = (block.duration_s + wait_s) * np.arange(repeats + 1)
+    states = states_along(system, segments, field, times, thermal)
+    return Preparation((states - np.eye(4) / 4) / _POLARIZATION)
