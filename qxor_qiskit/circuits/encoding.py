@@ -1,22 +1,29 @@
 """Circuits that turn a row of numbers into a state."""
 
+from operator import mul
+
+import numpy as np
 from qiskit.circuit import ParameterVector, QuantumCircuit
 
 # The second dense rotation is about x: one about z would do nothing while the first is near 0.
-ROTATIONS = {"angle": ("ry",), "dense": ("ry", "rx")}
+ROTATIONS = {"angle": ("ry",), "dense": ("ry", "rx"), "mixed": ("ry",)}
 
 
 def encoding_circuit(
     encoding: str | QuantumCircuit, n_qubits: int, n_inputs: int, alpha: float = 1.0
 ) -> QuantumCircuit:
-    """A circuit with the parameters x[0], x[1], ..., whose every angle is `alpha` times one.
+    """A circuit with the parameters x[0], x[1], ..., each multiplied by `alpha`.
 
     With more angles than inputs, each input takes a run of neighbouring angles: two inputs on
-    four qubits give Ry(x[0]) on qubits 0 and 1, and Ry(x[1]) on qubits 2 and 3.
+    four qubits give Ry(x[0]) on qubits 0 and 1, and Ry(x[1]) on qubits 2 and 3. The "mixed"
+    encoding instead gives each qubit its own fixed combination of all the inputs.
     """
     inputs = [x if alpha == 1 else alpha * x for x in ParameterVector("x", n_inputs)]
     count = count_angles(encoding, n_qubits)
     angles = (inputs[index * n_inputs // count] for index in range(count))
+    if isinstance(encoding, str) and encoding == "mixed":
+        directions = _even_directions(count, n_inputs).tolist()
+        angles = (sum(map(mul, inputs, direction)) for direction in directions)
     circuit = QuantumCircuit(n_qubits)
     if isinstance(encoding, QuantumCircuit):
         return circuit.compose(encoding.assign_parameters(list(angles)))
@@ -31,3 +38,15 @@ def count_angles(encoding: str | QuantumCircuit, n_qubits: int) -> int:
     if isinstance(encoding, QuantumCircuit):
         return encoding.num_parameters
     return n_qubits * len(ROTATIONS[encoding])
+
+
+def _even_directions(count: int, dimension: int) -> np.ndarray:
+    """Unit vectors, as rows, that favour no axis and lie far apart: a near-tight frame."""
+    # RandomState's stream is frozen, so the encoding is the same in every NumPy release.
+    directions = np.random.RandomState(0).normal(size=(count, dimension))
+    for _ in range(100):
+        directions /= np.linalg.norm(directions, axis=1, keepdims=True)
+        directions -= 0.1 * (directions @ directions.T) ** 3 @ directions / count**0.5
+        left, _, right = np.linalg.svd(directions, full_matrices=False)
+        directions = left @ right
+    return directions / np.linalg.norm(directions, axis=1, keepdims=True)

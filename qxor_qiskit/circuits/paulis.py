@@ -3,13 +3,15 @@
 import re
 from collections.abc import Iterable
 from itertools import combinations, product
+from math import comb
 
 import numpy as np
 from qiskit.quantum_info import Pauli, PauliList
 
 from qxor_nmr.checks import invalid
 
-_WEIGHTS = {"weight-one": 1, "weight-two": 2}
+BANKS = {"weight-one": 1, "weight-two": 2}
+MAX_OBSERVABLES = 200_000
 _FACTOR = re.compile(r"([XYZ])(\d+)")
 _Factors = Iterable[tuple[str, int]]
 
@@ -19,8 +21,14 @@ def pauli_bank(observables: str | Iterable[str | Pauli], n_qubits: int) -> Pauli
 
     An item of a list is a name such as "Z0 Z1", or a full Qiskit label, with qubit 0 rightmost.
     """
-    if isinstance(observables, str) and observables in _WEIGHTS:
-        return PauliList.from_symplectic(*_up_to_weight(_WEIGHTS[observables], n_qubits))
+    if (
+        isinstance(observables, PauliList)
+        and observables.num_qubits == n_qubits
+        and not observables.phase.any()
+    ):
+        return observables.copy()
+    if isinstance(observables, str) and observables in BANKS:
+        return PauliList.from_symplectic(*_up_to_weight(BANKS[observables], n_qubits))
     if not isinstance(observables, str) and isinstance(observables, Iterable):
         terms = [_parse(item, n_qubits) for item in observables]
         if terms:
@@ -34,6 +42,12 @@ def pauli_names(paulis: PauliList) -> list[str]:
 
 
 def _up_to_weight(max_weight: int, n_qubits: int) -> tuple[np.ndarray, np.ndarray]:
+    count = sum(3**weight * comb(n_qubits, weight) for weight in range(1, max_weight + 1))
+    if count > MAX_OBSERVABLES:
+        raise ValueError(
+            f"`observables` must number at most {MAX_OBSERVABLES:,}, but that bank has {count:,}"
+            f" on {n_qubits} qubits: list the ones that you need"
+        )
     terms: list[_Factors] = [
         zip(letters, qubits, strict=True)
         for weight in range(1, max_weight + 1)

@@ -35,7 +35,7 @@ class QuantumEstimator(BaseEstimator):
 
     n_qubits: int | None = None
     _: KW_ONLY
-    scale: bool = True
+    scale: bool | str = True
     backend: Any = None
     shots: int | None = None
     random_state: Any = None
@@ -137,9 +137,12 @@ class QuantumEstimator(BaseEstimator):
 
     def _fit_scaling(self, X: FloatArray, max_angles: int, weights: FloatArray | None) -> int:
         """Set `scaling_`, and return the number of angles that a row becomes."""
-        if not isinstance(self.scale, bool | np.bool_):
-            raise invalid("scale", "True or False", self.scale)
-        self.scaling_: Scaling | None = fit_scaling(X, max_angles, weights) if self.scale else None
+        whiten = _same(self.scale, "whiten")
+        if not (whiten or isinstance(self.scale, bool | np.bool_)):
+            raise invalid("scale", "True, False or 'whiten'", self.scale)
+        self.scaling_: Scaling | None = (
+            fit_scaling(X, max_angles, weights, whiten) if self.scale else None
+        )
         return self.scaling_.n_angles if self.scaling_ else X.shape[1]
 
     def _check_rows(self, X: ArrayLike) -> FloatArray:

@@ -6,23 +6,23 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import ClassifierMixin, RegressorMixin, clone, is_classifier, is_regressor
-from sklearn.linear_model import LogisticRegression
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import _check_sample_weight, has_fit_parameter, validate_data
+from sklearn.utils.validation import has_fit_parameter, validate_data
 
 from qxor_nmr.checks import check_positive, invalid
 from qxor_qiskit.execution.query import FloatArray
+from qxor_qiskit.models.inputs import check_labels, check_weights
 from qxor_qiskit.models.qelm_base import QELMBase
 from qxor_qiskit.models.qelm_features import QELMFeatures
-from qxor_qiskit.models.qelm_readout import fit_ridge
+from qxor_qiskit.models.qelm_readout import fit_ridge, logistic_readout
 
 
-@dataclass(repr=False, eq=False, kw_only=True)
-class _QELMPredictor(QELMBase):
-    readout: Any = None
+class QELMPredictor(QELMBase):
+    """A QELM with a fitted `readout_`."""
+
+    readout_: Any
 
     @property
     def features_(self) -> QELMFeatures:
@@ -41,56 +41,19 @@ class _QELMPredictor(QELMBase):
         """The value of a parameter in the fitted model."""
         return getattr(self, name)
 
-    def _check_weights(self, sample_weight: ArrayLike | None, X: FloatArray) -> FloatArray | None:
-        if sample_weight is None:
-            return None
-        if self.readout is not None and not has_fit_parameter(self.readout, "sample_weight"):
-            raise invalid("readout", "an estimator that takes `sample_weight`", self.readout)
-        weights = _check_sample_weight(sample_weight, X, dtype=np.float64, ensure_non_negative=True)
-        if not weights.any():
-            raise ValueError("`sample_weight` must contain at least one non-zero weight")
-        return weights
 
-    def _copy_readout(self, kind: str, is_kind: Callable[[Any], bool]) -> Any:
-        if not (hasattr(self.readout, "__sklearn_tags__") and is_kind(self.readout)):
-            raise invalid("readout", f"a scikit-learn {kind} or None", self.readout)
-        return clone(self.readout)
+def _readout_has(method: str) -> Callable[[QELMPredictor], bool]:
+    def check(model: QELMPredictor) -> bool:
+        readout = getattr(model, "readout", None)
+        return readout is None or hasattr(readout, method)
+
+    return check
 
 
-def _fit(readout: Any, features: FloatArray, y: np.ndarray, weights: FloatArray | None) -> Any:
-    return readout.fit(features, y, **({} if weights is None else {"sample_weight": weights}))
+class QELMClassifierBase(ClassifierMixin, QELMPredictor):
+    """A QELM whose `readout_` predicts indices into `classes_`."""
 
-
-def _readout_has(method: str) -> Callable[[_QELMPredictor], bool]:
-    return lambda model: model.readout is None or hasattr(model.readout, method)
-
-
-@dataclass(repr=False, eq=False, kw_only=True)
-class QELMClassifier(ClassifierMixin, _QELMPredictor):
-    """`QELMFeatures`, whose parameters it shares, under a classical classifier.
-
-    Parameters
-    ----------
-    C : float
-        Inverse penalty of the default readout, a logistic regression. It sees the expectation
-        values as measured: standardising them would magnify shot noise in the faint ones.
-    readout : scikit-learn classifier or None
-        Replaces the default readout.
-    """
-
-    C: float = 10.0
-
-    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        rows, labels, weights = self._begin_classifier_fit(X, y, sample_weight)
-        if self.readout is None:
-            readout = LogisticRegression(C=check_positive("C", self.C), max_iter=5000)
-        elif self.C != QELMClassifier.C:
-            raise ValueError("`C` has no effect with your own `readout`: leave it at its default")
-        else:
-            readout = self._copy_readout("classifier", is_classifier)
-        with self._fitting(rows, weights) as features:
-            self.readout_ = _fit(readout, features, labels, weights)
-        return self
+    classes_: np.ndarray
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         indices = self._map_features(X, lambda features: self.readout_.predict(features))
@@ -104,22 +67,39 @@ class QELMClassifier(ClassifierMixin, _QELMPredictor):
     def decision_function(self, X: ArrayLike) -> FloatArray:
         return self._map_features(X, lambda features: self.readout_.decision_function(features))
 
-    def _begin_classifier_fit(
-        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None
-    ) -> tuple[FloatArray, np.ndarray, FloatArray | None]:
-        """Set `classes_`, and return the rows, their class indices and their weights."""
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class QELMClassifier(QELMClassifierBase):
+    """`QELMFeatures`, whose parameters it shares, under a classical classifier.
+
+    Parameters
+    ----------
+    C : float
+        Inverse penalty of the default readout, a logistic regression. It sees the expectation
+        values as measured: standardising them would magnify shot noise in the faint ones.
+    readout : scikit-learn classifier or None
+        Replaces the default readout.
+    """
+
+    C: float = 30.0
+    readout: Any = None
+
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         self._begin_fit()
-        rows, y = validate_data(self, X, y, dtype=np.float64)
-        check_classification_targets(y)
-        weights = self._check_weights(sample_weight, rows)
-        self.classes_, labels = np.unique(y, return_inverse=True)
-        if np.count_nonzero(np.bincount(labels, weights)) < 2:
-            raise ValueError("`y` must have at least two classes, but has one class")
-        return rows, labels, weights
+        rows, self.classes_, labels, weights = check_labels(self, X, y, sample_weight)
+        if self.readout is None:
+            readout = logistic_readout(check_positive("C", self.C))
+        elif self.C != QELMClassifier.C:
+            raise ValueError("`C` has no effect with your own `readout`: leave it at its default")
+        else:
+            readout = _copy_readout(self.readout, "classifier", weights)
+        with self._fitting(rows, weights) as features:
+            self.readout_ = _fit(readout, features, labels, weights)
+        return self
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
-class QELMRegressor(RegressorMixin, _QELMPredictor):
+class QELMRegressor(RegressorMixin, QELMPredictor):
     """`QELMFeatures`, whose parameters it shares, under a regression to one or more targets.
 
     Parameters
@@ -128,15 +108,19 @@ class QELMRegressor(RegressorMixin, _QELMPredictor):
         None is ridge regression, with the penalty chosen by leave-one-out error.
     """
 
+    readout: Any = None
+
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         self._begin_fit()
         rows, y = validate_data(self, X, y, dtype=np.float64, multi_output=True, y_numeric=True)
         targets = np.asarray(y, dtype=np.float64)
-        weights = self._check_weights(sample_weight, rows)
-        readout = None if self.readout is None else self._copy_readout("regressor", is_regressor)
+        weights = check_weights(sample_weight, rows)
+        readout = (
+            None if self.readout is None else _copy_readout(self.readout, "regressor", weights)
+        )
         with self._fitting(rows, weights) as features:
             if readout is None:
-                self.readout_ = fit_ridge(rows, features, targets, weights)
+                self.readout_ = fit_ridge(features, targets, weights)
             else:
                 self.readout_ = _fit(readout, features, targets, weights)
         return self
@@ -149,3 +133,16 @@ class QELMRegressor(RegressorMixin, _QELMPredictor):
         own = self.readout is None
         tags.target_tags.multi_output = own or get_tags(self.readout).target_tags.multi_output
         return tags
+
+
+def _copy_readout(readout: Any, kind: str, weights: FloatArray | None) -> Any:
+    """Check a user's readout before any circuit is paid for."""
+    if not isinstance(readout, BaseEstimator) or get_tags(readout).estimator_type != kind:
+        raise invalid("readout", f"a scikit-learn {kind} or None", readout)
+    if weights is not None and not has_fit_parameter(readout, "sample_weight"):
+        raise invalid("readout", "an estimator that takes `sample_weight`", readout)
+    return clone(readout)
+
+
+def _fit(readout: Any, features: FloatArray, y: np.ndarray, weights: FloatArray | None) -> Any:
+    return readout.fit(features, y, **({} if weights is None else {"sample_weight": weights}))

@@ -25,10 +25,11 @@ from qxor_qiskit.execution.fourier import FourierSeries, measure_series, plan_se
 from qxor_qiskit.execution.plan import Plan
 from qxor_qiskit.execution.query import FloatArray, Query
 from qxor_qiskit.models.base import QuantumEstimator
+from qxor_qiskit.models.inputs import agreed_width, check_width
 
 MAX_QUBITS = 2_000
 # With `n_qubits=None`, scaling reduces the columns until they fit on this many qubits.
-WIDEST_CHOICE = 10
+WIDEST_CHOICE = 12
 # Rows are predicted in batches of about this many features, which bounds memory.
 _FEATURES_PER_BATCH = 2**22
 
@@ -48,9 +49,7 @@ class QELMBase(ReservoirSettings, QuantumEstimator):
     def plan_fit(self, X: ArrayLike, y: ArrayLike | None = None) -> Plan:
         """What fitting to `X` and measuring its features would cost. Nothing is submitted."""
         trial = clone(self)
-        rows = validate_data(trial, X, dtype=np.float64)
-        query = trial._build_query(*trial._fit_inputs(rows, None), seed=0)
-        return trial._plan(trial._new_executor(), query, len(rows))
+        return trial._plan_fit(validate_data(trial, X, dtype=np.float64))
 
     def plan_predict(self, X: ArrayLike) -> Plan:
         """What measuring the features of `X` would cost. Nothing is submitted."""
@@ -58,12 +57,7 @@ class QELMBase(ReservoirSettings, QuantumEstimator):
 
     def series(self) -> FourierSeries:
         """The features as a Fourier series in the angles, measured once for each backend."""
-        executor = self._executor()
-        measured = self._runtime.measured
-        if "series" not in measured:
-            with executor.run(self._plan_predict(0)):
-                measured["series"] = measure_series(executor, self.query_)
-        return measured["series"]
+        return _series(self._executor(), self.query_, self._runtime.measured)
 
     def _fit_inputs(self, X: FloatArray, weights: FloatArray | None) -> tuple[int, int]:
         """Learn the scaling, and return the numbers of qubits and of inputs."""
@@ -94,16 +88,13 @@ class QELMBase(ReservoirSettings, QuantumEstimator):
         """The number of qubits, where `n_qubits` or a user's circuit or operator fixes it."""
         if self.n_qubits is not None:
             check_positive_int("n_qubits", self.n_qubits, at_most=MAX_QUBITS)
-        stated = {
-            "n_qubits": self.n_qubits,
-            "encoding": getattr(self.encoding, "num_qubits", None),
-            "reservoir": reservoir_width(self.reservoir),
-        }
-        widths = {name: int(width) for name, width in stated.items() if width is not None}
-        if len(set(widths.values())) > 1:
-            found = " and ".join(f"`{name}` has {width}" for name, width in widths.items())
-            raise ValueError(f"The number of qubits must agree, but {found}")
-        return next(iter(widths.values()), None)
+        return agreed_width(
+            {
+                "n_qubits": self.n_qubits,
+                "encoding": getattr(self.encoding, "num_qubits", None),
+                "reservoir": reservoir_width(self.reservoir),
+            }
+        )
 
     def _build_query(self, n_qubits: int, n_inputs: int, seed: Any) -> Query:
         alpha = check_finite("alpha", self.alpha)
@@ -123,20 +114,31 @@ class QELMBase(ReservoirSettings, QuantumEstimator):
     @contextmanager
     def _fitting(self, X: FloatArray, weights: FloatArray | None) -> Iterator[FloatArray]:
         """Give the features of the training rows. The model counts as fitted after the block."""
-        executor = self._new_executor()
-        query = self._build_query(*self._fit_inputs(X, weights), seed=self.random_state)
+        executor, shape = self._new_executor(), self._fit_inputs(X, weights)
+        query = self._build_query(*shape, seed=self.random_state)
         with executor.run(self._plan(executor, query, len(X))):
-            self._end_fit(query, executor)
-            try:
-                yield self._measure(X)
-            except BaseException:
-                self._begin_fit()
-                raise
+            if self._draws_unseeded():
+                # An interrupted fit can resume only if it asks for the same circuits again.
+                query = self._build_query(*shape, seed=executor.resumable_seed(X))
+            measured: dict[str, Any] = {}
+            yield self._measure_with(executor, query, X, measured)
+        self._end_fit(query, executor)
+        self._runtime.measured = measured
+
+    def _draws_unseeded(self) -> bool:
+        is_random = isinstance(self.reservoir, str) and self.reservoir == "random"
+        return self.random_state is None and (is_random or self.disorder != 0)
+
+    def _plan_fit(self, X: FloatArray) -> Plan:
+        query = self._build_query(*self._fit_inputs(X, None), seed=0)
+        return self._plan(self._new_executor(), query, len(X))
 
     def _plan(self, executor: Executor, query: Query, n_rows: int) -> Plan:
         if not isinstance(self.measure_once, bool | np.bool_):
             raise invalid("measure_once", "True or False", self.measure_once)
-        _check_width(query, executor)
+        # Two qubits have too few weight-one Paulis to tell even XOR's classes apart.
+        two_spins = getattr(executor.backend, "num_qubits", None) == 2
+        check_width(query, executor, ", observables='weight-two'" if two_spins else "")
         return plan_series(executor, query) if self.measure_once else executor.plan(query, n_rows)
 
     def _plan_predict(self, n_rows: int) -> Plan:
@@ -146,10 +148,15 @@ class QELMBase(ReservoirSettings, QuantumEstimator):
         return self._plan(executor, self.query_, n_rows)
 
     def _measure(self, X: FloatArray) -> FloatArray:
+        return self._measure_with(self._executor(), self.query_, X, self._runtime.measured)
+
+    def _measure_with(
+        self, executor: Executor, query: Query, X: FloatArray, measured: dict[str, Any]
+    ) -> FloatArray:
         angles = self._to_angles(X)
         if self.measure_once:
-            return self.series().evaluate(angles)
-        return self._executor().expectations(self.query_, angles)
+            return _series(executor, query, measured).evaluate(angles)
+        return executor.expectations(query, angles)
 
     def _map_features(self, X: ArrayLike, readout: Callable[[FloatArray], Any]) -> np.ndarray:
         """Apply `readout` to the features of `X`, without holding them all at once."""
@@ -160,13 +167,8 @@ class QELMBase(ReservoirSettings, QuantumEstimator):
             return np.concatenate([readout(self._measure(rows[i : i + step])) for i in starts])
 
 
-def _check_width(query: Query, executor: Executor) -> None:
-    available = getattr(executor.backend, "num_qubits", None)
-    if available is not None and query.circuit.num_qubits > available:
-        settings = f"n_qubits={available}"
-        if available == 2:
-            settings += ", observables='weight-two'"
-        raise ValueError(
-            f"The circuit has {query.circuit.num_qubits} qubits, but the backend has only"
-            f" {available}: set `{settings}` and fit again"
-        )
+def _series(executor: Executor, query: Query, measured: dict[str, Any]) -> FourierSeries:
+    if "series" not in measured:
+        with executor.run(plan_series(executor, query)):
+            measured["series"] = measure_series(executor, query)
+    return measured["series"]

@@ -9,7 +9,7 @@ from sklearn.base import TransformerMixin
 from sklearn.utils.validation import _check_feature_names_in, validate_data
 
 from qxor_qiskit.circuits.paulis import pauli_names
-from qxor_qiskit.execution.executor import Estimate
+from qxor_qiskit.execution.estimate import Estimate
 from qxor_qiskit.execution.query import FloatArray
 from qxor_qiskit.models.qelm_base import QELMBase
 

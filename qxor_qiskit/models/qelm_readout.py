@@ -1,11 +1,109 @@
-"""Linear readouts whose penalty is chosen by leaving rows out."""
+"""Linear readouts, and what they would predict for rows that they were not fitted to.
 
-from sklearn.linear_model import Ridge
+Throughout, a weight of k counts as k copies of a row, and leaving it out removes one copy.
+"""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from scipy.linalg import cho_solve, cholesky, solve_triangular
+from scipy.special import expit
+from sklearn.linear_model import LogisticRegression, Ridge
 
 from qxor_qiskit.execution.query import FloatArray
 
+# Ridge penalties per row, in units of the features' mean variance. The smallest is about the
+# shot noise of 4096 shots on typical features, so the readout leans on nothing much fainter.
+_RIDGE_PENALTIES = np.logspace(-2.5, 2, 10)
+_MAX_NEWTON_STEPS = 50
 
-def fit_ridge(
-    rows: FloatArray, features: FloatArray, y: FloatArray, weights: FloatArray | None
-) -> Ridge:
-    return Ridge(1e-2).fit(features, y, weights)
+
+def logistic_readout(C: float) -> LogisticRegression:
+    return LogisticRegression(C=C, solver="newton-cg", tol=1e-7, max_iter=500)
+
+
+def fit_ridge(features: FloatArray, y: FloatArray, weights: FloatArray | None) -> Ridge:
+    """Ridge regression, with the penalty of least leave-one-out error for each target."""
+    counts = np.ones(len(y)) if weights is None else weights
+    penalties, errors = ridge_errors(decorrelate(features, counts), y.reshape(len(y), -1), counts)
+    return Ridge(penalties[errors.argmin(axis=0)]).fit(features, y, weights)
+
+
+def decorrelate(features: FloatArray, weights: FloatArray) -> FloatArray:
+    """Centre the features and turn them to their principal axes, strongest first.
+
+    A penalised linear model is the same on these, and its faint axes can be cut off.
+    """
+    centred = features - weights @ features / weights.sum()
+    weighted = centred * np.sqrt(weights)[:, None]
+    powers, axes = np.linalg.eigh(weighted.T @ weighted)
+    return centred @ axes[:, powers >= 1e-12 * powers[-1]][:, ::-1]
+
+
+def ridge_errors(
+    scores: FloatArray, targets: FloatArray, weights: FloatArray
+) -> tuple[FloatArray, FloatArray]:
+    """Penalties, and each one's leave-one-out squared error per target, on decorrelated scores."""
+    squares = scores**2
+    powers = weights @ squares
+    penalties = _RIDGE_PENALTIES * max(powers.mean(), 1e-12)
+    targets = targets - weights @ targets / weights.sum()
+    overlaps = scores.T @ (weights[:, None] * targets)
+    errors = []
+    for penalty in penalties:
+        gains = 1 / (powers + penalty)
+        leverage = np.minimum(weights, 1) * (squares @ gains + 1 / weights.sum())
+        residuals = targets - scores @ (gains[:, None] * overlaps)
+        errors.append(weights @ (residuals / np.maximum(1 - leverage, 1e-12)[:, None]) ** 2)
+    return penalties, np.array(errors) / weights.sum()
+
+
+def logistic_path(
+    scores: FloatArray, y: FloatArray, weights: FloatArray, Cs: Sequence[float]
+) -> Iterator[tuple[FloatArray, float]]:
+    """For each rising C, every row's held-out logit for the 0/1 label `y`, and the weights' norm.
+
+    A row of weight 0 is held out exactly. For any other, one Newton step from the full fit
+    stands in for the fit without it: approximate leave-one-out, at the cost of a single fit.
+    """
+    powers = weights @ scores**2
+    design = np.column_stack([np.ones(len(y)), scores])
+    coefficients = np.zeros(design.shape[1])
+    one_copy = np.minimum(weights, 1)
+    for C in Cs:
+        # An axis on which the penalty outweighs the data many times over stays at zero.
+        size = 1 + np.count_nonzero(C * powers > 0.1)
+        columns = np.ascontiguousarray(design[:, :size])
+        factor = _newton(columns, y, weights, C, coefficients[:size])
+        logits = columns @ coefficients[:size]
+        p = expit(logits)
+        reach = one_copy * np.sum(solve_triangular(factor, columns.T, lower=True) ** 2, axis=0)
+        shift = (p - y) * reach / np.maximum(1 - p * (1 - p) * reach, 1e-12)
+        yield logits + shift, float(np.linalg.norm(coefficients[1:]))
+
+
+def _newton(
+    design: FloatArray, y: FloatArray, weights: FloatArray, C: float, coefficients: FloatArray
+) -> FloatArray:
+    """Fit `coefficients` in place, and return the Cholesky factor of the loss's Hessian."""
+    penalty = np.full(len(coefficients), 1 / C)
+    # The intercept is all but free; the trace of a penalty keeps a one-class fold solvable.
+    penalty[0] = 1e-6
+
+    def loss(trial: FloatArray) -> float:
+        return weights @ np.logaddexp(0, (1 - 2 * y) * (design @ trial)) + penalty @ trial**2 / 2
+
+    for _ in range(_MAX_NEWTON_STEPS):
+        p = expit(design @ coefficients)
+        curved = design * np.sqrt(weights * p * (1 - p))[:, None]
+        factor = cholesky(curved.T @ curved + np.diag(penalty), lower=True, check_finite=False)
+        gradient = design.T @ (weights * (p - y)) + penalty * coefficients
+        step = cho_solve((factor, True), gradient, check_finite=False)
+        current = loss(coefficients)
+        converged = gradient @ step < 1e-3 * current
+        while not converged and loss(coefficients - step) > current:
+            step /= 2
+        coefficients -= step
+        if converged:
+            break
+    return factor

@@ -12,6 +12,8 @@ from qxor_qiskit.execution.query import FloatArray
 LINEAR_RANGE = 3.0
 # Radians per standard deviation: the largest round figure that keeps every angle inside (-pi, pi).
 SPREAD = 0.5
+# Whitening treats an axis as having at least this share of the mean variance.
+_WHITENING_FLOOR = 0.003
 _VALUES_PER_BATCH = 2**16
 
 
@@ -40,10 +42,13 @@ class Scaling:
         return angles
 
 
-def fit_scaling(X: FloatArray, max_angles: int, sample_weight: FloatArray | None = None) -> Scaling:
+def fit_scaling(
+    X: FloatArray, max_angles: int, sample_weight: FloatArray | None = None, whiten: bool = False
+) -> Scaling:
     """Learn a map from the columns of `X` to at most `max_angles` angles.
 
-    A weight of k counts as k copies of the row.
+    A weight of k counts as k copies of the row. `whiten` gives every principal axis a similar
+    spread, so that thin directions of the data rise above shot noise.
     """
     weights = np.ones(len(X)) if sample_weight is None else sample_weight
     if not weights.all():
@@ -58,14 +63,17 @@ def fit_scaling(X: FloatArray, max_angles: int, sample_weight: FloatArray | None
 
     kept = np.flatnonzero(varies)
     center, width, components = center[kept], width[kept], None
-    if len(kept) > max_angles:
+    if whiten or len(kept) > max_angles:
         scores = np.empty((len(X), len(kept)))
         for rows in gen_batches(len(X), max(1, _VALUES_PER_BATCH // len(kept))):
             scores[rows] = _standardise(X[rows, kept], center, width)
-        components, share = _principal_components(scores, weights, max_angles)
+        axes, variances = _principal_axes(scores, weights)
+        held = variances[:max_angles]
+        gains = 1 / np.sqrt(held + _WHITENING_FLOOR * held.mean()) if whiten else 1.0
+        components = axes[:, :max_angles] * gains / np.sqrt(np.mean(held * gains**2))
         description += (
-            f"; reduced {len(kept)} columns to {components.shape[1]} principal components,"
-            f" which hold {share:.1%} of their variance"
+            f"; reduced {len(kept)} columns to {components.shape[1]} {'whitened ' * whiten}principal"
+            f" components, which hold {held.sum() / variances.sum():.1%} of their variance"
         )
     return Scaling(kept, center, width, components, description + ".")
 
@@ -97,14 +105,17 @@ def _ease(scores: FloatArray) -> FloatArray:
     return scores
 
 
-def _principal_components(
-    scores: FloatArray, weights: FloatArray, count: int
-) -> tuple[FloatArray, float]:
-    """Up to `count` axes, scaled to a mean variance of 1, and the share of variance they hold."""
-    scores -= np.average(scores, axis=0, weights=weights)
+def _principal_axes(scores: FloatArray, weights: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """The axes along which the rows vary, as columns, and their variances. Overwrites `scores`."""
+    scores -= weights @ scores / weights.sum()
     scores *= np.sqrt(weights / weights.sum())[:, None]
-    _, singular, axes = np.linalg.svd(np.linalg.qr(scores, mode="r"), full_matrices=False)
+    # The covariance is the cheaper route for tall data, and too large for wide data.
+    if len(scores) > scores.shape[1]:
+        variances, columns = np.linalg.eigh(scores.T @ scores)
+        variances, axes = variances[::-1], columns.T[::-1]
+    else:
+        _, singular, axes = np.linalg.svd(scores, full_matrices=False)
+        variances = singular**2
     _, axes = svd_flip(None, axes, u_based_decision=False)
-    variances = singular[singular > 1e-6 * singular[0]] ** 2
-    held = variances[:count]
-    return axes[: len(held)].T / np.sqrt(held.mean()), held.sum() / variances.sum()
+    real = variances > 1e-12 * variances[0]
+    return axes[real].T, variances[real]

@@ -31,7 +31,10 @@ def make_xor(
 
 def xor_qelm(**overrides: Any) -> QELMClassifier:
     """The tutorial's classifier, with 8 second-order Trotter steps for its exact evolution."""
-    return QELMClassifier(**{"n_qubits": 4, "scale": False} | overrides)
+    settings: dict[str, Any] = {"n_qubits": 4, "scale": False}
+    if overrides.get("readout") is None:
+        settings["C"] = 10.0
+    return QELMClassifier(**settings | overrides)
 
 
 def xor_vqc(rotation: str = "ry", **overrides: Any) -> VQCClassifier:
