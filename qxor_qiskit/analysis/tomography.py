@@ -1,0 +1,179 @@
+"""State tomography on any backend: measured by the execution layer, fitted by Qiskit Experiments.
+
+`StateTomography.run` is not used, because it replaces a backend that is not IBM's or Aer's with a
+simulation of its target, and then reports success.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import product
+from numbers import Integral
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from qiskit.circuit import QuantumCircuit
+from qiskit.quantum_info import DensityMatrix, PauliList
+
+from qxor_nmr.checks import check_choice, invalid
+from qxor_qiskit.analysis import state_fit
+from qxor_qiskit.execution.bases import Basis, GroupedQuery
+from qxor_qiskit.execution.executor import Executor
+from qxor_qiskit.execution.options import ExecutionOptions
+from qxor_qiskit.execution.plan import Plan
+from qxor_qiskit.execution.query import FloatArray
+
+MAX_QUBITS = 6
+RESAMPLES = 200
+_ONE_ROW = np.empty((1, 0))
+
+
+@dataclass(frozen=True, eq=False)
+class TomographyResult:
+    """A measured state, and how near it is to the circuit's ideal state.
+
+    Each `*_error` is a standard error from shot noise: zero without shots, and NaN on an ensemble
+    instrument, which does not report its noise.
+
+    Attributes:
+        density_matrix: The estimate. Its qubit k is `qubits[k]`, in Qiskit's order.
+        ideal: The exact state of these qubits.
+        fidelity: Qiskit's convention, (Tr sqrt(sqrt(ideal) rho sqrt(ideal)))^2.
+        root_fidelity: Its square root, which some papers call the fidelity.
+        purity: Tr rho^2.
+        bloch_vector: (x, y, z) for one qubit, or a row of them for each qubit.
+        density_matrix_error: The errors of the real parts, plus i times those of the imaginary.
+    """
+
+    density_matrix: DensityMatrix
+    ideal: DensityMatrix
+    fidelity: float
+    root_fidelity: float
+    purity: float
+    bloch_vector: FloatArray
+    density_matrix_error: state_fit.ComplexArray
+    fidelity_error: float
+    root_fidelity_error: float
+    purity_error: float
+    bloch_vector_error: FloatArray
+    qubits: tuple[int, ...]
+    method: str
+    shots: int | None
+    usage: Plan
+
+    def __repr__(self) -> str:
+        figures = (
+            f"{name}={getattr(self, name):.4f} ± {getattr(self, f'{name}_error'):.4f}"
+            for name in ("fidelity", "root_fidelity", "purity")
+        )
+        return f"TomographyResult(qubits={self.qubits}, {', '.join(figures)})"
+
+
+def tomography(
+    circuit: QuantumCircuit,
+    backend: Any = None,
+    *,
+    qubits: Sequence[int] | None = None,
+    shots: int | None = None,
+    method: Literal["physical", "linear"] = "physical",
+    random_state: Any = None,
+    execution: ExecutionOptions | None = None,
+) -> TomographyResult:
+    """Measure the state that `circuit` leaves on `qubits`, or on all of them.
+
+    Args:
+        circuit: Unmeasured, with no free parameters, such as `model.bind(row)`.
+        backend, shots, random_state, execution: As for an estimator. `shots` is per basis, and k
+            qubits take 3^k bases.
+        method: "linear" is linear inversion, which is unbiased but may have negative eigenvalues.
+            "physical" is the nearest density matrix to it.
+    """
+    check_choice("method", method, ("physical", "linear"))
+    qubits = _check_qubits(circuit, qubits)
+    query = _query(circuit, qubits)
+    executor = Executor(backend, shots, random_state, execution)
+    shape = (1, 3 ** len(qubits), -1)
+    # First, so that a circuit whose ideal state is out of reach spends nothing.
+    ideal = state_fit.invert(Executor().expectations(query, _ONE_ROW).reshape(shape))[0]
+    parities, errors = (part.reshape(shape) for part in executor.estimate(query, _ONE_ROW))
+    if executor.shots is not None:
+        # A fixed seed makes the error bars a function of the data.
+        rng = np.random.default_rng(0)
+        repeats = state_fit.resample(parities[0], errors[0], executor.shots, RESAMPLES, rng)
+        parities = np.concatenate([parities, repeats])
+    states = state_fit.invert(parities)
+    if method == "physical":
+        states = state_fit.nearest_states(states)
+
+    fields: dict[str, Any] = {}
+    for name, values in state_fit.figures(states, ideal).items():
+        spread = _spread(values) if executor.shots else np.full_like(values[0], errors.max())
+        fields[name], fields[f"{name}_error"] = values[0], spread[()]
+    fields["density_matrix"] = DensityMatrix(states[0])
+    return TomographyResult(
+        **fields,
+        ideal=DensityMatrix(ideal),
+        qubits=qubits,
+        method=method,
+        shots=executor.shots,
+        usage=executor.usage,
+    )
+
+
+def plan_tomography(
+    circuit: QuantumCircuit,
+    backend: Any = None,
+    *,
+    qubits: Sequence[int] | None = None,
+    shots: int | None = None,
+    execution: ExecutionOptions | None = None,
+) -> Plan:
+    """What `tomography` would spend, without submitting anything."""
+    query = _query(circuit, _check_qubits(circuit, qubits))
+    return Executor(backend, shots, None, execution).plan(query, 1)
+
+
+def _check_qubits(circuit: QuantumCircuit, qubits: Any) -> tuple[int, ...]:
+    if not isinstance(circuit, QuantumCircuit):
+        raise invalid("circuit", "a QuantumCircuit", circuit)
+    if circuit.parameters:
+        names = ", ".join(parameter.name for parameter in circuit.parameters[:5])
+        raise ValueError(f"`circuit` must have all its parameters bound, but has {names}")
+    if any(step.clbits for step in circuit.data):
+        raise ValueError("`circuit` must be unmeasured: call remove_final_measurements() first")
+    every = range(circuit.num_qubits)
+    chosen = list(every if qubits is None else qubits if hasattr(qubits, "__iter__") else ())
+    are_qubits = all(isinstance(qubit, Integral) and qubit in every for qubit in chosen)
+    if not chosen or not are_qubits or len(set(chosen)) < len(chosen):
+        raise invalid("qubits", f"a list of different qubits below {len(every)}", qubits)
+    if len(chosen) > MAX_QUBITS:
+        raise ValueError(
+            f"tomography takes at most {MAX_QUBITS} qubits, but {len(chosen)} were asked for, "
+            "and each triples the circuits: choose some with `qubits`"
+        )
+    return tuple(map(int, chosen))
+
+
+def _query(circuit: QuantumCircuit, qubits: tuple[int, ...]) -> GroupedQuery:
+    """For each basis, the parity of every non-empty subset of the qubits."""
+    width, n_subsets = circuit.num_qubits, 2 ** len(qubits) - 1
+    # The axes are numbered as in PauliMeasurementBasis: Z, X, Y.
+    axes = np.array(list(product(range(3), repeat=len(qubits))))[:, None]
+    subsets = (np.arange(1, n_subsets + 1)[:, None] >> np.arange(len(qubits)) & 1).astype(bool)
+    x, z = np.zeros((2, len(axes) * n_subsets, width), dtype=bool)
+    x[:, qubits] = (subsets & (axes != 0)).reshape(-1, len(qubits))
+    z[:, qubits] = (subsets & (axes != 1)).reshape(-1, len(qubits))
+    paulis = PauliList.from_symplectic(z, x)
+    members = np.arange(len(paulis)).reshape(len(axes), n_subsets)
+    prepared = QuantumCircuit(width)
+    for step in circuit.data:
+        prepared.append(step.operation, [circuit.find_bit(qubit).index for qubit in step.qubits])
+    # Without it the transpiler would merge each change of basis into the state's last gates.
+    prepared.barrier()
+    return GroupedQuery(prepared, paulis, bases=[Basis(paulis[int(m[-1])], m) for m in members])
+
+
+def _spread(values: NDArray[Any]) -> NDArray[Any]:
+    if np.iscomplexobj(values):
+        return _spread(values.real) + 1j * _spread(values.imag)
+    return values.std(axis=0, ddof=1)

@@ -1,0 +1,97 @@
+"""Cut work into jobs within the limits on circuits and shots."""
+
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from qxor_qiskit.execution.options import ExecutionOptions
+from qxor_qiskit.execution.plan import Plan
+from qxor_qiskit.execution.runners.base import Runner
+from qxor_qiskit.execution.setting import Setting, Work
+
+# Outcomes that one job may return, which bounds its memory.
+_OUTCOMES_PER_JOB = 10_000_000
+
+
+class Span(NamedTuple):
+    """Some rows of one item of work."""
+
+    item: int
+    start: int
+    stop: int
+
+
+class Batch(NamedTuple):
+    """What one job holds. `shots` is 0 where none are drawn."""
+
+    spans: list[Span]
+    shots: int
+
+    @property
+    def size(self) -> int:
+        return sum(span.stop - span.start for span in self.spans)
+
+
+class Batcher:
+    """Splits too many circuits over several jobs, and too many shots over repeats of a job."""
+
+    def __init__(self, runner: Runner, options: ExecutionOptions) -> None:
+        self._runner = runner
+        shots = runner.shots or 0
+        limit = _least(runner.max_shots(), options.max_shots, shots) or 1
+        self.repeats = max(1, -(-shots // limit))
+        self._shots = shots
+        per_job = -(-shots // self.repeats)
+        stated = _least(runner.max_circuits(per_job), options.max_circuits)
+        roomy = max(1, _OUTCOMES_PER_JOB // max(per_job, 1))
+        self._size = min(stated or runner.job_size, roomy)
+
+    def batches(self, work: Sequence[Work]) -> Iterator[Batch]:
+        for spans in self._spans(work):
+            for repeat in range(self.repeats):
+                yield Batch(spans, (self._shots + repeat) // self.repeats)
+
+    def plan(self, work: Sequence[Work]) -> Plan:
+        """The sum of the batches' costs, without listing them."""
+        total = Plan(jobs=-(-sum(item.count for item in work) // self._size) * self.repeats)
+        total += self._runner.setup_cost()
+        for item in work:
+            total += self._cost(item.setting, self.repeats, self._shots) * item.count
+        return total
+
+    def cost(self, work: Sequence[Work], batch: Batch) -> Plan:
+        total = Plan(jobs=1) + self._runner.setup_cost()
+        for item, start, stop in batch.spans:
+            total += self._cost(work[item].setting, 1, batch.shots) * (stop - start)
+        return total
+
+    def _cost(self, setting: Setting, circuits: int, shots: int) -> Plan:
+        gates, times = _measure_cost(self._runner, setting)
+        seconds = None if times is None else circuits * times[0] + shots * times[1]
+        return Plan(circuits, shots, 0, circuits * gates, seconds)
+
+    def _spans(self, work: Sequence[Work]) -> Iterator[list[Span]]:
+        spans: list[Span] = []
+        room = self._size
+        for index, item in enumerate(work):
+            start = 0
+            while start < item.count:
+                stop = min(item.count, start + room)
+                spans.append(Span(index, start, stop))
+                room, start = room - (stop - start), stop
+                if room == 0:
+                    yield spans
+                    spans, room = [], self._size
+        if spans:
+            yield spans
+
+
+@lru_cache(maxsize=256)
+def _measure_cost(runner: Runner, setting: Setting) -> tuple[int, tuple[float, float] | None]:
+    circuit = setting.example
+    gates = sum(len(step.qubits) == 2 and step.name != "barrier" for step in circuit.data)
+    return gates, runner.device_seconds(circuit)
+
+
+def _least(*limits: int | None) -> int | None:
+    return min(filter(None, limits), default=None)

@@ -1,0 +1,115 @@
+"""How circuits are compiled, submitted and corrected."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from numbers import Integral
+from typing import Any, Literal
+
+from qiskit.transpiler import PassManager
+
+from qxor_nmr.checks import check_choice, check_positive_int, invalid
+from qxor_qiskit.execution.plan import Budget
+from qxor_qiskit.progress import Progress
+
+_PRESET_OPTIONS = ("optimization_level", "initial_layout", "seed_transpiler")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExecutionOptions:
+    """The `execution` argument of every estimator.
+
+    Attributes:
+        optimization_level: Qiskit's level, 2 by default. Level 0 runs the circuit as written.
+        initial_layout: The physical qubit for each of the circuit's qubits.
+        pass_manager: Replaces our transpilation. Its output must be valid for the backend.
+        seed_transpiler: Fixed by default, so that a circuit always compiles the same way.
+        max_circuits: A limit per job, on top of the one that the backend declares.
+        max_shots: A limit per circuit and job, likewise. More shots take several jobs.
+        budget: The most that one call may spend.
+        store: The folder of the job store, or False for none. By default only jobs that may be
+            remote are recorded, in `QXOR_JOB_STORE` or else the user's data folder.
+        retries: How often a transient failure of one job is tried again.
+        readout_mitigation: Undo each qubit's readout error, measured with two more circuits.
+        zero_noise_factors: Odd factors, such as (1, 3), by which gate noise is amplified before
+            extrapolating to none.
+        rows_per_circuit: How many rows run side by side on a wide device.
+        progress: Called with the stage, the steps done and the steps in all.
+    """
+
+    optimization_level: int | None = None
+    initial_layout: Sequence[int] | None = None
+    pass_manager: PassManager | None = None
+    seed_transpiler: int | None = None
+    max_circuits: int | None = None
+    max_shots: int | None = None
+    budget: Budget | None = None
+    store: str | os.PathLike[str] | Literal[False] | None = None
+    retries: int = 2
+    readout_mitigation: bool = False
+    zero_noise_factors: Sequence[int] | None = None
+    rows_per_circuit: int = 1
+    progress: Progress | None = None
+
+    def __post_init__(self) -> None:
+        self._check_compilation()
+        self._check_jobs()
+        if not isinstance(self.readout_mitigation, bool):
+            raise invalid("readout_mitigation", "True or False", self.readout_mitigation)
+        if self.zero_noise_factors is not None:
+            requirement = "two or more different odd positive integers, such as (1, 3)"
+            factors = self._freeze("zero_noise_factors", requirement)
+            if len(factors) < 2 or not all(factor % 2 for factor in factors):
+                raise invalid("zero_noise_factors", requirement, factors)
+
+    def __repr__(self) -> str:
+        changed = ", ".join(f"{name}={getattr(self, name)!r}" for name in self.changed())
+        return f"ExecutionOptions({changed})"
+
+    def changed(self) -> list[str]:
+        """The names of the options that are not at their default."""
+        return [field.name for field in fields(self) if getattr(self, field.name) != field.default]
+
+    def refuse(self, names: Sequence[str], reason: str) -> None:
+        """Raise if any of these options is set."""
+        for name in self.changed():
+            if name in names:
+                raise ValueError(f"`{name}` cannot apply: {reason}")
+
+    def _check_compilation(self) -> None:
+        check_choice("optimization_level", self.optimization_level, (None, 0, 1, 2, 3))
+        check_positive_int("rows_per_circuit", self.rows_per_circuit)
+        if self.initial_layout is not None:
+            self._freeze("initial_layout", "a list of different qubit numbers")
+        if self.seed_transpiler is not None and not _is_count(self.seed_transpiler):
+            raise invalid("seed_transpiler", "a non-negative integer", self.seed_transpiler)
+        if self.pass_manager is not None:
+            if not isinstance(self.pass_manager, PassManager):
+                raise invalid("pass_manager", "a Qiskit PassManager", self.pass_manager)
+            self.refuse(_PRESET_OPTIONS, "`pass_manager` decides that")
+
+    def _check_jobs(self) -> None:
+        for name in ("max_circuits", "max_shots"):
+            if getattr(self, name) is not None:
+                check_positive_int(name, getattr(self, name))
+        if not isinstance(self.budget, Budget | None):
+            raise invalid("budget", "a Budget", self.budget)
+        if self.store is not False and not isinstance(self.store, str | os.PathLike | None):
+            raise invalid("store", "a folder, None or False", self.store)
+        if not _is_count(self.retries):
+            raise invalid("retries", "a non-negative integer", self.retries)
+        if self.progress is not None and not callable(self.progress):
+            raise invalid("progress", "a function", self.progress)
+
+    def _freeze(self, name: str, requirement: str) -> tuple[int, ...]:
+        """Turn a list of different non-negative integers into a tuple."""
+        value = getattr(self, name)
+        items = list(value) if hasattr(value, "__iter__") else []
+        if not items or not all(map(_is_count, items)) or len(set(items)) < len(items):
+            raise invalid(name, requirement, value)
+        object.__setattr__(self, name, tuple(map(int, items)))
+        return getattr(self, name)
+
+
+def _is_count(value: Any) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= 0

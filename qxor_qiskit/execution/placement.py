@@ -1,0 +1,136 @@
+"""Put a chain of qubits on the best line of a device, so that it needs no swaps."""
+
+import heapq
+import math
+from collections import Counter
+from itertools import pairwise
+from typing import NamedTuple
+
+import rustworkx as rx
+from qiskit.circuit import Gate, QuantumCircuit
+from qiskit.transpiler import Target
+
+BEAM_WIDTH = 400
+# Devices report a dead coupler as an error of 1. It is used only where no other line exists.
+_WORST_ERROR = 0.999
+
+
+class _Costs(NamedTuple):
+    """-log(success) of one two-qubit gate, one rotation and one measurement, by physical qubit."""
+
+    couplers: list[dict[int, float]]
+    rotations: list[float]
+    readouts: list[float]
+
+
+def place_chains(circuit: QuantumCircuit, target: Target) -> list[int] | None:
+    """A physical qubit for each qubit, or None unless the circuit is open chains that all fit.
+
+    The search minimises the summed error of the chain's gates and measurements. Qiskit's own
+    gives up on long chains, and then routes them with swaps.
+    """
+    bonds: Counter[frozenset[int]] = Counter()
+    measured = set()
+    for step in circuit.data:
+        qubits = frozenset(circuit.find_bit(qubit).index for qubit in step.qubits)
+        if step.name == "measure":
+            measured |= qubits
+        elif step.name != "barrier" and len(qubits) > 1:
+            bonds[qubits] += 1
+    chains = _chains(circuit.num_qubits, list(bonds))
+    if chains is None:
+        return None
+    costs, layout = _costs(target), {}
+    for chain in chains:
+        gates = [0, *(bonds[frozenset(pair)] for pair in pairwise(chain))]
+        reads = [qubit in measured for qubit in chain]
+        line = _best_line(costs, gates, reads, sum(1 << qubit for qubit in layout.values()))
+        if line is None:
+            return None
+        layout.update(zip(chain, line, strict=True))
+    return [layout[qubit] for qubit in range(circuit.num_qubits)]
+
+
+def _chains(width: int, bonds: list[frozenset[int]]) -> list[list[int]] | None:
+    """The interaction graph as paths, longest first."""
+    if any(len(bond) > 2 for bond in bonds):
+        return None
+    graph = rx.PyGraph()
+    graph.add_nodes_from(range(width))
+    graph.add_edges_from_no_data([(min(bond), max(bond)) for bond in bonds])
+    chains = []
+    for component in rx.connected_components(graph):
+        ends = [qubit for qubit in component if graph.degree(qubit) < 2]
+        if not ends or any(graph.degree(qubit) > 2 for qubit in component):
+            return None
+        chains.append([min(ends), *(second for _, second in rx.dfs_edges(graph, min(ends)))])
+    return sorted(chains, key=lambda chain: (-len(chain), chain))
+
+
+def _costs(target: Target) -> _Costs:
+    qubits = range(target.num_qubits)
+
+    def errors(names: list[str], qargs: tuple[int, ...]) -> list[float]:
+        found = (target[name].get(qargs) for name in names)
+        return [
+            -math.log1p(-min(getattr(one, "error", None) or 0.0, _WORST_ERROR)) for one in found
+        ]
+
+    def gates(qargs: tuple[int, ...]) -> list[str]:
+        names = target.operation_names_for_qargs(qargs)
+        return [name for name in names if isinstance(target.operation_from_name(name), Gate)]
+
+    couplers: list[dict[int, float]] = [{} for _ in qubits]
+    for pair in sorted(target.build_coupling_map().get_edges()):
+        cost = min(errors(gates(pair), pair), default=0.0)
+        couplers[pair[0]][pair[1]] = couplers[pair[1]][pair[0]] = cost
+    rotations = [max(errors(gates((qubit,)), (qubit,)), default=math.inf) for qubit in qubits]
+    reads = ["measure"] if "measure" in target else []
+    return _Costs(couplers, rotations, [sum(errors(reads, (qubit,))) for qubit in qubits])
+
+
+def _best_line(
+    costs: _Costs, gates: list[int], reads: list[bool], taken: int
+) -> tuple[int, ...] | None:
+    """Beam search over lines, grown a qubit at a time. Sets of qubits are bit masks."""
+    neighbours = [sum(1 << other for other in links) for links in costs.couplers]
+
+    def site_cost(site: int, qubit: int) -> float:
+        turns = 1 + 2 * sum(gates[site : site + 2])
+        return turns * costs.rotations[qubit] + reads[site] * costs.readouts[qubit]
+
+    beam: list[tuple[float, tuple[int, ...], int]] = [
+        (site_cost(0, qubit), (qubit,), taken | 1 << qubit)
+        for qubit in range(len(neighbours))
+        if not taken >> qubit & 1
+    ]
+    for site in range(1, len(gates)):
+        # A ZZ rotation is two native gates.
+        grown = [
+            (
+                cost + 2 * gates[site] * link + site_cost(site, qubit),
+                (*line, qubit),
+                used | 1 << qubit,
+            )
+            for cost, line, used in beam
+            for qubit, link in costs.couplers[line[-1]].items()
+            if not used >> qubit & 1
+        ]
+        heapq.heapify(grown)
+        beam = []
+        while grown and len(beam) < BEAM_WIDTH:
+            _, line, used = candidate = heapq.heappop(grown)
+            if _has_room(neighbours, line[-1], used, len(gates) - site - 1):
+                beam.append(candidate)
+    return min(beam)[1] if beam else None
+
+
+def _has_room(neighbours: list[int], end: int, used: int, needed: int) -> bool:
+    """Whether `needed` free qubits can still be reached from `end`."""
+    reached = frontier = neighbours[end] & ~used
+    while frontier and reached.bit_count() < needed:
+        lowest = frontier & -frontier
+        found = neighbours[lowest.bit_length() - 1] & ~(used | reached)
+        reached |= found
+        frontier = frontier ^ lowest | found
+    return reached.bit_count() >= needed

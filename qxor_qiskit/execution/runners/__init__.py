@@ -1,0 +1,1 @@
+"""One small adapter for each way of calling a backend."""

@@ -1,0 +1,228 @@
+"""The job store: an SQLite file that lets an interrupted call resume.
+
+Each job is a row, keyed by a hash of what was asked and owned by one run. A run holds a file lock
+while it lives. A new run adopts the rows of runs that ended unfinished, never those of a living or
+a finished one. Rows hold job ids and results as JSON: no circuits, data or credentials.
+"""
+
+import json
+import logging
+import os
+import sqlite3
+import time
+import uuid
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from filelock import FileLock, Timeout
+from platformdirs import user_data_path
+
+FORMAT_VERSION = 1
+FOLDER_VARIABLE = "QXOR_JOB_STORE"
+KEEP_FINISHED_SECONDS = 30 * 24 * 3600
+
+_SCHEMA = (
+    """CREATE TABLE entries (
+        id INTEGER PRIMARY KEY AUTOINCREMENT, key TEXT NOT NULL, run TEXT NOT NULL,
+        backend TEXT NOT NULL, state TEXT NOT NULL, job_id TEXT, payload BLOB,
+        updated REAL NOT NULL, finished INTEGER NOT NULL DEFAULT 0)""",
+    "CREATE INDEX by_key ON entries (key, finished)",
+    "CREATE INDEX by_run ON entries (run)",
+    f"PRAGMA user_version = {FORMAT_VERSION}",
+)
+
+logger = logging.getLogger(__name__)
+
+
+class State(StrEnum):
+    NEW = "new"
+    # Written before the provider is called. Found later, it means that the job's fate is unknown.
+    SUBMITTING = "submitting"
+    SUBMITTED = "submitted"
+    DONE = "done"
+    FAILED = "failed"
+    # Not a job, but a choice that a resumed run must repeat.
+    NOTE = "note"
+
+
+def default_folder() -> Path:
+    return Path(os.environ.get(FOLDER_VARIABLE) or user_data_path("qxor-qiskit") / "jobs")
+
+
+@dataclass
+class Entry:
+    """What is known of one job. Without a journal it lives in memory only."""
+
+    state: State = State.NEW
+    job_id: str | None = None
+    journal: "Journal | None" = None
+    key: str = ""
+    row: int | None = None
+    _records: Any = None
+
+    def update(self, state: State, job_id: str | None = None, records: Any = None) -> None:
+        self.state, self.job_id, self._records = state, job_id or self.job_id, records
+        if self.journal:
+            self.row = self.journal.write(self, records)
+
+    def records(self) -> Any:
+        if self._records is None and self.journal:
+            return self.journal.read(self)
+        return self._records
+
+
+class Store:
+    """An open job store."""
+
+    def __init__(self, folder: str | os.PathLike[str]) -> None:
+        self.folder = Path(folder).expanduser()
+        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self._path = self.folder / "jobs.sqlite"
+        with self._explaining_errors():
+            self._database = sqlite3.connect(self._path, timeout=60, isolation_level=None)
+        try:
+            self._check_version()
+        except BaseException:
+            self._database.close()
+            raise
+
+    def close(self) -> None:
+        self._database.close()
+
+    def unfinished_runs(self) -> list[dict[str, Any]]:
+        """A summary of each run that is still going, or that was interrupted."""
+        with self._transaction() as database:
+            rows = database.execute(
+                """SELECT run, backend, MAX(updated), SUM(state = 'done'),
+                GROUP_CONCAT(CASE state WHEN 'submitted' THEN job_id END, ' ')
+                FROM entries WHERE NOT finished AND state != 'note' GROUP BY run ORDER BY 3"""
+            ).fetchall()
+        return [
+            {
+                "backend": backend,
+                "state": "running" if self._is_alive(run) else "interrupted",
+                "updated": time.strftime("%Y-%m-%d %H:%M", time.localtime(updated)),
+                "finished_jobs": done,
+                "open_jobs": (job_ids or "").split(),
+            }
+            for run, backend, updated, done, job_ids in rows
+        ]
+
+    def discard_interrupted(self) -> None:
+        """Have the next call start afresh. The results stay as long as a finished run's do."""
+        with self._transaction() as database:
+            runs = database.execute("SELECT DISTINCT run FROM entries WHERE NOT finished")
+            ended = [(run,) for (run,) in runs.fetchall() if not self._is_alive(run)]
+            database.executemany("UPDATE entries SET finished = 1 WHERE run = ?", ended)
+
+    def _check_version(self) -> None:
+        with self._transaction() as database:
+            (version,) = database.execute("PRAGMA user_version").fetchone()
+            if version > FORMAT_VERSION:
+                raise ValueError(
+                    f"the job store {self._path} has format {version}, but this release reads up "
+                    f"to {FORMAT_VERSION}: upgrade qxor-qiskit"
+                )
+            if version == 0:
+                for statement in _SCHEMA:
+                    database.execute(statement)
+
+    def _lock_path(self, run: str) -> Path:
+        return self.folder / f"{Path(run).name}.lock"
+
+    def _is_alive(self, run: str) -> bool:
+        path = self._lock_path(run)
+        try:
+            with FileLock(path, blocking=False):
+                pass
+        except Timeout:
+            return True
+        path.unlink(missing_ok=True)
+        return False
+
+    @contextmanager
+    def _transaction(self) -> Iterator[sqlite3.Connection]:
+        with self._explaining_errors(), self._database:
+            self._database.execute("BEGIN IMMEDIATE")
+            yield self._database
+
+    @contextmanager
+    def _explaining_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.Error, zlib.error) as error:
+            raise OSError(
+                f"cannot use the job store {self._path}: {error}. Move it away, or name another "
+                f"folder with `store` or {FOLDER_VARIABLE}"
+            ) from error
+
+
+class Journal(Store):
+    """The store as one run sees it."""
+
+    def __init__(self, folder: str | os.PathLike[str], backend_name: str) -> None:
+        super().__init__(folder)
+        self._backend_name = backend_name
+        self._run = uuid.uuid4().hex
+        self._lock = FileLock(self._lock_path(self._run))
+        self._lock.acquire()
+        self._has_resumed = False
+
+    def claim(self, key: str) -> Entry:
+        """The oldest entry for `key` that an interrupted run left, or else a new one."""
+        with self._transaction() as database:
+            candidates = database.execute(
+                """SELECT id, run, state, job_id, updated FROM entries
+                WHERE key = ? AND NOT finished AND run != ? ORDER BY id""",
+                (key, self._run),
+            )
+            for row, run, state, job_id, updated in candidates.fetchall():
+                if not self._is_alive(run):
+                    database.execute("UPDATE entries SET run = ? WHERE id = ?", (self._run, row))
+                    self._announce(updated)
+                    return Entry(State(state), job_id, self, key, row)
+        return Entry(journal=self, key=key)
+
+    def recall(self, key: str, value: Any) -> Any:
+        entry = self.claim(key)
+        if entry.state is State.NEW:
+            entry.update(State.NOTE, records=[value])
+        return entry.records()[0]
+
+    def write(self, entry: Entry, records: Any) -> int | None:
+        text = json.dumps(records, default=lambda value: np.asarray(value).tolist())
+        row = (entry.row, entry.key, self._run, self._backend_name, entry.state, entry.job_id)
+        with self._transaction() as database:
+            return database.execute(
+                "REPLACE INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, ?, 0)",
+                (*row, zlib.compress(text.encode()), time.time()),
+            ).lastrowid
+
+    def read(self, entry: Entry) -> Any:
+        with self._transaction() as database:
+            found = database.execute("SELECT payload FROM entries WHERE id = ?", (entry.row,))
+            return json.loads(zlib.decompress(found.fetchone()[0]))
+
+    def finish(self) -> None:
+        """Put this run's results out of reach, so that a deliberate repeat measures afresh."""
+        expired = time.time() - KEEP_FINISHED_SECONDS
+        with self._transaction() as database:
+            database.execute("DELETE FROM entries WHERE finished AND updated < ?", (expired,))
+            database.execute("UPDATE entries SET finished = 1 WHERE run = ?", (self._run,))
+
+    def close(self) -> None:
+        super().close()
+        self._lock.release()
+        self._lock_path(self._run).unlink(missing_ok=True)
+
+    def _announce(self, updated: float) -> None:
+        if not self._has_resumed:
+            self._has_resumed = True
+            when = time.strftime("%Y-%m-%d %H:%M", time.localtime(updated))
+            logger.warning("Resuming the run on %s of %s", self._backend_name, when)
