@@ -13,13 +13,12 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.optimize import approx_fprime, least_squares
 from uncertainties import UFloat, correlated_values
 
-from qxor_nmr.checks import invalid
+from ..checks import invalid
 
 FloatArray = NDArray[np.float64]
 # Called as terms(x, series, *shape); the arguments broadcast against each other.
 Terms = Callable[..., Sequence[Any]]
 
-_LARGEST_MISFIT = 0.35
 _SPARE_POINTS = 2
 
 
@@ -69,11 +68,12 @@ class Solution:
         return design @ [weight.n for weight in self.weights]
 
 
-def solve(curve: Curve, terms: Terms, *grids: FloatArray) -> Solution:
+def solve(curve: Curve, terms: Terms, *grids: FloatArray, largest_misfit: float = 0.35) -> Solution:
     """Fit `terms` to `curve`, with one grid of candidates, of order one, per shape parameter.
 
     Points count equally, because a model's small defects would dominate where shot noise
     vanishes. Each point's own noise, and any scatter beyond it, goes into the uncertainties.
+    The scatter may be at most `largest_misfit` of the signal's own standard deviation.
     """
 
     def design(shape: Sequence[Any] | FloatArray) -> FloatArray:
@@ -100,7 +100,7 @@ def solve(curve: Curve, terms: Terms, *grids: FloatArray) -> Solution:
         needed = len(curve.x) - spare + _SPARE_POINTS
         raise CalibrationError(f"this fit needs at least {needed} points, but has {len(curve.x)}")
     scatter = float(np.sqrt(np.sum(residuals(shape) ** 2) / spare))
-    if not scatter <= _LARGEST_MISFIT * np.std(curve.y):
+    if not scatter <= largest_misfit * np.std(curve.y):
         raise CalibrationError(
             f"the data do not follow the expected curve: they scatter by {scatter:.2g} about the "
             f"best fit, and by {np.std(curve.y):.2g} in all"

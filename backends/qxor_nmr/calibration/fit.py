@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from uncertainties import UFloat
 
-from qxor_nmr.calibration.curve import Curve, FloatArray
+from .curve import Curve, FloatArray
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -33,7 +33,7 @@ class Fit:
     scatter: float
     axis: Axis
     legend: tuple[str, ...] = ()
-    signal: str = "Signal"
+    signal: str = ""
 
     @property
     def reduced_chisq(self) -> float | None:
@@ -51,7 +51,11 @@ class Fit:
             x, y, errors = axis.scale * curve.x[own], curve.y[own], curve.errors[own]
             axes.plot(x, y, "o", color=color, markersize=3, label=label)
             axes.vlines(x, y - errors, y + errors, color=color, linewidth=1)
-        axes.set(xlabel=axis.label, ylabel=self.signal, xscale="log" if axis.log else "linear")
+        axes.set(
+            xlabel=axis.label,
+            ylabel=self.signal or "Signal",
+            xscale="log" if axis.log else "linear",
+        )
         if self.legend:
             axes.set_ymargin(0.2)
             axes.legend(loc="upper right", ncols=2, fontsize="small", frameon=False)

@@ -5,15 +5,16 @@ cost precision but add no bias. Every function raises CalibrationError when the 
 the curve, or do not pin the value down. `errors=None` takes the noise from the scatter.
 """
 
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 from uncertainties import UFloat, umath
 
-from qxor_nmr.calibration.curve import CalibrationError, Curve, FloatArray, solve
-from qxor_nmr.calibration.fit import Axis, Fit
-from qxor_nmr.checks import check_choice
+from .curve import CalibrationError, Curve, FloatArray, solve
+from .fit import Axis, Fit
+from ..checks import check_choice
 
 TAU = 2 * np.pi
 RabiShape = Literal["population", "transverse", "magnitude"]
@@ -70,25 +71,11 @@ def fit_rabi(
 
 
 def fit_decay(
-    delays_s: ArrayLike,
-    signal: ArrayLike,
-    errors: ArrayLike | None = None,
-    *,
-    key: str,
-    floor: float | None = None,
+    delays_s: ArrayLike, signal: ArrayLike, errors: ArrayLike | None = None, *, key: str
 ) -> Fit:
-    """The time T, named `key`, of a + b exp(-delay / T).
-
-    A signal that stays flat well above `floor`, the most it could be after decaying, gives no
-    value. Any other flat signal is an error.
-    """
+    """The time T, named `key`, of a + b exp(-delay / T)."""
     curve = Curve.of(delays_s, signal, errors)
     first, last = curve.x[curve.x > 0].min(), curve.x.max()
-    axis = Axis("Delay (s)", log=last > 100 * first)
-    if floor is not None:
-        level, spread = np.mean(curve.y), np.std(curve.y)
-        if level - floor > 10 * curve.noise and spread < 0.03 * (level - floor) + 1.5 * curve.noise:
-            return Fit({}, curve, lambda x, _: np.full_like(x, level), float(spread), axis)
 
     def terms(x: FloatArray, _: Any, log_time: Any) -> list[Any]:
         return [1.0, np.exp(-x * np.exp(-log_time))]
@@ -98,7 +85,19 @@ def fit_decay(
         raise CalibrationError(f"`{key}` lies outside the delays, {first:.3g} to {last:.3g} s")
     time = umath.exp(solution.shape[0])
     _require_precision(key, time, 0.2)
+    axis = Axis("Delay (s)", log=last > 100 * first)
     return Fit({key: time}, curve, solution, solution.scatter, axis)
+
+
+def fit_echo(
+    delays_s: ArrayLike, signal: ArrayLike, errors: ArrayLike, *, series: ArrayLike
+) -> Fit:
+    """`t2_s` from the difference between an upright (series 0) and an inverted echo (series 1)."""
+    curve = Curve.of(delays_s, signal, errors, series)
+    upright, inverted = curve.series == 0, curve.series == 1
+    echo = curve.y[upright] - curve.y[inverted]
+    noise = np.hypot(curve.errors[upright], curve.errors[inverted])
+    return replace(fit_decay(curve.x[upright], echo, noise, key="t2_s"), signal="Echo")
 
 
 def fit_ramsey(
@@ -108,26 +107,41 @@ def fit_ramsey(
     *,
     series: ArrayLike,
     osc_freq: float,
+    expected_drift_hz: float = 0.0,
+    flip_rate: float = 0.0,
 ) -> Fit:
-    """`detuning_hz` and `decay_per_s` from the cosine (series 0) and sine (1) of a precession.
+    """`detuning_hz` from the cosine (series 0) and sine (series 1) of a decaying precession.
 
-    `osc_freq` is the frequency that the experiment added by turning the frame.
+    The envelope is exp(-a t - b t^2). `t2_star_s` is where it falls to 1/e, not counting the part
+    `flip_rate` of a, and is left out unless that is within the delays. The points are in the order
+    of their measurement: if the frequency moves meanwhile, `drift_hz` is by how much, and
+    `detuning_hz` is its first value. `osc_freq` was added by turning the frame.
     """
     curve = Curve.of(delays_s, signal, errors, series)
     span = curve.x.max()
 
-    def terms(x: FloatArray, quadrature: Any, turns: Any, decay: Any) -> list[Any]:
-        angle = TAU * (turns * x / span - quadrature / 4)
-        envelope = np.exp(-decay * x / span)
-        return [1.0 - quadrature, quadrature, envelope * np.cos(angle), envelope * np.sin(angle)]
+    def terms(x: FloatArray, y: Any, turns: Any, drift: Any, a: Any, b: Any) -> list[Any]:
+        # Between the measured points, as in a plot, the frequency is that of half way.
+        elapsed = np.linspace(0, 1, len(x)) if x is curve.x else 0.5
+        angle = TAU * ((turns + drift * elapsed) * x / span - y / 4)
+        envelope = np.exp(-(a + b * x / span) * x / span)
+        return [1.0 - y, y, envelope * np.cos(angle), envelope * np.sin(angle)]
 
     fastest = _nyquist_turns(curve)
-    candidates = osc_freq * span + np.arange(-fastest, fastest, 0.2)
-    solution = solve(curve, terms, candidates, np.array([0.5, 4.0]))
-    turns, decay = solution.shape
-    if turns.s > 0.2 or decay.n < -0.2 - 4 * decay.s:
+    frequencies = osc_freq * span + np.arange(-fastest, fastest, 0.3)
+    drifts = expected_drift_hz * span + np.array([-1.0, 0.0, 1.0])
+    decays = np.array([0.3]), np.array([0.3, 6.0])
+    solution = solve(curve, terms, frequencies, drifts, *decays, largest_misfit=0.5)
+    turns, drift, a, b = solution.shape
+    if (turns + drift / 2).s > 0.2 or (a + b).n < -0.2 - 4 * (a + b).s:
         raise CalibrationError("the signal is not a decaying precession")
-    values = {"detuning_hz": turns / span - osc_freq, "decay_per_s": decay / span}
+    if abs(drift.n) > 4 * drift.s:
+        values = {"detuning_hz": turns / span - osc_freq, "drift_hz": drift / span}
+    else:
+        values = {"detuning_hz": (turns + drift / 2) / span - osc_freq}
+    a -= flip_rate * span
+    if (a + b).n > 1:
+        values["t2_star_s"] = 2 * span / (a + umath.sqrt(a**2 + 4 * b))
     return Fit(values, curve, solution, solution.scatter, Axis("Delay (ms)", 1e3), ("X", "Y"))
 
 
@@ -171,7 +185,7 @@ def fit_coupling(
 def fit_phase(
     phases: ArrayLike, signal: ArrayLike, errors: ArrayLike | None = None, *, series: ArrayLike
 ) -> Fit:
-    """`phase_offset_deg` from sin(phase + offset +- shift), with one sign for each series."""
+    """`phase_offset_rad` from sin(phase + offset +- shift), with one sign for each series."""
     curve = Curve.of(phases, signal, errors, series)
 
     def terms(x: FloatArray, flipped: Any) -> list[Any]:
@@ -184,10 +198,10 @@ def fit_phase(
     _, cos_0, sin_0, cos_1, sin_1 = solution.weights
     first = umath.atan2(sin_0, cos_0)
     apart = umath.atan2(sin_1 * cos_0 - cos_1 * sin_0, cos_1 * cos_0 + sin_1 * sin_0)
-    offset = umath.degrees(first + apart / 2)
-    if offset.s > 3:
-        raise CalibrationError(f"the phase is too uncertain: {offset:.2uP} degrees")
-    values = {"phase_offset_deg": offset - 360 * round(offset.n / 360)}
+    offset = first + apart / 2
+    if offset.s > 0.05:
+        raise CalibrationError(f"`phase_offset_rad` is too uncertain: {offset:.2uP}")
+    values = {"phase_offset_rad": offset - TAU * round(offset.n / TAU)}
     axis = Axis("Pulse phase (degrees)", 360 / TAU)
     return Fit(values, curve, solution, solution.scatter, axis, ("Others in 0", "Others in 1"))
 

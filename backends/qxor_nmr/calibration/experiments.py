@@ -1,0 +1,257 @@
+"""Calibration experiments for NMR spins, as Qiskit Experiments classes.
+
+Each knows of the machine only `backend.target.device`, which holds the controller's beliefs.
+T1, T2, the Ramsey experiment and J build on the library's circuits. Their analyses are replaced,
+because those assume near-perfect readout, exponential lines and pulses that take no time.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from qiskit.circuit import QuantumCircuit
+from qiskit.circuit.library import RYGate
+from qiskit.providers import BackendV2
+from qiskit_experiments.framework import BaseExperiment, Options
+from qiskit_experiments.library import T1, RamseyXY, T2Hahn, ZZRamsey
+
+from ..checks import check_positive, invalid
+from ..device import NMRDevice
+from ..gates import Detect, Play
+from . import fits
+from .analysis import FitAnalysis
+
+_GOLDEN = (np.sqrt(5) - 1) / 2
+
+
+class SpinExperiment(BaseExperiment):
+    """What the experiments share: the beliefs, and circuits that need no transpiling."""
+
+    @property
+    def beliefs(self) -> NMRDevice:
+        beliefs = getattr(getattr(self.backend, "target", None), "device", None)
+        if beliefs is None:
+            raise invalid("backend", "an NMRBackend", self.backend)
+        if not set(self.physical_qubits) <= set(range(beliefs.n_spins)):
+            raise invalid(
+                "physical_qubits", f"from 0 to {beliefs.n_spins - 1}", self.physical_qubits
+            )
+        return beliefs
+
+    def native_circuits(self) -> list[QuantumCircuit]:
+        """`circuits` on the whole device, as they are played."""
+        n_spins, native = self.beliefs.n_spins, []
+        for circuit in self.circuits():
+            played = QuantumCircuit(n_spins, 1, metadata=circuit.metadata)
+            spin_of = dict(zip(circuit.qubits, self.physical_qubits, strict=True))
+            for step in circuit.data:
+                spins = [spin_of[qubit] for qubit in step.qubits]
+                if step.name in ("x", "sx"):
+                    played.rx(np.pi if step.name == "x" else np.pi / 2, spins)
+                else:
+                    self._play(played, step.operation, spins)
+            native.append(played)
+        return native
+
+    def _play(self, played: QuantumCircuit, operation: Any, spins: list[int]) -> None:
+        played.append(operation, spins, played.clbits[: operation.num_clbits], copy=False)
+
+    def _partners(self) -> list[int]:
+        beliefs, spin = self.beliefs, self.physical_qubits[0]
+        return [other for other in range(beliefs.n_spins) if beliefs.j_hz(spin, other)]
+
+    def _fit_keywords(self) -> dict[str, Any]:
+        return {}
+
+    def _metadata(self) -> dict[str, Any]:
+        return {**super()._metadata(), "fit": self._fit_keywords()}
+
+    def _transpiled_circuits(self) -> list[QuantumCircuit]:
+        return self.native_circuits()
+
+
+class LarmorSweep(SpinExperiment):
+    """Sweeps the carrier of a weak pi pulse, and finds `line_hz`, the offset that inverts the spin.
+
+    With its partners in 0, the line lies half of each J above the spin's Larmor frequency.
+    """
+
+    def __init__(
+        self, physical_qubits: Sequence[int], backend: BackendV2 | None = None, span_hz: float = 1e4
+    ) -> None:
+        super().__init__(physical_qubits, FitAnalysis(fits.fit_resonance), backend)
+        self.set_experiment_options(span_hz=check_positive("span_hz", span_hz))
+
+    @classmethod
+    def _default_experiment_options(cls) -> Options:
+        return Options(**super()._default_experiment_options(), span_hz=None)
+
+    def circuits(self) -> list[QuantumCircuit]:
+        span, width = self.experiment_options.span_hz, self._fit_keywords()["width_s"]
+        amplitude = self.beliefs.spins[self.physical_qubits[0]].t_pi_s / width
+        # The line is about 1 / width wide, and six points on it are plenty.
+        offsets = np.linspace(-span, span, 1 + round(12 * span * width)).tolist()
+        return [_pulse(offset, Play(width, amplitude, 0.0, offset)) for offset in offsets]
+
+    def _fit_keywords(self) -> dict[str, Any]:
+        t_pi = self.beliefs.spins[self.physical_qubits[0]].t_pi_s
+        return {"width_s": max(t_pi, 3 / self.experiment_options.span_hz)}
+
+
+class Rabi(SpinExperiment):
+    """Lengthens a full-amplitude pulse on the spin's line through three turns, for `t_pi_s`."""
+
+    def __init__(self, physical_qubits: Sequence[int], backend: BackendV2 | None = None) -> None:
+        super().__init__(physical_qubits, FitAnalysis(fits.fit_rabi), backend)
+
+    def circuits(self) -> list[QuantumCircuit]:
+        beliefs, spin = self.beliefs, self.physical_qubits[0]
+        widths = np.linspace(0, 6 * beliefs.spins[spin].t_pi_s, 33).tolist()
+        line = line_shift_hz(beliefs, spin)
+        return [_pulse(width, Play(width, 1.0, 0.0, line)) for width in widths]
+
+
+class ChannelPhase(SpinExperiment):
+    """Turns the phase of a 90-degree pulse and reads X at the receiver, for `phase_offset_rad`.
+
+    J shifts the phase too, one way with the partners in 0 and the other way with them in 1.
+    """
+
+    def __init__(self, physical_qubits: Sequence[int], backend: BackendV2 | None = None) -> None:
+        super().__init__(physical_qubits, FitAnalysis(fits.fit_phase, outcome="0"), backend)
+
+    def circuits(self) -> list[QuantumCircuit]:
+        circuits = []
+        for phase in np.linspace(0, 2 * np.pi, 8, endpoint=False).tolist():
+            for series in "01":
+                circuit = QuantumCircuit(1, 1, metadata={"xval": phase, "series": series})
+                circuit.r(np.pi / 2, phase, 0)
+                circuit.append(Detect(), [0])
+                circuit.measure(0, 0)
+                circuits.append(circuit)
+        return circuits
+
+    def _play(self, played: QuantumCircuit, operation: Any, spins: list[int]) -> None:
+        if operation.name == "r" and played.metadata["series"] == "1":
+            _flip(played, self._partners())
+        super()._play(played, operation, spins)
+
+
+class InversionRecovery(SpinExperiment, T1):
+    """The library's T1 experiment, for `t1_s`."""
+
+    def __init__(
+        self,
+        physical_qubits: Sequence[int],
+        delays: Sequence[float],
+        backend: BackendV2 | None = None,
+    ) -> None:
+        super().__init__(physical_qubits, delays, backend)
+        self.analysis = FitAnalysis(fits.fit_decay)
+
+    def _fit_keywords(self) -> dict[str, Any]:
+        return {"key": "t1_s"}
+
+
+class SpinEcho(SpinExperiment, T2Hahn):
+    """The library's Hahn echo with a phase cycle, for `t2_s`.
+
+    Refocusing about y instead of x inverts the echo, but not what an imperfect pulse leaves
+    unrefocused, so the difference holds the echo alone.
+    """
+
+    def __init__(
+        self,
+        physical_qubits: Sequence[int],
+        delays: Sequence[float],
+        backend: BackendV2 | None = None,
+    ) -> None:
+        super().__init__(physical_qubits, delays, backend=backend)
+        self.analysis = FitAnalysis(fits.fit_echo, outcome="0")
+
+    def circuits(self) -> list[QuantumCircuit]:
+        circuits = []
+        for upright in super().circuits():
+            inverted = upright.copy()
+            upright.metadata["series"], inverted.metadata["series"] = "0", "1"
+            for index, step in enumerate(upright.data):
+                if step.name == "rx" and step.params == [np.pi]:
+                    inverted.data[index] = step.replace(operation=RYGate(np.pi))
+            circuits += [upright, inverted]
+        return circuits
+
+
+class DecoupledRamsey(SpinExperiment, RamseyXY):
+    """The library's RamseyXY with the spin's partners flipped half way, which cancels J.
+
+    Gives `detuning_hz`, and `t2_star_s` if the signal falls to 1/e within the delays. These are
+    played out of order, so that a drifting field cannot pass for a different frequency. The
+    experiment options `expected_drift_hz` and `flip_rate` are those of `fit_ramsey`.
+    """
+
+    def __init__(
+        self,
+        physical_qubits: Sequence[int],
+        delays: Sequence[float],
+        backend: BackendV2 | None = None,
+    ) -> None:
+        order = np.argsort(np.arange(len(delays)) * _GOLDEN % 1)
+        shuffled = np.asarray(delays, dtype=float)[order].tolist()
+        super().__init__(physical_qubits, backend, shuffled, osc_freq=3 / max(shuffled))
+        self.analysis = FitAnalysis(fits.fit_ramsey)
+
+    @classmethod
+    def _default_experiment_options(cls) -> Options:
+        options = super()._default_experiment_options()
+        return Options(**options, expected_drift_hz=0.0, flip_rate=0.0)
+
+    def _play(self, played: QuantumCircuit, operation: Any, spins: list[int]) -> None:
+        if operation.name == "delay":
+            played.delay(operation.duration / 2, spins, "s")
+            _flip(played, self._partners())
+            played.delay(operation.duration / 2, spins, "s")
+        else:
+            super()._play(played, operation, spins)
+
+    def _fit_keywords(self) -> dict[str, Any]:
+        keys = ("osc_freq", "expected_drift_hz", "flip_rate")
+        return {key: self.experiment_options[key] for key in keys}
+
+    def _finalize(self) -> None:
+        """The library's own analysis needs a starting guess here; this one does not."""
+
+
+class JCoupling(SpinExperiment, ZZRamsey):
+    """The library's ZZRamsey, an echo on both spins that leaves only their J, for `j_hz`.
+
+    Finds a J of either sign, up to 10 / `max_delay`.
+    """
+
+    def __init__(
+        self, physical_qubits: Sequence[int], max_delay: float, backend: BackendV2 | None = None
+    ) -> None:
+        options = {"min_delay": 0.0, "max_delay": max_delay, "num_delays": 29, "num_rotations": 6}
+        super().__init__(physical_qubits, backend, **options)
+        self.analysis = FitAnalysis(fits.fit_coupling)
+
+    def _fit_keywords(self) -> dict[str, Any]:
+        return {"osc_freq": self.frequency()}
+
+
+def line_shift_hz(beliefs: NMRDevice, spin: int) -> float:
+    """How far above its Larmor frequency a spin resonates while its partners are in 0."""
+    return sum(beliefs.j_hz(spin, other) for other in range(beliefs.n_spins)) / 2
+
+
+def _pulse(setting: float, pulse: Play) -> QuantumCircuit:
+    circuit = QuantumCircuit(1, 1, metadata={"xval": setting})
+    circuit.append(pulse, [0], copy=False)
+    circuit.measure(0, 0)
+    return circuit
+
+
+def _flip(circuit: QuantumCircuit, spins: list[int]) -> None:
+    if spins:
+        circuit.barrier()
+        circuit.rx(np.pi, spins)
+        circuit.barrier()
