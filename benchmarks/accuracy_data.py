@@ -124,6 +124,7 @@ TUNED: dict[str, tuple[Generator, tuple[int, ...]]] = {
     "smooth field": (partial(random_field, roughness=0.2), (2, 5, 10)),
     "rough field": (partial(random_field, roughness=1.8), (2, 3, 4, 7)),
     "low-rank field": (partial(random_field, roughness=2.0, rank=3), (5, 10)),
+    "stretched field": (partial(random_field, roughness=1.2, rank=4), (4,)),
     "small digits": (small_digits, (4, 9)),
 }
 HELD_OUT: dict[str, tuple[Generator, tuple[int, ...]]] = {

@@ -155,7 +155,7 @@ class QELMBase(ReservoirSettings, QuantumEstimator):
     ) -> FloatArray:
         angles = self._to_angles(X)
         if self.measure_once:
-            return _series(executor, query, measured).evaluate(angles)
+            return _series(executor, query, measured, angles).evaluate(angles)
         return executor.expectations(query, angles)
 
     def _map_features(self, X: ArrayLike, readout: Callable[[FloatArray], Any]) -> np.ndarray:
@@ -167,8 +167,10 @@ class QELMBase(ReservoirSettings, QuantumEstimator):
             return np.concatenate([readout(self._measure(rows[i : i + step])) for i in starts])
 
 
-def _series(executor: Executor, query: Query, measured: dict[str, Any]) -> FourierSeries:
+def _series(
+    executor: Executor, query: Query, measured: dict[str, Any], typical: FloatArray | None = None
+) -> FourierSeries:
     if "series" not in measured:
         with executor.run(plan_series(executor, query)):
-            measured["series"] = measure_series(executor, query)
+            measured["series"] = measure_series(executor, query, typical)
     return measured["series"]

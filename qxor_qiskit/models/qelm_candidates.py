@@ -94,7 +94,7 @@ def _templates(
         template = copy(settings).set_params(scale=scale, encoding=encodings[0])
         width = template._stated_width() or _width(n_columns, bool(scale))
         if automatic:
-            encodings = _automatic_encodings(n_columns, width, scale)
+            encodings = _automatic_encodings(n_columns, width, scale, settings.measure_once)
         for encoding in encodings:
             stated = getattr(encoding, "num_qubits", None)
             yield copy(template).set_params(
@@ -110,9 +110,13 @@ def _width(n_columns: int, can_reduce: bool) -> int:
     return repeated if repeated <= WIDEST else NARROWEST
 
 
-def _automatic_encodings(n_columns: int, width: int, scale: bool | str) -> list[str]:
+def _automatic_encodings(
+    n_columns: int, width: int, scale: bool | str, periodic: bool
+) -> list[str]:
     if n_columns > width:
         return ["angle", "dense"] if scale else ["dense"]
+    if periodic:
+        return ["angle"]
     if scale == "whiten":
         # Whitened axes have no meaning of their own for "angle" to preserve.
         return ["mixed"]

@@ -19,7 +19,8 @@ _MAX_NEWTON_STEPS = 50
 
 
 def logistic_readout(C: float) -> LogisticRegression:
-    return LogisticRegression(C=C, solver="newton-cg", tol=1e-7, max_iter=500)
+    # Gradients shrink with the penalty, so scikit-learn's own tolerance is too coarse past C = 10.
+    return LogisticRegression(C=C, tol=min(1e-4, 1e-3 / C), max_iter=5000)
 
 
 def fit_ridge(features: FloatArray, y: FloatArray, weights: FloatArray | None) -> Ridge:

@@ -71,9 +71,10 @@ def fit_scaling(
         held = variances[:max_angles]
         gains = 1 / np.sqrt(held + _WHITENING_FLOOR * held.mean()) if whiten else 1.0
         components = axes[:, :max_angles] * gains / np.sqrt(np.mean(held * gains**2))
+        kind = "whitened principal" if whiten else "principal"
         description += (
-            f"; reduced {len(kept)} columns to {components.shape[1]} {'whitened ' * whiten}principal"
-            f" components, which hold {held.sum() / variances.sum():.1%} of their variance"
+            f"; reduced {len(kept)} columns to {len(held)} {kind} components,"
+            f" which hold {held.sum() / variances.sum():.1%} of their variance"
         )
     return Scaling(kept, center, width, components, description + ".")
 
