@@ -7,7 +7,6 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any
 
 from pydantic import SecretStr
 
@@ -18,7 +17,7 @@ from qxor_nmr.spinq.errors import LoginRefused
 class Login:
     """Credentials from arguments, else SPINQ_ACCOUNT and SPINQ_PASSWORD, else a hidden prompt.
 
-    Copies share them. A pickle holds none, so another process reads its own environment.
+    A pickle holds none, so another process reads its own environment.
     """
 
     def __init__(self, account: str | None = None, password: str | None = None) -> None:
@@ -29,9 +28,6 @@ class Login:
         # A name of its own, since the instrument lets an account in only once at a time.
         self._guest = f"qxor-{secrets.token_hex(4)}"
         self._turn = threading.Lock()
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> "Login":
-        return self
 
     def __reduce__(self) -> tuple[type["Login"], tuple[()]]:
         return Login, ()

@@ -25,10 +25,10 @@ _FRAME_GAP_S = 0.05
 
 @dataclass(frozen=True)
 class Work:
-    """An accepted task: how long it keeps the instrument, and a call that yields its events."""
+    """An accepted task: how long it keeps the instrument, and the events that end it."""
 
     seconds: float
-    perform: Callable[[], list[tuple[Kind, dict[str, Any]]]]
+    events: list[tuple[Kind, dict[str, Any]]]
 
 
 @dataclass(eq=False)
@@ -91,13 +91,9 @@ class TaskServer(socketserver.ThreadingTCPServer):
                 entry.summary.update(state="RUNNING", startTime=now_ms())
             task_id = entry.summary["id"]
             entry.owner.post(Kind.STARTED, {"taskId": task_id, "queue": [entry.summary]})
-            stopped = {"isTerminated": True, "parameters": {"result": ""}}
-            events = [(Kind.FINISHED, stopped)]
-            if not entry.cancelled.wait(entry.work.seconds):
-                try:
-                    events = entry.work.perform()
-                except Exception:  # one task must not end the queue for a whole class
-                    self.handle_error(entry.owner.request, entry.owner.client_address)
+            events = entry.work.events
+            if entry.cancelled.wait(entry.work.seconds):
+                events = [(Kind.FINISHED, {"isTerminated": True, "parameters": {"result": ""}})]
             with self.changed:
                 self.entries.remove(entry)
                 for kind, data in events:

@@ -8,9 +8,10 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import AliasChoices, BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field
 
 from qxor_nmr.checks import check_finite
+from qxor_nmr.records import Record
 from qxor_nmr.spinq.errors import InstrumentError
 from qxor_nmr.spinq.wire import now_ms
 
@@ -40,23 +41,17 @@ SIGNAL_FIELDS = {
 }
 
 
-def _also_named(name: str, on_the_wire: str) -> Any:
-    return Field(validation_alias=AliasChoices(name, on_the_wire), serialization_alias=on_the_wire)
-
-
-class Slice(BaseModel):
+class Slice(Record):
     """A stretch of one channel: microseconds, percent (0 is a delay), degrees and hertz."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
-
     width: Annotated[float, Field(ge=0, le=MAX_WIDTH_US)]
-    amplitude: Annotated[float, Field(ge=0, le=100), _also_named("amplitude", "am")]
+    amplitude: Annotated[float, Field(ge=0, le=100)]
     phase: float = 0.0
-    detuning: Annotated[
-        float, Field(ge=-MAX_OFFSET_HZ, le=MAX_OFFSET_HZ), _also_named("detuning", "freshift")
-    ] = 0.0
+    detuning: Annotated[float, Field(ge=-MAX_OFFSET_HZ, le=MAX_OFFSET_HZ)] = 0.0
 
 
+# A task spells the fields of a slice differently from a pulse file.
+SLICE_FIELDS = {"width": "width", "amplitude": "am", "phase": "phase", "detuning": "freshift"}
 Channels = tuple[Sequence[Slice], Sequence[Slice]]
 
 
@@ -113,7 +108,10 @@ _READ_MATRIX = {
 
 
 def _pulse_field(channels: Channels) -> dict[str, Any]:
-    hydrogen, phosphorus = ([s.model_dump(by_alias=True) for s in c] for c in channels)
+    hydrogen, phosphorus = (
+        [{SLICE_FIELDS[key]: value for key, value in piece} for piece in channel]
+        for channel in channels
+    )
     return {"hPulse": hydrogen, "pPulse": phosphorus}
 
 
