@@ -1,9 +1,11 @@
+from .analysis.diagnostics import diagnose as diagnose
 from .analysis.tomography import tomography as tomography
 from .execution.backends import get_backend as get_backend
 from .execution.options import ExecutionOptions as ExecutionOptions
 from .execution.plan import Budget as Budget
 from .models.files import load_model as load_model
 from .models.files import save_model as save_model
+from .models.qasm import to_qasm as to_qasm
 from .models.qelm import QELMClassifier as QELMClassifier
 from .models.qelm import QELMRegressor as QELMRegressor
 from .models.qelm_cv import QELMClassifierCV as QELMClassifierCV
@@ -14,5 +16,7 @@ from .models.xor import xor_qelm as xor_qelm
 from .models.xor import xor_vqc as xor_vqc
 from .nmr import NMRBackend as NMRBackend
 from .nmr import NMRDevice as NMRDevice
+from .nmr import SpinQBackend as SpinQBackend
+from .studies.ablation import compare as compare
 
 __version__: str

@@ -1,5 +1,6 @@
-"""The NMR provider's main classes, under this package's name."""
+"""The NMR provider's main classes. Lazy loading can only name modules of this package."""
 
 from qxor_nmr import NMRBackend, NMRDevice
+from qxor_nmr.spinq.backend import SpinQBackend
 
-__all__ = ["NMRBackend", "NMRDevice"]
+__all__ = ["NMRBackend", "NMRDevice", "SpinQBackend"]

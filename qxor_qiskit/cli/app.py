@@ -2,11 +2,13 @@
 
 import os
 import sys
+import warnings
 from typing import Annotated
 
 import typer
 
 from .. import __version__
+from . import backends, fit, instrument, predict, reproduce, tomography
 from .common import note
 
 app = typer.Typer(
@@ -15,6 +17,22 @@ app = typer.Typer(
     # A traceback with local variables could show a password.
     pretty_exceptions_enable=False,
 )
+app.command()(reproduce.reproduce)
+app.command()(fit.fit)
+app.command()(predict.predict)
+app.command()(fit.compare)
+app.command()(tomography.tomography)
+app.command()(tomography.export)
+app.command()(backends.backends)
+app.command()(backends.jobs)
+for command in (
+    instrument.emulate,
+    instrument.contact,
+    instrument.experiment,
+    instrument.angles,
+    instrument.pulses,
+):
+    app.command(rich_help_panel="The NMR machine")(command)
 
 
 def _print_version(wanted: bool) -> None:
@@ -35,9 +53,11 @@ def qxor(
 def main(args: list[str] | None = None) -> None:
     """Run a command. An error in what the user gave is one line, unless QXOR_DEBUG is set."""
     try:
-        app(args, prog_name="qxor")
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_: note(f"Warning: {message}")
+            app(args, prog_name="qxor")
     except (ValueError, OSError, RuntimeError) as error:
         if os.environ.get("QXOR_DEBUG"):
             raise
-        note(f"Error: {error}")
+        note("\n".join([f"Error: {error}", *getattr(error, "__notes__", ())]))
         sys.exit(1)

@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from qxor_nmr.files import check_writable
+
 if TYPE_CHECKING:
     from ..execution.plan import Plan
     from ..progress import Progress
@@ -23,6 +25,11 @@ Backend = Annotated[
 ]
 Shots = Annotated[int | None, typer.Option(help="Shots per circuit.")]
 Seed = Annotated[int, typer.Option(min=0, help="Seeds weights, folds and simulated shots.")]
+Reseed = Annotated[
+    int | None, typer.Option("--seed", min=0, help="Seeds simulated shots. Default: the model's.")
+]
+Data = Annotated[Path, typer.Argument(help="A CSV file whose header names the columns.")]
+Model = Annotated[Path, typer.Argument(help="A model file, from `qxor fit` or `save_model`.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON instead.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Use remote hardware without asking.")]
 Report = Annotated[
@@ -30,7 +37,11 @@ Report = Annotated[
 ]
 Settings = Annotated[
     list[str] | None,
-    typer.Option("--set", metavar="NAME=VALUE", help="An estimator parameter. May be repeated."),
+    typer.Option(
+        "--set",
+        metavar="NAME=VALUE",
+        help="A model parameter or execution option. May be repeated.",
+    ),
 ]
 Target = Annotated[str, typer.Option(help="The column to predict.")]
 Ignore = Annotated[
@@ -59,6 +70,13 @@ def parse_settings(settings: list[str] | None) -> dict[str, Any]:
         except (ValueError, SyntaxError):
             parsed[name] = text
     return parsed
+
+
+def check_output(path: Path, source: Path | None = None) -> None:
+    """Refuse, before the work is done, an output that cannot be written or would replace `source`."""
+    check_writable(path)
+    if source is not None and path.exists() and path.samefile(source):
+        raise ValueError(f"the output would overwrite the input {source}; choose another name")
 
 
 def note(text: str) -> None:

@@ -17,10 +17,12 @@ from .cells import Block, Sheet, fold, open_sheet
 from .numbers import NumberReader
 
 MAX_TRAINING_CELLS = 100_000_000
+MAX_CLASSES = 1_000
 # In fewer rows, counting upwards is too likely to be real data.
 _IDENTIFIER_MIN_ROWS = 10
 _IDENTIFIER_NAME = re.compile(r"(?i:(?:.*[ _.-])?id|index|unnamed: \d+)|.*[a-z]I[Dd]")
 _WHOLE_NUMBER = re.compile(r"([+-]?(?:0|[1-9]\d{0,14}))(?:[.,]0{1,2})?")
+_FRACTION = re.compile(r"[+-]?\d*[.,]\d+(?:[eE][+-]?\d+)?")
 # "None", "-" and the like can be real classes, so fewer spellings count than among numbers.
 _MISSING_LABELS = frozenset({"", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "?"})
 
@@ -148,13 +150,14 @@ def _classes(labels: list[str], name: str) -> NDArray[Any]:
     """Whole numbers where every label is one, otherwise the labels as text."""
     distinct = list(dict.fromkeys(labels))
     whole = {label: int(m[1]) for label in distinct if (m := _WHOLE_NUMBER.fullmatch(label))}
-    if len(whole) == len(distinct):
-        return np.array([whole[label] for label in labels])
-    if len(distinct) > max(10, len(labels) / 2):
+    has_fractions = any(_FRACTION.fullmatch(label) for label in distinct if label not in whole)
+    if len(distinct) > (10 if has_fractions else min(MAX_CLASSES, max(10, len(labels) / 3))):
         raise ValueError(
             f"column {name!r} has {len(distinct)} different labels in {len(labels)} rows, too many "
             "for classes; to predict a number, use `qxor fit --model regressor`"
         )
+    if len(whole) == len(distinct):
+        return np.array([whole[label] for label in labels])
     spellings: dict[str, str] = {}
     for label in distinct:
         if (first := spellings.setdefault(fold(label), label)) != label:

@@ -36,6 +36,10 @@ class Section:
     title: str
     blocks: Sequence[str | Table | Figure]
 
+    @property
+    def tables(self) -> list[Table]:
+        return [block for block in self.blocks if isinstance(block, Table)]
+
 
 def png(figure: matplotlib.figure.Figure) -> bytes:
     buffer = io.BytesIO()
@@ -69,8 +73,8 @@ def write_report(
     )
     target = Path(folder)
     target.mkdir(parents=True, exist_ok=True)
-    for block in blocks:
-        if isinstance(block, Table):
-            write_atomically(target / f"{block.name}.csv", to_csv(block.frame))
+    for section in sections:
+        for table in section.tables:
+            write_atomically(target / f"{table.name}.csv", to_csv(table.frame))
     write_atomically(target / "report.html", html)
     return target / "report.html"

@@ -3,6 +3,7 @@
 from typing import Any
 
 from matplotlib.figure import Figure
+from qiskit.circuit import QuantumCircuit
 
 # Okabe and Ito's palette, which readers with colour blindness can tell apart.
 COLORS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -24,3 +25,9 @@ def new_figure(
 def plain(text: object) -> str:
     """Users' text for a label, which matplotlib would read as a formula between dollar signs."""
     return str(text).replace("$", r"\$")
+
+
+def plot_circuit(circuit: QuantumCircuit, size: tuple[float, float]) -> Figure:
+    figure, axes = new_figure(size=size)
+    circuit.draw("mpl", ax=axes, fold=-1)
+    return figure

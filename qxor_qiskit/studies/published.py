@@ -28,8 +28,9 @@ class PaperCircuit:
     loss: float
     noisy_loss: float
     degradation: float
-    # Each measured matrix of the readout qubit, as its top row.
+    # Each measured and each ideal matrix of the readout qubit, as its top row.
     top_rows: tuple[tuple[float, complex], ...]
+    reference_top_rows: tuple[tuple[float, complex], ...]
     fidelities: tuple[float, ...]
     purities: tuple[float, ...]
     mean_fidelity: float
@@ -37,7 +38,15 @@ class PaperCircuit:
 
     @property
     def density_matrices(self) -> NDArray[np.complex128]:
-        return np.array([[[a, b], [np.conj(b), 1 - a]] for a, b in self.top_rows])
+        return _matrices(self.top_rows)
+
+    @property
+    def reference_matrices(self) -> NDArray[np.complex128]:
+        return _matrices(self.reference_top_rows)
+
+
+def _matrices(top_rows: tuple[tuple[float, complex], ...]) -> NDArray[np.complex128]:
+    return np.array([[[a, b], [np.conj(b), 1 - a]] for a, b in top_rows], dtype=complex)
 
 
 PAPER = {
@@ -49,6 +58,7 @@ PAPER = {
         noisy_loss=6.81e-3,
         degradation=168,
         top_rows=((0.97, 0.09 + 0.06j), (0.02, -0.10 - 0.05j), (0.02, 0), (0.95, 0.03j)),
+        reference_top_rows=((0.99, 0.08), (0.01, -0.08), (0.01, 0.08), (0.99, -0.08)),
         fidelities=(0.9790, 0.9884, 0.9954, 0.9913),
         purities=(0.9143, 0.9517, 0.9780, 0.9625),
         mean_fidelity=0.9885,
@@ -62,6 +72,7 @@ PAPER = {
         noisy_loss=6.95e-3,
         degradation=442,
         top_rows=((0.98, -0.03 - 0.07j), (0.01, 0.12j), (0.01, -0.10 + 0.02j), (0.96, -0.02j)),
+        reference_top_rows=((1, -0.04j), (0, 0.04j), (0, 0.04j), (1, -0.04)),
         fidelities=(0.9959, 0.9958, 0.9934, 0.9889),
         purities=(0.9692, 1.0, 1.0, 0.9278),
         mean_fidelity=0.9935,

@@ -1,0 +1,74 @@
+"""From command-line options to an estimator, new or saved."""
+
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import Any
+
+import qxor_qiskit
+from qxor_qiskit.cli.common import parse_settings
+from qxor_qiskit.execution.executor import Executor
+from qxor_qiskit.execution.options import ExecutionOptions
+from qxor_qiskit.execution.plan import Budget
+from qxor_qiskit.models.files import load_model
+from qxor_qiskit.progress import Progress
+
+_CLASSES = {
+    "qelm": "QELMClassifier",
+    "qelm-cv": "QELMClassifierCV",
+    "vqc": "VQCClassifier",
+    "regressor": "QELMRegressor",
+}
+_EXECUTION = {field.name for field in fields(ExecutionOptions)} - {"progress", "pass_manager"}
+_HAVE_OWN_OPTION = {"backend", "shots", "random_state", "execution", "callback"}
+
+
+def new_estimator(
+    kind: str,
+    settings: list[str] | None,
+    backend: str | None,
+    shots: int | None,
+    seed: int,
+    progress: Progress,
+) -> tuple[Any, bool]:
+    """An unfitted estimator, and whether it would run on remote hardware."""
+    estimator = getattr(qxor_qiskit, _CLASSES[kind])(shots=shots, random_state=seed)
+    parameters, execution = _split(settings, estimator.get_params().keys() - _HAVE_OWN_OPTION)
+    execution = replace(execution, progress=progress)
+    executor = Executor(backend, shots, seed, execution)
+    estimator.set_params(**parameters, execution=execution)
+    return estimator.set_params(backend=backend and executor.backend), executor.is_remote
+
+
+def saved_estimator(
+    path: Path,
+    settings: list[str] | None,
+    backend: str | None,
+    shots: int | None,
+    seed: int | None,
+    progress: Progress,
+) -> Any:
+    """A fitted estimator. What the options leave out stays as it was saved."""
+    parameters, execution = _split(settings, {"measure_once"})
+    estimator = load_model(path, backend, execution=execution if execution.changed() else None)
+    if backend is not None:
+        parameters["execution"] = replace(execution, progress=progress)
+    if shots is not None or backend == "exact":
+        parameters["shots"] = shots
+    if seed is not None:
+        parameters["random_state"] = seed
+    return estimator.set_params(**parameters)
+
+
+def _split(settings: list[str] | None, known: set[str]) -> tuple[dict[str, Any], ExecutionOptions]:
+    """`--set` as the estimator's parameters and its execution options."""
+    parsed = parse_settings(settings)
+    limits = {f"budget.{field.name}": field.name for field in fields(Budget)}
+    names = known | _EXECUTION - {"budget"} | limits.keys()
+    if unknown := sorted(parsed.keys() - names):
+        raise ValueError(
+            f"`--set` must name one of {', '.join(sorted(names))}, but names {unknown[0]!r}"
+        )
+    options = {name: parsed.pop(name) for name in _EXECUTION & parsed.keys()}
+    if budget := {limits[name]: parsed.pop(name) for name in limits.keys() & parsed.keys()}:
+        options["budget"] = Budget(**budget)
+    return parsed, ExecutionOptions(**options)

@@ -1,0 +1,156 @@
+"""`qxor fit` and `qxor compare`: from a CSV file to a model, and to a verdict on it."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from . import common
+
+
+def fit(
+    data: common.Data,
+    target: common.Target,
+    output: Annotated[Path, typer.Option(help="The model file to write.")],
+    model: Annotated[
+        Literal["qelm", "qelm-cv", "vqc", "regressor"],
+        typer.Option(help="qelm-cv tunes itself; regressor predicts a number."),
+    ] = "qelm",
+    ignore: common.Ignore = None,
+    columns: common.Columns = None,
+    settings: common.Settings = None,
+    backend: common.Backend = None,
+    shots: common.Shots = None,
+    seed: common.Seed = 0,
+    encoding: common.Encoding = "utf-8-sig",
+    decimal: common.Decimal = None,
+    report: common.Report = None,
+    json: common.Json = False,
+    yes: common.Yes = False,
+) -> None:
+    """Train a model on a CSV file, and save it."""
+    from sklearn.metrics import accuracy_score, r2_score
+
+    from ..csv_files.reading import CsvFormat, read_training_data
+    from ..models.files import save_model
+    from .estimators import new_estimator
+
+    common.check_output(output, data)
+    X, y = read_training_data(
+        data,
+        target,
+        ignore=ignore or (),
+        columns=columns or (),
+        numeric_target=model == "regressor",
+        csv_format=CsvFormat(encoding, decimal),
+    )
+    with common.progress_bar() as progress:
+        estimator, remote = new_estimator(model, settings, backend, shots, seed, progress)
+        if remote:
+            common.confirm_remote(estimator.plan_fit(X, y), remote=True, yes=yes)
+        estimator.fit(X, y)
+        save_model(estimator, output)
+        usage = estimator.usage_
+        # Scoring would measure every row again, which on hardware is not in the plan.
+        predicted = None if remote else estimator.predict(X)
+
+    metric, scorer = ("r2", r2_score) if model == "regressor" else ("accuracy", accuracy_score)
+    score = None if predicted is None else scorer(y, predicted)
+    summary = {
+        "model": type(estimator).__name__,
+        "rows": len(X),
+        "columns": list(X.columns),
+        "classes": getattr(estimator, "classes_", None),
+        "qubits": estimator.circuit_.num_qubits,
+        "scaling": estimator.reduction_,
+        "chosen": getattr(estimator, "best_params_", None),
+        f"training_{metric}": score,
+        "usage": asdict(usage),
+        "output": output,
+    }
+    if report:
+        from ..report.models import fit_section
+        from ..report.page import write_report
+
+        section = fit_section(estimator, y, predicted)
+        summary["report"] = write_report(report, f"Predicting {target}", [section])
+    if json:
+        common.print_json(summary)
+        return
+    print("Fitted a {model} on {qubits} qubits to {rows:,} rows.".format_map(summary))
+    print(f"Columns: {', '.join(X.columns)}. {estimator.reduction_}")
+    if summary["chosen"]:
+        print("Chose " + ", ".join(f"{name}={value}" for name, value in summary["chosen"].items()))
+    if score is not None:
+        print(f"Training {metric}: {score:.3f}")
+    if usage.circuits:
+        print(f"Used {usage}.")
+    print(f"Saved {output}" + (f" and {summary['report']}" if report else ""))
+
+
+def compare(
+    data: common.Data,
+    target: common.Target,
+    model: Annotated[
+        Literal["qelm", "qelm-cv"], typer.Option(help="qelm-cv tunes itself in each fold.")
+    ] = "qelm",
+    folds: Annotated[int, typer.Option(help="Cross-validation folds.")] = 5,
+    ignore: common.Ignore = None,
+    columns: common.Columns = None,
+    settings: common.Settings = None,
+    backend: common.Backend = None,
+    shots: common.Shots = None,
+    seed: common.Seed = 0,
+    encoding: common.Encoding = "utf-8-sig",
+    decimal: common.Decimal = None,
+    report: common.Report = None,
+    json: common.Json = False,
+    yes: common.Yes = False,
+) -> None:
+    """Did the quantum part help? Set a QELM beside its ablations and classical rivals."""
+    from sklearn.base import clone
+
+    from ..analysis.diagnostics import diagnose
+    from ..csv_files.reading import CsvFormat, read_training_data
+    from ..report.models import comparison_section, diagnostics_section
+    from ..report.page import write_report
+    from ..studies import ablation
+    from .estimators import new_estimator
+
+    X, y = read_training_data(
+        data,
+        target,
+        ignore=ignore or (),
+        columns=columns or (),
+        csv_format=CsvFormat(encoding, decimal),
+    )
+    with common.progress_bar() as progress:
+        estimator, remote = new_estimator(model, settings, backend, shots, seed, progress)
+        if remote:
+            plan = ablation.plan_comparison(X, y, estimator, folds=folds)
+            common.confirm_remote(plan, remote=True, yes=yes)
+        result = ablation.compare(
+            X, y, estimator, folds=folds, random_state=seed, progress=progress
+        )
+
+    sections = [comparison_section(result)]
+    summary = {"summary": result.summary, "folds": result.folds, "verdict": result.verdict}
+    exact = clone(estimator).set_params(backend=None, shots=None, execution=None)
+    try:
+        found = diagnose(exact.set_params(measure_once=False).fit(X, y), X, shots or 1024)
+    except ValueError as error:
+        common.note(f"No diagnostics: {error}")
+    else:
+        sections.append(diagnostics_section(found))
+        summary["diagnostics"] = asdict(found) | {"capacity": found.capacity()}
+    if report:
+        summary["report"] = write_report(report, f"Predicting {target}", sections)
+    if json:
+        common.print_json(summary)
+        return
+    common.print_table(sections[0].tables[0])
+    for section in sections:
+        print(section.blocks[0])
+    if report:
+        print(f"Saved {summary['report']}")

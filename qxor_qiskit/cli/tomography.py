@@ -1,0 +1,98 @@
+"""`qxor tomography` and `qxor export`: looking at the circuit of a saved model."""
+
+from dataclasses import asdict
+from typing import Annotated, Any, Literal
+
+import typer
+
+from . import common
+
+_ROW_HELP = "One row of input, in the model's column order, such as 0,1."
+
+
+def tomography(
+    model: common.Model,
+    row: Annotated[str, typer.Option(help=_ROW_HELP)],
+    qubits: Annotated[
+        str | None, typer.Option(help="The qubits to measure, such as 0,1. Default: all.")
+    ] = None,
+    method: Annotated[
+        Literal["physical", "linear"], typer.Option(help="linear is the paper's inversion.")
+    ] = "physical",
+    settings: common.Settings = None,
+    backend: common.Backend = None,
+    shots: common.Shots = None,
+    seed: common.Reseed = None,
+    report: common.Report = None,
+    json: common.Json = False,
+    yes: common.Yes = False,
+) -> None:
+    """Measure the state that a saved model prepares for one row."""
+    from ..analysis import tomography as analysis
+    from ..report.page import write_report
+    from ..report.tomography import tomography_section
+    from .estimators import saved_estimator
+
+    with common.progress_bar() as progress:
+        estimator = saved_estimator(model, settings, backend, shots, seed, progress)
+        circuit = _bind(estimator, row)
+        where: dict[str, Any] = {
+            "backend": estimator.backend,
+            "qubits": None if qubits is None else _parse_list("--qubits", qubits, int),
+            "shots": estimator.shots,
+            "execution": estimator.execution,
+        }
+        if estimator._executor().is_remote:
+            common.confirm_remote(analysis.plan_tomography(circuit, **where), remote=True, yes=yes)
+        state = analysis.tomography(
+            circuit, method=method, random_state=estimator.random_state, **where
+        )
+
+    section = tomography_section(state)
+    page = write_report(report, f"Tomography for the row {row}", [section]) if report else None
+    if json:
+        matrices = {"density_matrix": state.density_matrix.data, "ideal": state.ideal.data}
+        common.print_json(asdict(state) | matrices | {"report": page})
+        return
+    for table in section.tables:
+        common.print_table(table)
+    if page:
+        print(f"Saved {page}")
+
+
+def export(
+    model: common.Model,
+    row: Annotated[str | None, typer.Option(help=f"{_ROW_HELP} Default: leave them open.")] = None,
+) -> None:
+    """Print a saved model's circuit as OpenQASM 3."""
+    from ..models.files import load_model
+    from ..models.qasm import to_qasm
+
+    estimator = load_model(model, "exact")
+    if row is not None:
+        circuit = _bind(estimator, row)
+    else:
+        trained = zip(estimator.query_.weights, estimator._weights(), strict=True)
+        circuit = estimator.circuit_.assign_parameters(dict(trained), strict=False)
+        common.note(
+            f"The inputs take the values of the model's `angles(X)`. {estimator.reduction_}"
+        )
+    print(to_qasm(circuit), end="")
+
+
+def _bind(estimator: Any, row: str) -> Any:
+    values = _parse_list("--row", row, float)
+    if len(values) != estimator.n_features_in_:
+        names = ", ".join(getattr(estimator, "feature_names_in_", ()))
+        raise ValueError(
+            f"`--row` must have {estimator.n_features_in_} values{f' ({names})' if names else ''}, "
+            f"but has {len(values)}"
+        )
+    return estimator.bind(values)
+
+
+def _parse_list(option: str, text: str, kind: type) -> list[Any]:
+    try:
+        return [kind(item) for item in text.split(",")]
+    except ValueError:
+        raise ValueError(f"`{option}` must be numbers between commas, but is {text!r}") from None

@@ -1,0 +1,50 @@
+import numpy as np
+import pytest
+from qiskit.quantum_info import Statevector
+from scipy.linalg import eigvalsh
+
+from qxor_qiskit import QELMFeatures, make_xor, xor_qelm, xor_vqc
+from qxor_qiskit.analysis.diagnostics import diagnose
+
+X, y = make_xor(random_state=0)
+
+
+def test_one_qubit_matches_the_closed_form():
+    # <X> = sin x and <Z> = cos x: on a full turn, each has variance 1/2 and shot noise 1/2.
+    angles = np.linspace(0, 2 * np.pi, 16, endpoint=False)[:, None]
+    found = diagnose(QELMFeatures(1, reservoir=None, scale=False).fit(angles), angles, shots=50)
+    assert found.rank == 2
+    np.testing.assert_allclose(found.noise_to_signal, [0, 1, 1], atol=1e-12)
+    np.testing.assert_allclose(found.features["signal_to_noise"], [50**0.5, 0, 50**0.5], atol=1e-9)
+    assert found.capacity() == pytest.approx(1 + 2 / (1 + 1 / 50))
+
+
+def test_all_z_products_give_the_eigentasks_of_the_outcome_probabilities():
+    model = QELMFeatures(2, scale=False, time=1.0, observables=["Z0", "Z1", "Z0 Z1"]).fit(X)
+    p = np.array([Statevector(model.bind(row)).probabilities() for row in X[:40]])
+    gram = p.T @ p / len(p)
+    expected = eigvalsh(np.diag(p.mean(axis=0)) - gram, gram)
+    np.testing.assert_allclose(diagnose(model, X[:40]).noise_to_signal, expected, atol=1e-7)
+
+
+def test_shot_noise_matches_aer_where_bases_overlap():
+    model = QELMFeatures(2, scale=False, observables="weight-two", random_state=0).fit(X)
+    predicted = diagnose(model, X[:1], shots=100).features["shot_noise"]
+    sampled = model.set_params(shots=100).transform(np.repeat(X[:1], 150, axis=0))
+    np.testing.assert_allclose(sampled.std(axis=0), predicted, rtol=0.25)
+
+
+def test_the_shots_needed_are_neither_too_few_nor_far_too_many():
+    model = xor_qelm(random_state=0).fit(X, y)
+    needed, exact = diagnose(model, X).shots_needed, model.predict(X)
+    changed = [
+        (model.set_params(shots=n).predict(X) != exact).mean() for n in (needed, needed // 16)
+    ]
+    assert changed[0] < 0.02 < changed[1]
+
+
+def test_other_models_are_refused():
+    with pytest.raises(ValueError, match="a QELM estimator"):
+        diagnose(xor_vqc(), X)
+    with pytest.raises(ValueError, match="at most 16 qubits"):
+        diagnose(QELMFeatures(17, trotter_steps=1).fit(X), X)

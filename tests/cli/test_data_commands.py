@@ -1,0 +1,139 @@
+import io
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from qiskit import qasm3
+from qiskit.quantum_info import Statevector, state_fidelity
+from sklearn.datasets import load_iris
+
+from qxor_qiskit import QELMClassifier, load_model, save_model, xor_vqc
+from qxor_qiskit.csv_files import cells
+from qxor_qiskit.execution.executor import Executor
+
+LABELS = np.array(["=1+1", "<b>", "plain"])
+
+
+@pytest.fixture
+def iris(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    X, y = load_iris(return_X_y=True)
+    frame = pd.DataFrame(X, columns=list("abcd")).assign(kind=LABELS[y])
+    frame.to_csv("iris.csv", index=False)
+    return frame
+
+
+@pytest.fixture
+def fit(qxor, iris):
+    return lambda *more, data="iris.csv", target="kind": qxor(
+        "fit", data, "--target", target, "--output", "model", *more
+    )
+
+
+def test_fit_and_predict_agree_with_the_library(qxor, iris, fit, monkeypatch):
+    assert "Training accuracy: 0.9" in fit().out
+    shuffled = iris[["d", "kind", "b", "a", "c"]].rename(columns=str.upper)
+    shuffled.to_csv("new.csv", index=False, sep=";", decimal=",")
+    monkeypatch.setattr(cells, "BLOCK_CELLS", 200)
+
+    printed = pd.read_csv(io.StringIO(qxor("predict", "model", "new.csv", "--keep", "kind").out))
+    model = QELMClassifier().fit(iris[list("abcd")], iris["kind"])
+    predicted = model.predict(iris[list("abcd")])
+    assert printed["prediction"].str.removeprefix("'").tolist() == predicted.tolist()
+    assert set(printed["kind"]) == set(printed["prediction"]) == {"'=1+1", "<b>", "plain"}
+    np.testing.assert_allclose(
+        printed.iloc[:, 2:], model.predict_proba(iris.iloc[:, :4]), atol=1e-6
+    )
+
+    records = json.loads(qxor("predict", "model", "new.csv", "--json").out)
+    assert [record["prediction"] for record in records] == predicted.tolist()
+
+
+def test_labels_stay_text_in_the_report(fit, tmp_path):
+    assert fit("--model", "vqc", "--set", "max_iter=5", "--report", "out").code == 0
+    assert "<b>" not in (tmp_path / "out/report.html").read_text()
+    assert "\n'=1+1," in (tmp_path / "out/confusion.csv").read_text()
+
+
+def test_a_regressor_predicts_numbers(qxor, iris, fit):
+    summary = json.loads(fit("--model", "regressor", "--ignore", "kind", "--json", target="d").out)
+    assert summary["training_r2"] > 0.9
+    printed = pd.read_csv(io.StringIO(qxor("predict", "model", "iris.csv").out))
+    assert np.abs(printed["prediction"] - iris["d"]).mean() < 0.2
+
+
+def test_a_bad_last_row_stops_prediction_before_any_output(qxor, iris, fit, monkeypatch):
+    fit()
+    iris.loc[149, "c"] = np.nan
+    iris.to_csv("gap.csv", index=False)
+    monkeypatch.setattr(cells, "BLOCK_CELLS", 200)
+    result = qxor("predict", "model", "gap.csv")
+    assert (result.code, result.out) == (1, "")
+    assert "row 151, column 'c': the value is missing" in result.err
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--output", "iris.csv"], "would overwrite the input"),
+        (["--output", "nowhere/model"], "does not exist"),
+        (["--set", "tiem=1"], "but names 'tiem'"),
+        (["--shots", "0"], "`shots` must be a positive integer, but is 0"),
+        (["--backend", "nmr"], "n_qubits=2"),
+        (["--shots", "8", "--set", "budget.circuits=10"], "the budget for `circuits` is 10"),
+        (["--target", "a", "--ignore", "kind"], "--model regressor"),
+    ],
+)
+def test_bad_options_get_one_clear_line(fit, options, message):
+    result = fit(*options)
+    assert result.code == 1
+    assert message in result.err
+    assert result.err.count("\n") == 1
+
+
+def test_remote_hardware_needs_consent(qxor, iris, fit, monkeypatch, tmp_path):
+    monkeypatch.setattr(Executor, "is_remote", True)
+    iris[::10].to_csv("iris.csv", index=False)
+    refused = fit("--shots", "16")
+    assert refused.code == 1
+    assert "Plan: 45 circuits" in refused.err
+    assert not (tmp_path / "model").exists()
+    assert "Used 45 circuits" in fit("--shots", "16", "--yes").out
+    for command in (["predict", "model", "iris.csv"], ["tomography", "model", "--row", "1,2,3,4"]):
+        result = qxor(*command)
+        assert (result.code, result.out) == (1, "")
+        assert "pass --yes" in result.err
+
+
+def test_compare_reports_rivals_and_diagnostics(qxor, iris, tmp_path):
+    result = qxor(
+        "compare", "iris.csv", "--target", "kind", "--folds", 2, "--report", "r", "--json"
+    )
+    printed = json.loads(result.out)
+    assert len(printed["summary"]) == 5
+    assert 1 < printed["diagnostics"]["capacity"] < printed["diagnostics"]["rank"] + 1
+    assert (tmp_path / "r/report.html").read_text().count("<img") == 2
+
+
+def test_tomography_and_export_of_a_saved_model(qxor, tmp_path):
+    path = tmp_path / "vqc"
+    save_model(xor_vqc().fit([[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0]), path)
+    where = ["--backend", "nmr", "--shots", 4096, "--qubits", 1, "--report", tmp_path]
+    state = json.loads(qxor("tomography", path, "--row", "0,1", *where, "--json").out)
+    assert 0.97 < state["root_fidelity"] < 0.999
+    assert state["density_matrix"][1][1]["real"] > 0.9
+    assert "must have 2 values" in qxor("tomography", path, "--row", "0").err
+
+    expected = Statevector(load_model(path).bind([0, 1]))
+    bound = qasm3.loads(qxor("export", path, "--row", "0,1").out)
+    unbound = qasm3.loads(qxor("export", path).out).assign_parameters([0, 1])
+    for circuit in (bound, unbound):
+        assert state_fidelity(Statevector(circuit), expected) == pytest.approx(1)
+
+
+def test_help_loads_no_heavy_library():
+    code = "import sys, qxor_qiskit.cli.app; print({'numpy', 'qiskit'} & sys.modules.keys())"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
