@@ -9,18 +9,18 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import _check_sample_weight, validate_data
+from sklearn.utils.validation import validate_data
 
 from qxor_nmr.checks import check_choice, check_positive, check_positive_int, invalid
 from qxor_qiskit.execution.executor import Executor
 from qxor_qiskit.execution.plan import Plan
 from qxor_qiskit.execution.query import FloatArray, Query
 from qxor_qiskit.models import optimizers
+from qxor_qiskit.models.inputs import check_labels, check_weights, check_width
 from qxor_qiskit.models.losses import LOSSES
 from qxor_qiskit.models.vqc_base import VQCBase
 from qxor_qiskit.models.vqc_gradients import Gradients, SimultaneousPerturbation
-from qxor_qiskit.models.vqc_objective import Batch, ClassifierObjective, draw_batches
+from qxor_qiskit.models.vqc_objective import HEAD_GAIN, Batch, ClassifierObjective, draw_batches
 from qxor_qiskit.progress import no_progress
 
 _UPDATE_RULES = {
@@ -52,13 +52,14 @@ class VQCClassifier(VQCBase):
         The softmax of a trained affine function of <Z> on each qubit, or the probabilities of
         the outcomes on the last qubits, with nothing classical to train.
     C : float
-        Inverse L2 penalty on the linear readout.
+        Inverse L2 penalty on the linear readout, as in logistic regression.
     loss : "cross_entropy" or "mse"
     optimizer : "adam", "gd", "lbfgs" or "spsa"
         "gd" is plain gradient descent. "spsa" runs two circuits a row and step, however many
         weights there are. "lbfgs" needs values without shot noise.
     learning_rate : float
         Constant for "gd". For "adam" and "spsa" it falls to zero over `max_iter` steps.
+        "lbfgs" finds its own step lengths.
     batch_size : int, "auto" or None
         Rows a step. None is all; "auto" is at most 1024, or all for "lbfgs".
     max_iter : int
@@ -66,7 +67,7 @@ class VQCClassifier(VQCBase):
     tol : float or None
         Stop once the loss is below `tol`, or has kept within that fraction of itself for 10 steps.
     initial_weights : "small", "uniform" or array
-        Normal with a deviation of 0.1, uniform over [0, 2 pi), or the angles themselves.
+        Normal with a deviation of 0.4, uniform over [0, 2 pi), or the angles themselves.
     warm_start : bool
         Let `fit` go on from the fitted model, and keep its scaling and classes.
     callback : callable or None
@@ -79,17 +80,17 @@ class VQCClassifier(VQCBase):
     weights_ : array
         The trained angles.
     head_ : array
-        The trained parameters of the linear readout; empty for "born".
+        For each class, the linear readout's coefficients and then its intercept. Empty for "born".
     loss_curve_ : list of float
         The training loss before the first step and after each: `n_iter_ + 1` values.
     """
 
-    C: float = 1.0
+    C: float = 100.0
     loss: str = "cross_entropy"
     optimizer: str = "adam"
     learning_rate: float = 0.1
     batch_size: int | str | None = "auto"
-    max_iter: int = 100
+    max_iter: int = 200
     tol: float | None = 1e-4
     initial_weights: Any = "small"
     warm_start: bool = False
@@ -125,36 +126,37 @@ class VQCClassifier(VQCBase):
     ) -> tuple[Query, Batch, float]:
         """Check everything, and return the query, the rows that count and their total weight."""
         self._check_training()
-        goes_on = self._goes_on()
-        if goes_on:
-            self._check_fitted()
+        if self._goes_on():
+            rows, labels, weights = self._check_more_data(X, y, sample_weight)
+            query = self.query_
         else:
             self._begin_fit()
-        rows, labels = validate_data(self, X, y, dtype=np.float64, reset=not goes_on)
-        check_classification_targets(labels)
-        weights = _check_sample_weight(
-            sample_weight, rows, dtype=np.float64, ensure_non_negative=True
-        )
-        if not goes_on:
-            self.classes_ = np.unique(labels)
-        if not weights.all():
-            rows, labels, weights = rows[weights > 0], labels[weights > 0], weights[weights > 0]
-        if not len(rows):
-            raise ValueError("`sample_weight` must contain at least one non-zero weight")
-        targets = (labels[:, None] == self.classes_).astype(np.float64)
-        if not targets.any(axis=1).all():
-            unknown = labels[~targets.any(axis=1)].tolist()[0]
-            raise ValueError(f"With `warm_start`, `y` must keep to `classes_`, but has {unknown!r}")
-        if not goes_on and targets.any(axis=0).sum() < 2:
-            raise ValueError("`y` must have at least two classes, but has one class")
-        query = self.query_ if goes_on else self._fit_query(rows, weights)
-        total = float(weights.sum())
-        return query, Batch(self._to_angles(rows), targets, weights[:, None] / total), total
+            rows, self.classes_, labels, weights = check_labels(self, X, y, sample_weight)
+            query = self._fit_query(rows, weights)
+        if weights is None:
+            weights = np.ones(len(rows))
+        counts, total = weights > 0, float(weights.sum())
+        targets = np.eye(len(self.classes_))[labels[counts]]
+        data = Batch(self._to_angles(rows[counts]), targets, weights[counts, None] / total)
+        return query, data, total
+
+    def _check_more_data(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None
+    ) -> tuple[FloatArray, np.ndarray, FloatArray | None]:
+        """The rows, class indices and weights for a warm start, which may lack some classes."""
+        self._check_fitted()
+        rows, labels = validate_data(self, X, y, dtype=np.float64, reset=False)
+        if unknown := labels[~np.isin(labels, self.classes_)].tolist():
+            raise ValueError(
+                f"With `warm_start`, `y` must keep to `classes_`, but has {unknown[0]!r}"
+            )
+        return rows, np.searchsorted(self.classes_, labels), check_weights(sample_weight, rows)
 
     def _check_training(self) -> None:
         check_choice("loss", self.loss, LOSSES)
         check_choice("optimizer", self.optimizer, OPTIMIZERS)
-        check_positive("C", self.C)
+        if check_positive("C", self.C) != VQCClassifier.C and self.readout == "born":
+            raise ValueError("`C` has no effect with readout='born': leave it at its default")
         check_positive("learning_rate", self.learning_rate)
         check_positive_int("max_iter", self.max_iter)
         if self.tol is not None:
@@ -172,6 +174,7 @@ class VQCClassifier(VQCBase):
         return min(n_rows, AUTO_BATCH_SIZE if self.batch_size == "auto" else int(self.batch_size))
 
     def _gradients(self, executor: Executor, query: Query) -> Gradients:
+        check_width(query, executor)
         if self.optimizer == "lbfgs" and executor.shots is not None:
             raise ValueError(
                 "optimizer='lbfgs' compares losses, which shot noise misleads, but this backend"
@@ -196,7 +199,7 @@ class VQCClassifier(VQCBase):
         seed = executor.resumable_seed(*data) if self.random_state is None else None
         random = check_random_state(self.random_state if seed is None else seed)
         if self._goes_on():
-            start = np.concatenate([self.weights_, self.head_])
+            start = np.concatenate([self.weights_, self.head_.ravel() / HEAD_GAIN])
         else:
             start = np.append(self._draw_weights(query, random), np.zeros(readout.head_size))
         # The start is part of the seed, so that successive warm starts see different batches.
@@ -219,7 +222,8 @@ class VQCClassifier(VQCBase):
         else:
             update = _UPDATE_RULES[self.optimizer](self.learning_rate, self.max_iter)
             optimizers.descend(objective, history, update, self.max_iter)
-        self.weights_, self.head_ = objective.split(history.parameters)
+        self.weights_, head = objective.split(history.parameters)
+        self.head_ = head.reshape(len(self.classes_), -1)
         self.loss_curve_ = [float(loss) for loss in history.losses]
         self.n_iter_ = len(history.losses) - 1
 
@@ -228,7 +232,8 @@ class VQCClassifier(VQCBase):
         if isinstance(given, str):
             check_choice("initial_weights", given, ("small", "uniform"))
             if given == "small":
-                return random.normal(0, 0.1, count)
+                # Nearer zero, training starts at a saddle: <Z> is then even in every input.
+                return random.normal(0, 0.4, count)
             return random.uniform(0, 2 * np.pi, count)
         weights = np.array(given, dtype=np.float64)
         if weights.shape != (count,) or not np.isfinite(weights).all():

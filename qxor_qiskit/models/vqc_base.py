@@ -14,6 +14,7 @@ from qxor_qiskit.circuits.reservoir import unitary_part
 from qxor_qiskit.execution.plan import Plan
 from qxor_qiskit.execution.query import FloatArray, Query
 from qxor_qiskit.models.base import QuantumEstimator
+from qxor_qiskit.models.inputs import agreed_width, check_width
 from qxor_qiskit.models.vqc_readout import READOUTS, BornReadout, Readout
 
 ENCODINGS = ("angle", "dense", "reuploading", "basis")
@@ -39,7 +40,7 @@ class VQCBase(ClassifierMixin, QuantumEstimator):
     def predict_proba(self, X: ArrayLike) -> FloatArray:
         rows, executor = self._check_rows(X), self._executor()
         probabilities = np.empty((len(rows), len(self.classes_)))
-        with executor.run(executor.plan(self.query_, len(rows))):
+        with executor.run(self._plan_predict(len(rows))):
             for start in range(0, len(rows), _ROWS_PER_BATCH):
                 batch = slice(start, start + _ROWS_PER_BATCH)
                 angles = self._to_angles(rows[batch])
@@ -57,8 +58,12 @@ class VQCBase(ClassifierMixin, QuantumEstimator):
 
     def plan_predict(self, X: ArrayLike) -> Plan:
         """What predicting for `X` would cost. Nothing is submitted."""
-        n_rows = len(self._check_rows(X))
-        return self._executor().plan(self.query_, n_rows)
+        return self._plan_predict(len(self._check_rows(X)))
+
+    def _plan_predict(self, n_rows: int) -> Plan:
+        executor = self._executor()
+        check_width(self.query_, executor)
+        return executor.plan(self.query_, n_rows)
 
     def _weights(self) -> FloatArray:
         return self.weights_
@@ -148,8 +153,4 @@ class VQCBase(ClassifierMixin, QuantumEstimator):
             "encoding": getattr(self.encoding, "num_qubits", None),
             "ansatz": getattr(self.ansatz, "num_qubits", None),
         }
-        widths = {name: int(width) for name, width in stated.items() if width is not None}
-        if len(set(widths.values())) > 1:
-            found = " and ".join(f"`{name}` has {width}" for name, width in widths.items())
-            raise ValueError(f"The number of qubits must agree, but {found}")
-        return next(iter(widths.values()), None)
+        return agreed_width(stated)

@@ -12,6 +12,9 @@ from qxor_qiskit.models.losses import Loss
 from qxor_qiskit.models.vqc_gradients import Gradients
 from qxor_qiskit.models.vqc_readout import Readout
 
+# The optimiser sees the head divided by this, so that one learning rate suits it and the angles.
+HEAD_GAIN = 3.0
+
 
 class Batch(NamedTuple):
     """Rows of angles, their one-hot targets, and a column of each row's share of the loss."""
@@ -61,9 +64,10 @@ class ClassifierObjective:
         gradient = pullback(by_expectation)
         if len(head):
             loss += self.penalty / 2 * head.dot(head)
-            gradient = np.concatenate([gradient, by_head + self.penalty * head])
+            gradient = np.concatenate([gradient, HEAD_GAIN * (by_head + self.penalty * head)])
         return loss, gradient
 
     def split(self, parameters: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """The weights and the head."""
         n_weights = len(parameters) - self.readout.head_size
-        return parameters[:n_weights], parameters[n_weights:]
+        return parameters[:n_weights], HEAD_GAIN * parameters[n_weights:]

@@ -16,8 +16,6 @@ from qxor_qiskit.execution.query import FloatArray
 # From d(loss)/d(probabilities) to d(loss)/d(expectations) and d(loss)/d(head).
 Backward = Callable[[FloatArray], tuple[FloatArray, FloatArray]]
 
-# A head of order one then gives confident probabilities, so it shares the angles' learning rate.
-_GAIN = 3.0
 _NO_HEAD = np.empty(0)
 
 
@@ -73,7 +71,7 @@ class LinearReadout:
         return PauliList.from_symplectic(z, np.zeros_like(z))
 
     def forward(self, expectations: FloatArray, head: FloatArray) -> tuple[FloatArray, Backward]:
-        table = _GAIN * head.reshape(-1, self._n_qubits + 1)
+        table = head.reshape(-1, self._n_qubits + 1)
         coef, intercept = table[:, :-1], table[:, -1:]
         # Classes lie along the first axis here, since NumPy is slow to reduce a short last axis.
         scores = coef @ expectations.T + intercept
@@ -84,7 +82,7 @@ class LinearReadout:
             by_score = probabilities * slope.T
             by_score -= probabilities * by_score.sum(axis=0)
             by_table = np.column_stack([by_score @ expectations, by_score.sum(axis=1)])
-            return by_score.T @ coef, _GAIN * by_table.ravel()
+            return by_score.T @ coef, by_table.ravel()
 
         return probabilities.T, backward
 

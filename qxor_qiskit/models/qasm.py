@@ -1,0 +1,27 @@
+"""OpenQASM 3 export."""
+
+from qiskit import qasm3
+from qiskit.circuit import Barrier, Delay, Parameter, ParameterVectorElement, QuantumCircuit
+
+from qxor_qiskit.circuits.plain import plain_circuit
+from qxor_qiskit.execution.rewriting import with_exact_evolutions
+from qxor_qiskit.models.base import QuantumEstimator
+
+
+def to_qasm(source: QuantumEstimator | QuantumCircuit) -> str:
+    """OpenQASM 3 that prepares the same state as an unmeasured circuit, up to a global phase.
+
+    A fitted model gives its circuit with the trained weights in place, and an `input` for each
+    column of `angles(X)`. Matrices and analog evolution are written out as gates.
+    """
+    if isinstance(source, QuantumEstimator):
+        circuit = source.circuit_
+        weights = dict(zip(source.query_.weights, source._weights(), strict=True))
+        source = circuit.assign_parameters(weights, strict=False)
+    plain = plain_circuit(with_exact_evolutions(source), keep=(Barrier, Delay))
+    # Imported parameters sort by name, so x[2] must become x_02 to stay ahead of x_10.
+    indexed = [item for item in plain.parameters if isinstance(item, ParameterVectorElement)]
+    digits = len(str(max((item.index for item in indexed), default=0)))
+    names = {item: Parameter(f"{item.vector.name}_{item.index:0{digits}}") for item in indexed}
+    # With constants on, an angle near a fraction of pi would be rounded to it.
+    return qasm3.dumps(plain.assign_parameters(names), disable_constants=True)
