@@ -52,7 +52,7 @@ def _on(spin: int, operator: np.ndarray) -> np.ndarray:
 
 
 class _Problem:
-    """The same experiment as constant Hamiltonians `[member, step]` held for `widths[row, step]`."""
+    """The experiment as constant Hamiltonians `[member, step]` held for `widths[row, step]`."""
 
     def __init__(self) -> None:
         from qxor_nmr import NMRDevice

@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -118,8 +118,7 @@ class NMRBackend(AerSimulator):
         samplers: list[list[QuantumCircuit]] = [[] for _ in circuits]
         for (program, _), batch in batches.items():
             table = np.concatenate([rows for _, rows in batch])
-            states = self._acquire(program, table, seed=options["seed_simulator"])
-            outcomes = outcome_probabilities(states, program, table, self._device)
+            outcomes = self._outcomes(program, table, 0.0, options["seed_simulator"])
             owners = (index for index, rows in batch for _ in rows)
             for index, row in zip(owners, outcomes, strict=True):
                 samplers[index].append(sampling_circuit(circuits[index], program, row))
@@ -173,9 +172,11 @@ class NMRBackend(AerSimulator):
         `field_hz` shifts the field, by this much on spin 0, in all rows or in each.
         """
         program, arguments = read_circuit(circuit, self._device)
-        states = self._acquire(program, evaluate(arguments, parameters, values), field_hz)
+        blocks = self._acquire(program, evaluate(arguments, parameters, values), field_hz)
         d, rest = 2**circuit.num_qubits, 2 ** (self._device.n_spins - circuit.num_qubits)
-        return np.einsum("rsasb->rab", states.reshape(-1, rest, d, rest, d))
+        return np.concatenate(
+            [np.einsum("rsasb->rab", states.reshape(-1, rest, d, rest, d)) for _, states in blocks]
+        )
 
     def probabilities(
         self,
@@ -188,9 +189,7 @@ class NMRBackend(AerSimulator):
         """The distribution that `run` samples for each row of `values`, as (rows, 2**clbits)."""
         program, arguments = self._read_measured(circuit)
         check_positive_int("num_clbits", circuit.num_clbits, at_most=_MAX_CLBITS)
-        table = evaluate(arguments, parameters, values)
-        states = self._acquire(program, table, field_hz)
-        outcomes = outcome_probabilities(states, program, table, self._device)
+        outcomes = self._outcomes(program, evaluate(arguments, parameters, values), field_hz)
         return register_probabilities(outcomes, program, circuit.num_clbits)
 
     def _read_measured(self, circuit: QuantumCircuit) -> tuple[Program, list[Any]]:
@@ -202,28 +201,39 @@ class NMRBackend(AerSimulator):
             )
         return program, arguments
 
+    def _outcomes(
+        self, program: Program, arguments: np.ndarray, field_hz: ArrayLike, seed: int | None = None
+    ) -> np.ndarray:
+        reads_z = all(operation.name != "detect" for operation in program.operations)
+        return np.concatenate(
+            [
+                outcome_probabilities(states, program, arguments[rows], self._device)
+                for rows, states in self._acquire(program, arguments, field_hz, seed, reads_z)
+            ]
+        )
+
     def _acquire(
         self,
         program: Program,
         arguments: np.ndarray,
-        field_hz: ArrayLike = 0.0,
+        field_hz: ArrayLike,
         seed: int | None = None,
-    ) -> np.ndarray:
-        """The final state of all spins for each row, one acquisition after another."""
+        populations_only: bool = False,
+    ) -> Iterator[tuple[slice, np.ndarray]]:
+        """Blocks of rows, one acquisition after another, and the final states of all spins."""
         shift = np.asarray(field_hz, dtype=float)
         if shift.shape not in ((), (len(arguments),)) or not np.isfinite(shift).all():
             raise invalid("field_hz", "a finite number, or one for each row", field_hz)
         shift = np.broadcast_to(shift, len(arguments))
-        step = 1 + _BLOCK_OPERATIONS // (1 + len(program.operations))
-        states = []
+        step = 1 + _BLOCK_OPERATIONS // (len(program.operations) + 4**self._device.n_spins // 8 + 1)
+        system = spin_system(self._device)
         for first in range(0, len(arguments), step):
             rows = slice(first, first + step)
             schedule = schedule_program(program, arguments[rows], self._device)
             segments = self._magnet.resolve(schedule.segments())
             drift = self._magnet.acquire(segments.width_s, seed)
             field = Field(drift.mean_hz + shift[rows], drift.rise_hz)
-            states.append(average_states(spin_system(self._device), segments, field))
-        return np.concatenate(states)
+            yield rows, average_states(system, segments, field, populations_only=populations_only)
 
 
 def _as_circuit(circuit: QuantumCircuit | PulseSequence) -> QuantumCircuit:

@@ -25,7 +25,18 @@ _Positive = Annotated[_Number, Field(gt=0)]
 _NonNegative = Annotated[_Number, Field(ge=0)]
 
 
-class Spin(Record):
+class _Table(Record):
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_device_keys(cls, keys: Any) -> Any:
+        # In TOML, a key added at the end of the file lands in the last table.
+        for key in keys if isinstance(keys, dict) else ():
+            if key in NMRDevice.model_fields and key not in cls.model_fields:
+                raise ValueError(f"`{key}` belongs at the top of the file, above [[spins]]")
+        return keys
+
+
+class Spin(_Table):
     """One nucleus and its RF channel.
 
     The controller believes `larmor_hz`, `t_pi_s` and `phase_correction_rad`. The spin truly
@@ -62,7 +73,7 @@ class Spin(Record):
         return self
 
 
-class Coupling(Record):
+class Coupling(_Table):
     """A scalar coupling, believed to be `j_hz` and truly `j_hz + j_error_hz`."""
 
     spins: tuple[int, int]
@@ -78,7 +89,7 @@ class Coupling(Record):
         return self
 
 
-class Provenance(Record):
+class Provenance(_Table):
     """Which keys were published, assumed, or fitted to data."""
 
     published: tuple[str, ...] = ()

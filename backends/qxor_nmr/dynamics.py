@@ -9,8 +9,9 @@ from qiskit.quantum_info import DensityMatrix
 from .checks import check_positive_int, invalid
 from .device import NMRDevice
 from .physics.drift import Magnet
-from .physics.evolution import average_states, propagators, states_along
+from .physics.evolution import average_states, states_along
 from .physics.spins import spin_system
+from .physics.unitaries import propagators
 from .pulses import PulseSequence
 from .schedule import Schedule, Segments
 
@@ -62,7 +63,8 @@ def bloch_trajectory(
     states = states_along(system, whole, field, times)
     vectors = []
     for spin in range(device.n_spins):
-        transverse = system.transverse(np.moveaxis(states, 0, -1), spin)
+        up = np.flatnonzero(system.z[:, spin] > 0)
+        transverse = 2 * states[:, up | 1 << spin, up].sum(axis=1)
         z = np.einsum("raa,a->r", states, system.z[:, spin]).real
         vectors.append(np.column_stack([transverse.real, transverse.imag, z]))
     return BlochTrajectory(times, np.array(vectors))

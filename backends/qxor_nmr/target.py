@@ -12,8 +12,8 @@ from qiskit.transpiler import InstructionProperties, Target
 from .device import NMRDevice
 from .expressions import evaluate
 from .gates import Detect, IsingGate, Play, TrimmedRGate, TrimmedRZZGate
-from .physics.evolution import propagators
 from .physics.spins import spin_system
+from .physics.unitaries import propagators
 from .program import read_circuit
 from .sequencer import schedule_program
 
@@ -35,8 +35,7 @@ def build_target(device: NMRDevice) -> NMRTarget:
     """The native gates, with the duration and error of each at a quarter turn.
 
     Errors count J during pulses, relaxation and the spreads, but no miscalibration, which the
-    controller does not know of. They are averaged over spins and over the two directions of a
-    coupling, so that the transpiler has no reason to move a qubit to another nucleus.
+    controller does not know of.
     """
     target = NMRTarget(
         description=f"NMR device {device.name}",
@@ -50,7 +49,7 @@ def build_target(device: NMRDevice) -> NMRTarget:
     a, b, c, d = map(Parameter, "abcd")
     singles = [(spin,) for spin in range(device.n_spins)]
 
-    pulses = _properties(RXGate(np.pi / 2), singles, device)
+    pulses = {spins: _properties(RXGate(np.pi / 2), spins, device) for spins in singles}
     for gate in (RXGate(a), RYGate(a), RGate(a, b), TrimmedRGate(a, b, c, d)):
         target.add_instruction(gate, pulses)
     free = {spins: InstructionProperties(duration=0.0, error=0.0) for spins in singles}
@@ -70,9 +69,9 @@ def build_target(device: NMRDevice) -> NMRTarget:
 
     cx, rzz = {}, {}
     for coupling in device.couplings:
-        pair = [coupling.spins, coupling.spins[::-1]]
-        cx |= _properties(CXGate(), pair, device)
-        rzz |= _properties(RZZGate(np.copysign(np.pi / 2, coupling.j_hz)), pair, device)
+        for pair in (coupling.spins, coupling.spins[::-1]):
+            cx[pair] = _properties(CXGate(), pair, device)
+            rzz[pair] = _properties(RZZGate(np.copysign(np.pi / 2, coupling.j_hz)), pair, device)
     target.add_instruction(CXGate(), cx)
     target.add_instruction(RZZGate(a), rzz)
     target.add_instruction(TrimmedRZZGate(a, b, c, d), rzz)
@@ -83,17 +82,7 @@ def build_target(device: NMRDevice) -> NMRTarget:
     return target
 
 
-def _properties(
-    gate: Gate, places: list[Any], device: NMRDevice
-) -> dict[tuple[int, ...], InstructionProperties]:
-    durations, errors = zip(*(_play(gate, spins, device) for spins in places), strict=True)
-    return {
-        spins: InstructionProperties(duration=duration, error=float(np.mean(errors)))
-        for spins, duration in zip(places, durations, strict=True)
-    }
-
-
-def _play(gate: Gate, spins: tuple[int, ...], device: NMRDevice) -> tuple[float, float]:
+def _properties(gate: Gate, spins: tuple[int, ...], device: NMRDevice) -> InstructionProperties:
     """The gate's duration, and its average infidelity with the noise taken to leading order."""
     circuit = QuantumCircuit(device.n_spins)
     circuit.append(gate, spins)
@@ -110,4 +99,4 @@ def _play(gate: Gate, spins: tuple[int, ...], device: NMRDevice) -> tuple[float,
         turns = system.nutation_hz[spin] * (segments.amplitude[spin] * segments.width_s).sum()
         fidelity *= (1 + np.exp(-2 * (np.pi * turns * system.amplitude_spread[spin]) ** 2)) / 2
     size = 2 ** len(spins)
-    return duration, max(0.0, (1 - fidelity) * size / (size + 1))
+    return InstructionProperties(duration, max(0.0, float(1 - fidelity) * size / (size + 1)))

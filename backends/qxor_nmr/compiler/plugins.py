@@ -8,6 +8,7 @@ from qiskit.transpiler.preset_passmanagers.plugin import (
 
 from ..target import NMRTarget
 from .couplings import EchoCouplings, FewestFlips, ShortestCouplings
+from .layout import KeepNuclei
 from .pulses import MergePulses, OnePulsePerGate, PlayInTurn
 from .trimming import TrimForCoupling
 
@@ -35,18 +36,17 @@ class SchedulingPlugin(PassManagerStagePlugin):
         target = pass_manager_config.target
         if not isinstance(target, NMRTarget):
             raise TranspilerError("the NMR pulse compiler needs the target of an NMR backend")
+        device, passes = target.device, PassManager()
+        if not (pass_manager_config.initial_layout or pass_manager_config.layout_method):
+            passes.append(KeepNuclei(device))
         if optimization_level == 0 and not self.robust:
-            return PassManager([PlayInTurn()])
-        return PassManager(
-            [
-                ShortestCouplings(target.device),
-                MergePulses(),
-                FewestFlips(),
-                *([EchoCouplings()] if self.robust else []),
-                MergePulses(),
-                TrimForCoupling(target.device, robust=self.robust),
-            ]
-        )
+            passes.append(PlayInTurn())
+            return passes
+        passes.append([ShortestCouplings(device), MergePulses(), FewestFlips()])
+        if self.robust:
+            passes.append(EchoCouplings())
+        passes.append([MergePulses(), TrimForCoupling(device, robust=self.robust)])
+        return passes
 
 
 class RobustSchedulingPlugin(SchedulingPlugin):

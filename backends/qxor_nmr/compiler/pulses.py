@@ -34,7 +34,7 @@ class OnePulsePerGate(TransformationPass):
 class PlayInTurn(TransformationPass):
     """Put barriers between pulses on different spins, so that only one channel is on at a time.
 
-    A pulse that follows a delay keeps the time that the delay gives it.
+    A pulse that follows a delay, or that is already compiled, keeps the time that it has.
     """
 
     def run(self, dag: DAGCircuit) -> DAGCircuit:
@@ -45,7 +45,7 @@ class PlayInTurn(TransformationPass):
             nodes = (node for node in layer if isinstance(node, DAGOpNode))
             for node in sorted(nodes, key=lambda n: [dag.find_bit(q).index for q in n.qargs]):
                 qubits = set(node.qargs)
-                if node.name in _PULSES:
+                if node.name in _PULSES - {"r_trim"}:
                     if sounding - qubits and not qubits <= timed:
                         compiled.apply_operation_back(Barrier(dag.num_qubits()), dag.qubits)
                     sounding = qubits

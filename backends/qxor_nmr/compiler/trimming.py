@@ -13,8 +13,8 @@ from scipy.optimize import least_squares
 
 from ..device import Coupling, NMRDevice
 from ..gates import TrimmedRGate, TrimmedRZZGate
-from ..physics.evolution import propagators
 from ..physics.spins import spin_system
+from ..physics.unitaries import propagators
 from ..program import Operation, Program
 from ..sequencer import schedule_program
 

@@ -1,6 +1,7 @@
 """The molecules of the sample, as quadrature nodes over their static field and RF strength."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -20,17 +21,18 @@ class Members:
     gain: np.ndarray  # (spins, members)
     weights: np.ndarray  # (members,)
 
-    def select(self, which: slice) -> "Members":
-        return Members(self.detuning_hz[:, which], self.gain[:, which], self.weights[which])
+    def blocks(self, size: int) -> Iterator["Members"]:
+        for first in range(0, len(self.weights), size):
+            which = slice(first, first + size)
+            yield Members(self.detuning_hz[:, which], self.gain[:, which], self.weights[which])
 
 
-def choose_members(system: SpinSystem, segments: Segments, extra_time_s: float = 0.0) -> Members:
-    """Enough members to average any of these sequences to about 1e-8.
+def choose_members(system: SpinSystem, segments: Segments, dephasing_time_s: np.ndarray) -> Members:
+    """Enough members to average any of these sequences to about 1e-8, given each spin's time.
 
     The sample has one magnet and one coil, so all spins of a molecule share its place in both.
     """
-    duration = segments.width_s.sum(axis=0).max() + extra_time_s
-    coherent_time = np.minimum(duration, -math.log(_TOLERANCE) * system.t2_s)
+    coherent_time = np.minimum(dephasing_time_s, -math.log(_TOLERANCE) * system.t2_s)
     fields, field_weights = _gaussian_rule(2 * np.pi * system.detuning_spread_hz @ coherent_time)
     turns = system.nutation_hz[:, None] * (segments.amplitude * segments.width_s).sum(axis=1)
     gains, gain_weights = _gaussian_rule(2 * np.pi * (system.amplitude_spread @ turns).max())

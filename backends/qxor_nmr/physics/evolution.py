@@ -1,4 +1,4 @@
-"""States and propagators of a spin system through segments of pulses."""
+"""The states of a spin system through segments of pulses."""
 
 from dataclasses import replace
 
@@ -6,6 +6,7 @@ import numpy as np
 
 from ..schedule import Segments
 from .drift import Field
+from .elements import Elements, matrix_elements
 from .ensemble import Members, choose_members
 from .spins import SpinSystem
 
@@ -14,20 +15,30 @@ _MAX_PULSE_RADIANS = 1e6
 
 
 def average_states(
-    system: SpinSystem, segments: Segments, field: Field, initial: np.ndarray | None = None
+    system: SpinSystem,
+    segments: Segments,
+    field: Field,
+    initial: np.ndarray | None = None,
+    *,
+    populations_only: bool = False,
 ) -> np.ndarray:
-    """The ensemble's final density matrix for each row, as (rows, d, d)."""
-    members = choose_members(system, segments)
-    n_rows, d = segments.width_s.shape[1], 2**system.n_spins
-    lanes = _BLOCK_ELEMENTS // d**2
+    """The ensemble's final density matrix for each row, as (rows, d, d).
+
+    With `populations_only`, the rest is left at zero, which can take far fewer members.
+    """
+    start = system.initial_state if initial is None else initial
+    elements = _elements(system, segments, start)
+    members = choose_members(system, segments, _dephasing_time(segments, start, populations_only))
+    n_rows, lanes = segments.width_s.shape[1], _BLOCK_ELEMENTS // len(elements.a)
     rows_at_once = max(1, lanes // len(members.weights))
-    average = np.zeros((n_rows, d, d), dtype=complex)
+    average = np.zeros((n_rows, *start.shape), dtype=complex)
     for first_row in range(0, n_rows, rows_at_once):
         rows = slice(first_row, first_row + rows_at_once)
-        for first in range(0, len(members.weights), lanes):
-            block = members.select(slice(first, first + lanes))
-            states = member_states(system, segments.rows(rows), field.rows(rows), block, initial)
-            average[rows] += np.einsum("abrm,m->rab", states, block.weights)
+        for block in members.blocks(lanes):
+            states = _evolve(system, elements, segments.rows(rows), field.rows(rows), block, start)
+            average[rows, elements.a, elements.b] += (states @ block.weights).T
+    if populations_only:
+        average *= np.eye(len(start))
     return average
 
 
@@ -52,34 +63,54 @@ def transverse_signal(
     system: SpinSystem, segments: Segments, field: Field, spin: int, times_s: np.ndarray
 ) -> np.ndarray:
     """The ensemble's <X> + i <Y> of `spin` at times after one row, without further drift."""
-    members = choose_members(system, segments, extra_time_s=times_s[-1])
-    lanes = _BLOCK_ELEMENTS // 4**system.n_spins
+    start = system.initial_state
+    elements = _elements(system, segments, start)
+    listening = times_s[-1] * (np.arange(system.n_spins) == spin)
+    members = choose_members(system, segments, _dephasing_time(segments, start, False) + listening)
+    lanes = min(_BLOCK_ELEMENTS // len(elements.a), 512)
     signal = np.zeros(len(times_s), dtype=complex)
-    for first in range(0, len(members.weights), lanes):
-        block = members.select(slice(first, first + lanes))
-        states = member_states(system, segments, field, block)[:, :, 0] * block.weights
+    for block in members.blocks(lanes):
+        states = _evolve(system, elements, segments, field, block, start)[:, 0] * block.weights
         detuning = system.detuning_hz[spin] + block.detuning_hz[spin]
-        for start in range(0, len(times_s), lanes // 16):
-            points = slice(start, start + lanes // 16)
+        for first in range(0, len(times_s), lanes):
+            points = slice(first, first + lanes)
             # The receiver sees only elements that turn with this spin, so one phase does for all.
             turned = states @ np.exp(2j * np.pi * np.outer(detuning, times_s[points]))
-            relaxed = system.relax(turned[..., None], times_s[points])
-            signal[points] += system.transverse(relaxed[..., 0], spin)
+            elements.relax(turned[..., None], times_s[points])
+            signal[points] += elements.transverse(turned, spin)
     return signal
 
 
-def member_states(
+def _elements(system: SpinSystem, segments: Segments, start: np.ndarray) -> Elements:
+    coherent = segments.amplitude.any(axis=(1, 2)) | _is_coherent(start)
+    return matrix_elements(system, tuple(np.flatnonzero(coherent).tolist()))
+
+
+def _dephasing_time(segments: Segments, start: np.ndarray, populations_only: bool) -> np.ndarray:
+    """For each spin, the longest time in any row during which its precession matters."""
+    pulsed = segments.amplitude > 0
+    matters = np.logical_or.accumulate(pulsed, axis=1) | _is_coherent(start)
+    if populations_only:
+        matters &= np.logical_or.accumulate(pulsed[:, ::-1], axis=1)[:, ::-1]
+    return (matters * segments.width_s).sum(axis=1).max(axis=1)
+
+
+def _is_coherent(state: np.ndarray) -> bool:
+    return np.count_nonzero(state) > np.count_nonzero(state.diagonal())
+
+
+def _evolve(
     system: SpinSystem,
+    elements: Elements,
     segments: Segments,
     field: Field,
     members: Members,
-    initial: np.ndarray | None = None,
+    start: np.ndarray,
 ) -> np.ndarray:
-    """The final density matrix of every member in every row, as (d, d, rows, members)."""
-    start = system.initial_state if initial is None else initial
+    """The final state of every member in every row, as (elements, rows, members)."""
     shape = (segments.width_s.shape[1], len(members.weights))
-    states = np.empty((*start.shape, *shape), dtype=complex)
-    states[:] = start[..., None, None]
+    states = np.empty((len(elements.a), *shape), dtype=complex)
+    states[:] = start[elements.a, elements.b, None, None]
     # z rotations commute with all but the RF, so they are saved up until the next pulse.
     owed = np.zeros((system.n_spins, shape[0], 1))
     for index, width in enumerate(segments.width_s):
@@ -89,22 +120,24 @@ def member_states(
         drift = np.outer(system.field_ratio, field.mean_hz[index])
         detuning = (system.detuning_hz[:, None] + drift)[..., None] + members.detuning_hz[:, None]
         if free.any():
-            states = system.relax(states, free)
+            elements.relax(states, free)
             owed = owed + 2 * np.pi * detuning * free[:, None]
         if driven.any():
             # In the frame that turns with the RF, the pulse is constant and along x.
             phase = (segments.phase_rad[:, index] + system.phase_offset_rad[:, None])[..., None]
             offset = segments.offset_hz[:, index, :, None]
-            system.turn(states, owed - phase)
+            elements.turn(states, owed - phase)
             nutation = (system.nutation_hz[:, None] * amplitude)[..., None] * members.gain[:, None]
-            _drive(system, states, driven, detuning - offset, field.rise_hz[index], nutation)
+            rise = field.rise_hz[index]
+            _drive(system, elements, states, driven, detuning - offset, rise, nutation)
             owed = phase + 2 * np.pi * offset * driven[:, None]
-    system.turn(states, owed + segments.frames_rad[..., None])
+    elements.turn(states, owed + segments.frames_rad[..., None])
     return states
 
 
 def _drive(
     system: SpinSystem,
+    elements: Elements,
     states: np.ndarray,
     width_s: np.ndarray,
     detuning_hz: np.ndarray,
@@ -113,54 +146,27 @@ def _drive(
 ) -> None:
     from .kernel import drive  # Numba is slow to import, and compiling pulses does not need it
 
-    d, n_members = len(states), states.shape[-1]
+    n_members = states.shape[-1]
     duration = np.repeat(width_s, n_members)
     detuning = np.pi * detuning_hz.reshape(system.n_spins, -1) * duration
     nutation = np.pi * nutation_hz.reshape(system.n_spins, -1) * duration
     rise = np.pi * np.outer(system.field_ratio, np.repeat(rise_hz, n_members) * duration)
     norm = 2 * (np.sqrt(detuning**2 + nutation**2) + np.abs(rise)).sum(axis=0)
-    norm += (np.ptp(system.coupling_energy) + 2 * system.decay_rate.max()) * duration
+    norm += (np.ptp(system.coupling_energy) + 2 * elements.decay_rate.max()) * duration
     if norm.max() > _MAX_PULSE_RADIANS:
         raise ValueError(
             f"a pulse must turn the spins by at most {_MAX_PULSE_RADIANS:g} rad, but one of "
             f"{width_s.max():g} s turns them by {norm.max():.3g}: check that times are in seconds"
         )
+    levels = system.z @ np.array([detuning - rise / 2, rise])
+    levels[0] += np.outer(system.coupling_energy, duration)
     drive(
-        states.reshape(d, d, -1),
-        system.z @ (detuning - rise / 2) + np.outer(system.coupling_energy, duration),
-        system.z @ rise,
-        np.ascontiguousarray(nutation),
-        duration,
+        states.reshape(len(states), -1),
+        levels,
+        np.ascontiguousarray([*nutation, duration]),
         norm,
-        system.decay_rate,
-        np.column_stack([system.down_rate, system.up_rate]),
+        elements.places,
+        elements.links,
+        elements.decay_rate,
+        np.ascontiguousarray(elements.hop_rate),
     )
-
-
-def propagators(
-    system: SpinSystem, segments: Segments, detuning_hz: np.ndarray | float = 0.0
-) -> np.ndarray:
-    """Each row's unitary, (rows, d, d), without relaxation, spread or drift.
-
-    `detuning_hz`, as (spins, rows), is added to the system's own.
-    """
-    width = segments.width_s
-    detuning = (system.detuning_hz[:, None] + detuning_hz)[:, None] - segments.offset_hz
-    states = np.arange(len(system.z))
-    hamiltonian = np.zeros((*width.shape, len(states), len(states)))
-    hamiltonian[..., states, states] = (
-        np.pi * np.moveaxis(detuning, 0, -1) @ system.z.T + system.coupling_energy
-    )
-    for spin, amplitude in enumerate(segments.amplitude):
-        nutation = np.pi * system.nutation_hz[spin] * amplitude
-        hamiltonian[..., states, states ^ (1 << spin)] = nutation[..., None]
-    energies, vectors = np.linalg.eigh(hamiltonian)
-    phase = segments.phase_rad + system.phase_offset_rad[:, None, None]
-    into = np.moveaxis(system.z_phases(-phase), 0, -1)
-    out_of = np.moveaxis(system.z_phases(phase + 2 * np.pi * segments.offset_hz * width), 0, -1)
-    turned = vectors * np.exp(-1j * energies * width[..., None])[..., None, :]
-    steps = out_of[..., None] * (turned @ vectors.swapaxes(-1, -2)) * into[..., None, :]
-    total = np.eye(len(states), dtype=complex)
-    for step in steps:
-        total = step @ total
-    return system.z_phases(segments.frames_rad).T[..., None] * total

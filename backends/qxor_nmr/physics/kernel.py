@@ -1,42 +1,42 @@
-"""The Lindblad equation while the RF is on, summed as a Taylor series to rounding error."""
+"""The Lindblad equation while the RF is on, summed as a Taylor series."""
 
 import math
 
 import numpy as np
 from numba import njit
 
-_LANES = 32
+_LANES = 64
 _STEP_NORM = 6.0
-_TOLERANCE = 1e-13
+_TOLERANCE = 1e-12
 
 
 @njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 def drive(
     states: np.ndarray,
-    energy: np.ndarray,
-    sweep: np.ndarray,
-    nutation: np.ndarray,
-    duration: np.ndarray,
+    levels: np.ndarray,
+    rates: np.ndarray,
     norm: np.ndarray,
+    places: np.ndarray,
+    links: np.ndarray,
     decay_rate: np.ndarray,
     hop_rate: np.ndarray,
 ) -> None:
-    """Evolve (d, d, n) `states` in place for `duration` (n), under pulses along x.
+    """Evolve (elements, n) `states` in place, under pulses along x.
 
-    At the fraction s of the way, H duration = diag(energy + s sweep) + sum_k nutation_k X_k.
-    `norm` (n) bounds the generator. `hop_rate[k, bit]` is how fast spin k falls into that bit.
+    The last of `rates` is the duration. At the fraction s of the way through it,
+    H duration = diag(levels[0] + s levels[1]) + sum_k rates[k] X_k, and `norm` bounds the
+    generator. The other arguments are the tables of `Elements`.
 
     H is real, so the real matrix M = Re(rho) + Im(rho) holds the state and obeys
     dM/dt = -[H, M^T] + relaxation. The states of one block fill the vector lanes.
     """
-    d, _, n = states.shape
-    n_spins = len(nutation)
-    total = np.zeros((d * d, _LANES))
-    terms = np.zeros((3, d * d, _LANES))
-    levels = np.zeros((2, d, _LANES))
-    rates = np.zeros((n_spins + 1, _LANES))
-    driven = np.zeros(n_spins)
-    sums = np.zeros(_LANES)
+    size, n = states.shape
+    n_spins = len(hop_rate)
+    total = np.zeros((size, _LANES))
+    terms = (np.zeros((size, _LANES)), np.zeros((size, _LANES)), np.zeros((size, _LANES)))
+    gap, sweep = np.zeros((size, _LANES)), np.zeros((size, _LANES))
+    rate = np.zeros((n_spins + 1, _LANES))
+    active = np.zeros((n_spins + 1, 1))
     for first in range(0, n, _LANES):
         count = min(_LANES, n - first)
         largest = swept = 0.0
@@ -45,71 +45,65 @@ def drive(
         if largest == 0:
             continue
         steps = math.ceil(largest / _STEP_NORM)
-        for k in range(n_spins):
-            driven[k] = 0.0
+        for k in range(n_spins + 1):
+            active[k, 0] = 0.0
             for lane in range(count):
-                rates[k, lane] = nutation[k, first + lane] / steps
-                driven[k] += abs(rates[k, lane])
-        for lane in range(count):
-            rates[n_spins, lane] = duration[first + lane] / steps
-        for a in range(d):
+                rate[k, lane] = rates[k, first + lane] / steps
+                active[k, 0] += abs(rate[k, lane])
+        for e in range(size):
+            a, b = places[0, e], places[1, e]
             for lane in range(count):
-                levels[0, a, lane] = energy[a, first + lane] / steps
-                levels[1, a, lane] = sweep[a, first + lane] / (steps * steps)
-                swept = max(swept, 2 * abs(levels[1, a, lane]))
-            for b in range(d):
-                for lane in range(count):
-                    element = states[a, b, first + lane]
-                    total[a * d + b, lane] = element.real + element.imag
+                at = first + lane
+                total[e, lane] = states[e, at].real + states[e, at].imag
+                gap[e, lane] = (levels[0, b, at] - levels[0, a, at]) / steps
+                sweep[e, lane] = (levels[1, b, at] - levels[1, a, at]) / (steps * steps)
+                swept = max(swept, abs(sweep[e, lane]))
 
         for _ in range(steps):
-            for index in range(d * d):
+            # The three arrays take turns as the last two terms of the series and the new one.
+            earlier, last, new = terms
+            for e in range(size):
                 for lane in range(_LANES):
-                    terms[0, index, lane] = total[index, lane]
+                    last[e, lane] = total[e, lane]
+                    earlier[e, lane] = 0.0
             order, bound, earlier_bound = 0, 1.0, 0.0
             while bound + swept * earlier_bound > _TOLERANCE:
-                earlier, last, new = (order + 2) % 3, order % 3, (order + 1) % 3
+                earlier, last, new = (
+                    terms[order % 3],
+                    terms[(order + 1) % 3],
+                    terms[(order + 2) % 3],
+                )
                 order += 1
                 scale = 1.0 / order
-                bound, earlier_bound = (
-                    (largest / steps * bound + swept * earlier_bound) * scale,
-                    bound,
-                )
-                for a in range(d):
-                    for b in range(d):
-                        here, mirror, decay = a * d + b, b * d + a, decay_rate[a, b]
-                        for lane in range(_LANES):
-                            gap = levels[0, b, lane] - levels[0, a, lane]
-                            sums[lane] = (
-                                gap * terms[last, mirror, lane]
-                                - decay * rates[n_spins, lane] * terms[last, here, lane]
-                            )
-                        if swept > 0 and order > 1:
+                growth = largest / steps * bound + swept * earlier_bound
+                bound, earlier_bound = growth * scale, bound
+                for e in range(size):
+                    mirror, decay = places[2, e], decay_rate[e]
+                    for lane in range(_LANES):
+                        new[e, lane] = (
+                            gap[e, lane] * last[mirror, lane]
+                            + sweep[e, lane] * earlier[mirror, lane]
+                            - decay * rate[n_spins, lane] * last[e, lane]
+                        )
+                    for k in range(n_spins):
+                        plus, minus, source = links[0, k, e], links[1, k, e], links[2, k, e]
+                        if active[k, 0] > 0:
                             for lane in range(_LANES):
-                                gap = levels[1, b, lane] - levels[1, a, lane]
-                                sums[lane] += gap * terms[earlier, mirror, lane]
-                        for k in range(n_spins):
-                            a_flip, b_flip = a ^ (1 << k), b ^ (1 << k)
-                            if driven[k] > 0:
-                                for lane in range(_LANES):
-                                    sums[lane] += rates[k, lane] * (
-                                        terms[last, b_flip * d + a, lane]
-                                        - terms[last, b * d + a_flip, lane]
-                                    )
-                            hop = hop_rate[k, a >> k & 1]
-                            if hop > 0 and (a ^ b) >> k & 1 == 0:
-                                for lane in range(_LANES):
-                                    source = terms[last, a_flip * d + b_flip, lane]
-                                    sums[lane] += hop * rates[n_spins, lane] * source
-                        for lane in range(_LANES):
-                            terms[new, here, lane] = scale * sums[lane]
-                            total[here, lane] += scale * sums[lane]
-            for a in range(d):
+                                new[e, lane] += rate[k, lane] * (
+                                    last[plus, lane] - last[minus, lane]
+                                )
+                        hop = hop_rate[k, e]
+                        if hop > 0:
+                            for lane in range(_LANES):
+                                new[e, lane] += hop * rate[n_spins, lane] * last[source, lane]
+                    for lane in range(_LANES):
+                        new[e, lane] *= scale
+                        total[e, lane] += new[e, lane]
+            for e in range(size):
                 for lane in range(_LANES):
-                    levels[0, a, lane] += levels[1, a, lane]
+                    gap[e, lane] += sweep[e, lane]
 
-        for a in range(d):
-            for b in range(d):
-                for lane in range(count):
-                    upper, lower = total[a * d + b, lane], total[b * d + a, lane]
-                    states[a, b, first + lane] = complex(upper + lower, upper - lower) * 0.5
+        for e in range(size):
+            for lane in range(count):
+                upper, lower = total[e, lane], total[places[2, e], lane]
+                states[e, first + lane] = complex(upper + lower, upper - lower) * 0.5
