@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 from qiskit.circuit import QuantumCircuit
-from qiskit.circuit.library import RYGate
+from qiskit.circuit.library import RGate
 from qiskit.providers import BackendV2
 from qiskit_experiments.framework import BaseExperiment, Options
 from qiskit_experiments.library import T1, RamseyXY, T2Hahn, ZZRamsey
@@ -57,8 +57,7 @@ class SpinExperiment(BaseExperiment):
         played.append(operation, spins, played.clbits[: operation.num_clbits], copy=False)
 
     def _partners(self) -> list[int]:
-        beliefs, spin = self.beliefs, self.physical_qubits[0]
-        return [other for other in range(beliefs.n_spins) if beliefs.j_hz(spin, other)]
+        return partners(self.beliefs, self.physical_qubits[0])
 
     def _fit_keywords(self) -> dict[str, Any]:
         return {}
@@ -156,8 +155,8 @@ class InversionRecovery(SpinExperiment, T1):
 class SpinEcho(SpinExperiment, T2Hahn):
     """The library's Hahn echo with a phase cycle, for `t2_s`.
 
-    Refocusing about y instead of x inverts the echo, but not what an imperfect pulse leaves
-    unrefocused, so the difference holds the echo alone.
+    Each quarter turn of the refocusing pulse's phase inverts the echo. What imperfect pulses leave
+    unrefocused behaves otherwise, so the alternating sum over four turns holds the echo alone.
     """
 
     def __init__(
@@ -171,13 +170,15 @@ class SpinEcho(SpinExperiment, T2Hahn):
 
     def circuits(self) -> list[QuantumCircuit]:
         circuits = []
-        for upright in super().circuits():
-            inverted = upright.copy()
-            upright.metadata["series"], inverted.metadata["series"] = "0", "1"
-            for index, step in enumerate(upright.data):
-                if step.name == "rx" and step.params == [np.pi]:
-                    inverted.data[index] = step.replace(operation=RYGate(np.pi))
-            circuits += [upright, inverted]
+        for plain in super().circuits():
+            for quarter in range(4):
+                circuit = plain.copy()
+                circuit.metadata["series"] = str(quarter % 2)
+                for index, step in enumerate(plain.data):
+                    if step.name == "rx" and step.params == [np.pi]:
+                        refocus = RGate(np.pi, quarter * np.pi / 2)
+                        circuit.data[index] = step.replace(operation=refocus)
+                circuits.append(circuit)
         return circuits
 
 
@@ -214,8 +215,12 @@ class DecoupledRamsey(SpinExperiment, RamseyXY):
             super()._play(played, operation, spins)
 
     def _fit_keywords(self) -> dict[str, Any]:
+        spins = self.beliefs.spins
+        # The spin also dephases while its partners flip, and for 2 / pi of each 90-degree pulse.
+        extra_s = max((spins[k].t_pi_s for k in self._partners()), default=0.0)
+        extra_s += 2 / np.pi * spins[self.physical_qubits[0]].t_pi_s
         keys = ("osc_freq", "expected_drift_hz", "flip_rate")
-        return {key: self.experiment_options[key] for key in keys}
+        return {key: self.experiment_options[key] for key in keys} | {"extra_s": extra_s}
 
     def _finalize(self) -> None:
         """The library's own analysis needs a starting guess here; this one does not."""
@@ -238,9 +243,13 @@ class JCoupling(SpinExperiment, ZZRamsey):
         return {"osc_freq": self.frequency()}
 
 
+def partners(beliefs: NMRDevice, spin: int) -> list[int]:
+    return [other for other in range(beliefs.n_spins) if beliefs.j_hz(spin, other)]
+
+
 def line_shift_hz(beliefs: NMRDevice, spin: int) -> float:
     """How far above its Larmor frequency a spin resonates while its partners are in 0."""
-    return sum(beliefs.j_hz(spin, other) for other in range(beliefs.n_spins)) / 2
+    return sum(beliefs.j_hz(spin, other) for other in partners(beliefs, spin)) / 2
 
 
 def _pulse(setting: float, pulse: Play) -> QuantumCircuit:

@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from uncertainties import UFloat, umath
 
+from ..checks import check_choice
 from .curve import CalibrationError, Curve, FloatArray, solve
 from .fit import Axis, Fit
-from ..checks import check_choice
 
 TAU = 2 * np.pi
 RabiShape = Literal["population", "transverse", "magnitude"]
@@ -71,14 +71,19 @@ def fit_rabi(
 
 
 def fit_decay(
-    delays_s: ArrayLike, signal: ArrayLike, errors: ArrayLike | None = None, *, key: str
+    delays_s: ArrayLike,
+    signal: ArrayLike,
+    errors: ArrayLike | None = None,
+    *,
+    key: str,
+    offset: bool = True,
 ) -> Fit:
-    """The time T, named `key`, of a + b exp(-delay / T)."""
+    """The time T, named `key`, of a + b exp(-delay / T), where a is 0 without `offset`."""
     curve = Curve.of(delays_s, signal, errors)
     first, last = curve.x[curve.x > 0].min(), curve.x.max()
 
     def terms(x: FloatArray, _: Any, log_time: Any) -> list[Any]:
-        return [1.0, np.exp(-x * np.exp(-log_time))]
+        return [np.exp(-x * np.exp(-log_time)), *[1.0] * offset]
 
     solution = solve(curve, terms, np.linspace(np.log(first), np.log(3 * last), 40))
     if not np.log(first / 2) < solution.shape[0].n < np.log(2 * last):
@@ -97,7 +102,8 @@ def fit_echo(
     upright, inverted = curve.series == 0, curve.series == 1
     echo = curve.y[upright] - curve.y[inverted]
     noise = np.hypot(curve.errors[upright], curve.errors[inverted])
-    return replace(fit_decay(curve.x[upright], echo, noise, key="t2_s"), signal="Echo")
+    fit = fit_decay(curve.x[upright], echo, noise, key="t2_s", offset=False)
+    return replace(fit, signal="Echo")
 
 
 def fit_ramsey(
@@ -109,13 +115,14 @@ def fit_ramsey(
     osc_freq: float,
     expected_drift_hz: float = 0.0,
     flip_rate: float = 0.0,
+    extra_s: float = 0.0,
 ) -> Fit:
     """`detuning_hz` from the cosine (series 0) and sine (series 1) of a decaying precession.
 
-    The envelope is exp(-a t - b t^2). `t2_star_s` is where it falls to 1/e, not counting the part
-    `flip_rate` of a, and is left out unless that is within the delays. The points are in the order
-    of their measurement: if the frequency moves meanwhile, `drift_hz` is by how much, and
-    `detuning_hz` is its first value. `osc_freq` was added by turning the frame.
+    The envelope is exp(-a t - b t^2), for t = delay + `extra_s`. `t2_star_s` is where it falls to
+    1/e, not counting the part `flip_rate` of a, and is left out unless that is within the delays.
+    The points are in the order of their measurement: if the frequency moves meanwhile, `drift_hz`
+    is by how much, and `detuning_hz` is its first value. Turning the frame added `osc_freq`.
     """
     curve = Curve.of(delays_s, signal, errors, series)
     span = curve.x.max()
@@ -124,7 +131,8 @@ def fit_ramsey(
         # Between the measured points, as in a plot, the frequency is that of half way.
         elapsed = np.linspace(0, 1, len(x)) if x is curve.x else 0.5
         angle = TAU * ((turns + drift * elapsed) * x / span - y / 4)
-        envelope = np.exp(-(a + b * x / span) * x / span)
+        age = (x + extra_s) / span
+        envelope = np.exp(-(a + b * age) * age)
         return [1.0 - y, y, envelope * np.cos(angle), envelope * np.sin(angle)]
 
     fastest = _nyquist_turns(curve)
@@ -203,7 +211,7 @@ def fit_phase(
         raise CalibrationError(f"`phase_offset_rad` is too uncertain: {offset:.2uP}")
     values = {"phase_offset_rad": offset - TAU * round(offset.n / TAU)}
     axis = Axis("Pulse phase (degrees)", 360 / TAU)
-    return Fit(values, curve, solution, solution.scatter, axis, ("Others in 0", "Others in 1"))
+    return Fit(values, curve, solution, solution.scatter, axis, ("Partners in 0", "Partners in 1"))
 
 
 def _nyquist_turns(curve: Curve) -> float:
