@@ -73,7 +73,7 @@ def parse_settings(settings: list[str] | None) -> dict[str, Any]:
 
 
 def check_output(path: Path, source: Path | None = None) -> None:
-    """Refuse, before the work is done, an output that cannot be written or would replace `source`."""
+    """Refuse, before any work, an output that cannot be written or would replace `source`."""
     check_writable(path)
     if source is not None and path.exists() and path.samefile(source):
         raise ValueError(f"the output would overwrite the input {source}; choose another name")

@@ -21,10 +21,10 @@ def tutorial_section(results: TutorialResults) -> Section:
     return Section(
         "Tutorial: a QELM learns continuous XOR",
         [
-            f"The data are {len(data)} points in four Gaussian clusters: {counts['train']} to train "
-            f"on and {counts['test']} to test. Each coordinate turns two of four qubits. A fixed "
-            "Ising chain (J = 1, hx = 0.9, hz = 0.8, t = 2) mixes them, and logistic regression "
-            "reads X, Y and Z of each qubit.",
+            f"The data are {len(data)} points in four Gaussian clusters: {counts['train']} for "
+            f"training and {counts['test']} for tests. Each coordinate turns two of four qubits. "
+            "A fixed Ising chain (J = 1, hx = 0.9, hz = 0.8, t = 2) mixes them, and logistic "
+            "regression reads X, Y and Z of each qubit.",
             Figure("The dataset. No straight line separates the classes.", dataset),
             Table("dataset", "The dataset.", data, {"x1": ".3f", "x2": ".3f"}, max_rows=5),
             Table(

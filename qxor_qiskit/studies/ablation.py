@@ -1,4 +1,4 @@
-"""Did the quantum part help? A QELM beside its ablations and classical rivals, on the same folds."""
+"""Did the quantum part help? A QELM beside its ablations and rivals, on the same folds."""
 
 from dataclasses import dataclass
 from typing import Any

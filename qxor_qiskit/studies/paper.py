@@ -113,7 +113,10 @@ class PaperResults:
             return {
                 f"{source}_{name}": values
                 for source, matrices in sources.items()
-                for name, values in (("ρ00", matrices[:, 0, 0].real), ("ρ01", matrices[:, 0, 1]))
+                for name, values in (
+                    ("rho00", matrices[:, 0, 0].real),
+                    ("rho01", matrices[:, 0, 1]),
+                )
             }
 
         return self._per_input(columns)
