@@ -75,18 +75,22 @@ def logistic_path(
         # An axis on which the penalty outweighs the data many times over stays at zero.
         size = 1 + np.count_nonzero(C * powers > 0.1)
         columns = np.ascontiguousarray(design[:, :size])
-        factor = _newton(columns, y, weights, C, coefficients[:size])
+        factor, around = _newton(columns, y, weights, C, coefficients[:size])
         logits = columns @ coefficients[:size]
-        p = expit(logits)
+        # Slope and curvature must be those of the same quadratic model as the factor: leverages
+        # near 1 magnify any mismatch into a far too hopeful score.
+        p = expit(around)
+        curvature = p * (1 - p)
+        slope = p - y + curvature * (logits - around)
         reach = one_copy * np.sum(solve_triangular(factor, columns.T, lower=True) ** 2, axis=0)
-        shift = (p - y) * reach / np.maximum(1 - p * (1 - p) * reach, 1e-12)
+        shift = slope * reach / np.maximum(1 - curvature * reach, 1e-12)
         yield logits + shift, float(np.linalg.norm(coefficients[1:]))
 
 
 def _newton(
     design: FloatArray, y: FloatArray, weights: FloatArray, C: float, coefficients: FloatArray
-) -> FloatArray:
-    """Fit `coefficients` in place, and return the Cholesky factor of the loss's Hessian."""
+) -> tuple[FloatArray, FloatArray]:
+    """Fit `coefficients` in place. Return the last Hessian's Cholesky factor, and its logits."""
     penalty = np.full(len(coefficients), 1 / C)
     # The intercept is all but free; the trace of a penalty keeps a one-class fold solvable.
     penalty[0] = 1e-6
@@ -95,7 +99,8 @@ def _newton(
         return weights @ np.logaddexp(0, (1 - 2 * y) * (design @ trial)) + penalty @ trial**2 / 2
 
     for _ in range(_MAX_NEWTON_STEPS):
-        p = expit(design @ coefficients)
+        logits = design @ coefficients
+        p = expit(logits)
         curved = design * np.sqrt(weights * p * (1 - p))[:, None]
         factor = cholesky(curved.T @ curved + np.diag(penalty), lower=True, check_finite=False)
         gradient = design.T @ (weights * (p - y)) + penalty * coefficients
@@ -107,4 +112,4 @@ def _newton(
         coefficients -= step
         if converged:
             break
-    return factor
+    return factor, logits
