@@ -71,3 +71,17 @@ def random_query(rng, n_qubits, n_gates, n_weights=3, max_arity=4):
     paulis = weight_one(n_qubits) + others + -others[:1] + PauliList(["I" * n_qubits])
     chosen = rng.permutation(len(paulis))[: rng.integers(1, len(paulis) + 1)]
     return Query(circuit, paulis[chosen], tuple(inputs), tuple(weights))
+
+
+def ising_query(n_qubits, n_steps):
+    """Ry inputs, then layered steps of an open chain, with different fields on every qubit."""
+    inputs = ParameterVector("x", n_qubits)
+    circuit = QuantumCircuit(n_qubits)
+    for qubit in range(n_qubits):
+        circuit.ry(inputs[qubit], qubit)
+    for _ in range(n_steps):
+        for qubit in [*range(0, n_qubits - 1, 2), *range(1, n_qubits - 1, 2)]:
+            circuit.rzz(0.8, qubit, qubit + 1)
+        for qubit in range(n_qubits):
+            circuit.u(0.7, 0.3, 0.1 * qubit, qubit)
+    return Query(circuit, weight_one(n_qubits), tuple(inputs))

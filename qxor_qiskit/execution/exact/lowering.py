@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from qiskit import transpile
 from qiskit.circuit import CircuitInstruction, ParameterExpression, QuantumCircuit
+from qiskit.circuit import Gate as QiskitGate
 from qiskit.circuit.library import HamiltonianGate, PauliEvolutionGate, UnitaryGate
 from qiskit.quantum_info import SparseObservable, SparsePauliOp
 from qiskit.transpiler import TranspilerError
@@ -80,8 +81,9 @@ class _Lowering:
         elif isinstance(operation, UnitaryGate) or (
             # A small gate's own matrix is exact, where its definition may be a numerical synthesis.
             0 < len(qubits) <= 3
+            and isinstance(operation, QiskitGate)
             and hasattr(operation, "__array__")
-            and not operation.is_parameterized()
+            and not any(map(_is_unbound, operation.params))
         ):
             self._add_matrix(operation.name, operation.to_matrix(), qubits)
         else:
@@ -101,7 +103,7 @@ class _Lowering:
         self, axes: str, qubits: tuple[int, ...], angle: Any, scale: float = 1.0
     ) -> None:
         """Add exp(-i scale angle P / 2), where P has Pauli `axes[k]` on `qubits[k]`."""
-        if isinstance(angle, ParameterExpression) and angle.parameters:
+        if _is_unbound(angle):
             source = self._sources.number(angle)
         else:
             source, scale = CONSTANT, scale * float(angle)
@@ -139,7 +141,7 @@ class _Lowering:
 
     def _add_evolution(self, hamiltonian: ComplexArray, time: Any, qubits: tuple[int, ...]) -> None:
         energies, states = np.linalg.eigh(hamiltonian)
-        if not (isinstance(time, ParameterExpression) and time.parameters):
+        if not _is_unbound(time):
             unitary = states * np.exp(-1j * float(time) * energies) @ states.conj().T
             self._add_matrix("evolution", unitary, qubits)
             return
@@ -150,6 +152,10 @@ class _Lowering:
             targets = tuple(qubit for bit, qubit in enumerate(qubits) if string >> bit & 1)
             self._add_rotation("Z" * len(targets), targets, time, 2 * coefficient)
         self._add_matrix("evolution", states, qubits)
+
+
+def _is_unbound(value: Any) -> bool:
+    return isinstance(value, ParameterExpression) and bool(value.parameters)
 
 
 def _synthesise(operation: Any) -> QuantumCircuit:
@@ -182,5 +188,5 @@ def _check_matrix_width(name: str, qubits: tuple[int, ...]) -> None:
     if len(qubits) > MAX_MATRIX_QUBITS:
         raise ValueError(
             f"The exact engine takes {name!r} as one matrix, on at most {MAX_MATRIX_QUBITS} "
-            f"qubits, but it acts on {len(qubits)}. Write it as smaller gates, such as Trotter steps"
+            f"qubits, but it acts on {len(qubits)}. Use smaller gates, such as Trotter steps"
         )

@@ -2,6 +2,7 @@
 
 import ast
 import operator
+import re
 from collections.abc import Callable
 from typing import Any
 from uuid import uuid4
@@ -71,6 +72,8 @@ class Sources:
         indices = {parameter: self._index[parameter] for parameter in angle.parameters}
         text = str(angle.subs({p: Parameter(f"{self._prefix}{i}") for p, i in indices.items()}))
         if text not in self._formula_index:
+            if re.search(r"\di\b", text):
+                raise ValueError(f"Gate angles must be real, but one is {angle}")
             self._formula_index[text] = len(self)
             self._formulas.append((str(angle), ast.parse(text, mode="eval").body))
             self.weights_of.append([i for i in indices.values() if i < self.n_weights])
@@ -119,4 +122,4 @@ def _evaluate(node: ast.expr, values: list[Any]) -> Any:
             return _OPERATIONS[type(op)](_evaluate(operand, values))
         case ast.Call(ast.Name(function), [argument]):
             return _OPERATIONS[function](_evaluate(argument, values))
-    raise ValueError(f"Gate angles must be real, but one has the term {ast.unparse(node)}")
+    raise ValueError(f"The exact engine cannot evaluate {ast.unparse(node)} in a gate angle")

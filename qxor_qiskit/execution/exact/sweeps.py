@@ -5,7 +5,9 @@ A block holds eight consecutive instances, one in each lane.
 """
 
 import math
+import zlib
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from numba import njit
@@ -39,6 +41,11 @@ _NEVER_ZERO = 1e-30  # Passes divide by the cosine.
 
 
 def _entry_point(function: Callable[..., None]) -> Any:
+    # Numba checks its cache against this file alone, so an upgrade that changed only the files
+    # compiled into it would run stale kernels. A new name makes a new cache entry.
+    compiled_in = (Path(__file__).with_name(f"{name}.py") for name in ("lanes", "passes", "code"))
+    checksum = zlib.crc32(b"".join(path.read_bytes() for path in compiled_in))
+    function.__qualname__ += f"_{checksum:08x}"
     try:
         return njit(nogil=True, cache=True, **OPTIONS)(function)
     except RuntimeError:  # Neither the package's folder nor the user's cache can be written.
