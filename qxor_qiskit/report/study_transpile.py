@@ -1,0 +1,95 @@
+"""A transpile study as tables and a plot of the trade-off."""
+
+import math
+
+import matplotlib.figure
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
+
+from qxor_qiskit.report.page import Figure, Section
+from qxor_qiskit.report.study_tables import transpile_summary, transpile_table
+from qxor_qiskit.report.style import COLORS, GREY, new_figure, plain
+from qxor_qiskit.studies.sweep import OK
+from qxor_qiskit.studies.transpile_results import TranspileStudy, error_column, with_failure
+
+_ERRORS = {
+    "feature_error": "RMS feature error under noise",
+    "trotter_error": "Largest Trotter error",
+    "failure": "1 - success probability",
+}
+_MARKERS = "osD^vPX"
+# Errors of rounding size would stretch a logarithmic axis over ten more decades.
+_SMALLEST_SHOWN = 1e-6
+
+
+def transpile_sections(study: TranspileStudy) -> list[Section]:
+    explanation = (
+        "Costs are those of the largest circuit that runs for one row. The success probability is"
+        " the product of 1 - error over its gates and measurements, as the device states them."
+        " The Trotter error is the largest difference from exact evolution in any feature of any"
+        " test row. The feature error, where noise was asked for, is the RMS difference."
+    )
+    blocks: list[str | Figure] = [explanation]
+    if (study.table["status"] == OK).any():
+        caption = "Each point is one compiled circuit. The line joins the Pareto front."
+        blocks.append(Figure(caption, plot_trade_off(study)))
+    return [
+        Section("Which circuit to run", [transpile_summary(study), *blocks]),
+        Section("All circuits", [transpile_table(study)]),
+    ]
+
+
+def plot_trade_off(study: TranspileStudy) -> matplotlib.figure.Figure:
+    """Error against two-qubit gates, in a panel for each backend that can run the model."""
+    table = with_failure(study.table[study.table["status"] == OK])
+    kinds = table["circuit"] + table["order"].map(", order {:.0f}".format, "ignore").fillna("")
+    styles = {
+        kind: {"color": COLORS[index % len(COLORS)], "marker": _MARKERS[index % len(_MARKERS)]}
+        for index, kind in enumerate(kinds.unique())
+    }
+    panels = table.assign(kind=kinds).groupby("backend", sort=False)
+    columns = max(1, min(2, len(panels)))
+    rows = max(1, math.ceil(len(panels) / columns))
+    size = (3.2 + 3.0 * columns, 0.7 + 3.0 * rows)
+    figure, axes = new_figure(rows, columns, size=size, squeeze=False)
+    for axis, (backend, points) in zip(axes.flat, panels, strict=False):
+        _draw_panel(axis, points, styles, study.tolerance)
+        axis.set_title(plain(backend))
+    for axis in axes.flat[len(panels) :]:
+        axis.set_visible(False)
+    keys = [Line2D([], [], linestyle="", label=kind, **style) for kind, style in styles.items()]
+    keys += [
+        Line2D([], [], color=GREY, linewidth=1, label="Pareto front"),
+        Line2D([], [], marker="o", ms=13, mfc="none", color="black", ls="", label="recommended"),
+    ]
+    figure.legend(handles=keys, loc="outside lower center", ncols=min(4, len(keys)), frameon=False)
+    return figure
+
+
+def _draw_panel(
+    axis: Axes, points: pd.DataFrame, styles: dict[str, dict[str, str]], tolerance: float
+) -> None:
+    column = error_column(points)
+    points = points.assign(
+        x=points["two_qubit_gates"].astype(float),
+        y=points[column].fillna(0).clip(lower=_SMALLEST_SHOWN),
+    )[points[column].notna() | points[column].isna().all()]
+    front = points[points["pareto"]].sort_values("x")
+    axis.plot(front["x"], front["y"], color=GREY, linewidth=1)
+    for kind, group in points.groupby("kind"):
+        axis.scatter(group["x"], group["y"], s=28, zorder=3, **styles[kind])
+    best = points[points["recommended"]]
+    axis.scatter(best["x"], best["y"], s=190, facecolors="none", edgecolors="black", zorder=4)
+    if column == "trotter_error":
+        axis.axhline(tolerance, color=GREY, linestyle=":", linewidth=1)
+        where = axis.get_yaxis_transform()
+        axis.text(0.01, tolerance, "tolerance", transform=where, va="top", color=GREY, size=8)
+    if points["y"].max() > 20 * points["y"].min():
+        axis.set_yscale("log")
+    else:
+        axis.set_ylim(0, max(0.01, 1.15 * points["y"].max()))
+    axis.margins(x=0.08, y=0.1)
+    axis.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    axis.set(xlabel="Two-qubit gates", ylabel=_ERRORS[column])

@@ -1,0 +1,157 @@
+"""Where a study's circuits run: on a simulation of the device, unless hardware is asked for."""
+
+import copy
+import pickle
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from typing import Any
+
+from qiskit.providers.fake_provider import GenericBackendV2
+from qiskit.transpiler import Target
+from qiskit_aer import AerSimulator
+from qiskit_aer.noise import NoiseModel
+
+from qxor_nmr.backend import NMRBackend
+from qxor_nmr.checks import invalid
+from qxor_nmr.device import NMRDevice
+from qxor_qiskit.execution.backends import get_backend
+from qxor_qiskit.execution.executor import Executor
+from qxor_qiskit.execution.fourier import measure_series, plan_series
+from qxor_qiskit.execution.options import ExecutionOptions
+from qxor_qiskit.execution.plan import Plan
+from qxor_qiskit.execution.query import FloatArray, Query
+from qxor_qiskit.progress import Progress
+
+Confirm = Callable[[Plan], None]
+
+
+@dataclass(frozen=True, eq=False)
+class Workload:
+    """A query and the values at which a study measures it."""
+
+    query: Query
+    rows: FloatArray
+    weights: FloatArray
+    measure_once: bool = False
+
+    def plan(self, executor: Executor) -> Plan:
+        if self.measure_once:
+            return plan_series(executor, self.query)
+        return executor.plan(self.query, len(self.rows))
+
+    def measure(self, executor: Executor) -> FloatArray:
+        if self.measure_once:
+            return measure_series(executor, self.query, self.rows).evaluate(self.rows)
+        return executor.expectations(self.query, self.rows, self.weights)
+
+
+def open_backends(backends: Any) -> dict[str, Any]:
+    """Backends by label, from one, a list or a mapping of names or objects."""
+    if not isinstance(backends, Mapping):
+        listed = backends if isinstance(backends, list | tuple) else [backends]
+        seen: Counter[str] = Counter()
+        backends = {}
+        for backend in listed:
+            label = backend if isinstance(backend, str) else _name(backend)
+            seen[label] += 1
+            backends[label if seen[label] == 1 else f"{label} ({seen[label]})"] = backend
+    if not backends:
+        raise invalid("backends", "one or more backends", backends)
+    return {
+        str(label): get_backend(backend) if isinstance(backend, str) else backend
+        for label, backend in backends.items()
+    }
+
+
+def _name(backend: Any) -> str:
+    return "exact" if backend is None else str(getattr(backend, "name", type(backend).__name__))
+
+
+def nmr_device(backend: Any) -> NMRDevice | None:
+    device = getattr(backend, "device", None)
+    return device if isinstance(device, NMRDevice) else None
+
+
+def simulate(
+    work: Workload, backend: Any, shots: int | None, seed: int, options: ExecutionOptions | None
+) -> FloatArray:
+    """The expectation values under the backend's noise, computed on this machine."""
+    options = options and replace(options, budget=None, store=False)
+    twin = _twin(Executor(backend, options=options), work.query)
+    executor = Executor(twin, shots, seed, options)
+    if executor.shots is None and type(twin) is AerSimulator and _series_is_short(executor, work):
+        # Gate noise does not depend on the angles, so the features stay a short Fourier series.
+        series = measure_series(executor, work.query, work.rows, work.weights)
+        if series.check_error < 1e-9:
+            return series.evaluate(work.rows)
+    return work.measure(executor)
+
+
+def measure_on_hardware(
+    tasks: Sequence[tuple[Executor, Workload]], confirm: Confirm | None, progress: Progress
+) -> list[FloatArray]:
+    """Run all tasks as one call: one budget, one question, and no job repeated after a failure."""
+    plans = [work.plan(executor) for executor, work in tasks]
+    total = sum(plans, Plan())
+    for executor, _ in tasks:
+        if executor.options.budget:
+            executor.options.budget.check(total)
+    if confirm and tasks:
+        confirm(total)
+    results = []
+    with ExitStack() as open_runs:
+        for (executor, work), plan in zip(tasks, plans, strict=True):
+            open_runs.enter_context(executor.run(plan))
+            results.append(work.measure(executor))
+            progress("Hardware", len(results), len(tasks))
+    return results
+
+
+def _series_is_short(executor: Executor, work: Workload) -> bool:
+    try:
+        circuits = plan_series(executor, work.query).circuits
+    except ValueError:
+        return False
+    return circuits < executor.plan(work.query, len(work.rows)).circuits
+
+
+def _twin(executor: Executor, query: Query) -> Any:
+    """A local simulator of the executor's backend."""
+    backend = executor.backend
+    if device := nmr_device(backend):
+        if executor.is_remote:
+            return NMRBackend(device, seed=0)
+        # The field drifts with every acquisition, and a deep copy would share its clock.
+        return pickle.loads(pickle.dumps(backend))
+    is_snapshot = isinstance(backend, GenericBackendV2) or type(backend).__module__.startswith(
+        "qiskit_ibm_runtime.fake_provider."
+    )
+    if not (executor.is_remote or is_snapshot):
+        return backend
+    used = {
+        circuit.find_bit(qubit).index
+        for circuit in executor.circuits(query)
+        for step in circuit.data
+        for qubit in step.qubits
+    }
+    noise = _noise_on(backend, executor.target, used)
+    if executor.is_remote and not noise.noise_qubits:
+        raise ValueError("the backend states no error rates, so its noise cannot be simulated")
+    return AerSimulator(target=executor.target, noise_model=noise)
+
+
+def _noise_on(backend: Any, target: Target, qubits: set[int]) -> NoiseModel:
+    """The noise of the gates on `qubits`. That of a whole device takes seconds to build."""
+    if hasattr(backend, "properties") and (calibration := copy.copy(backend.properties())):
+        # IBM's calibration tells the two directions of readout error apart, and a target does not.
+        calibration.gates = [gate for gate in calibration.gates if qubits.issuperset(gate.qubits)]
+        return NoiseModel.from_backend_properties(calibration, dt=target.dt)
+    part = Target(num_qubits=target.num_qubits, dt=target.dt)
+    part.qubit_properties = target.qubit_properties
+    for name, costs in target.items():
+        kept = {on: cost for on, cost in costs.items() if on and qubits.issuperset(on)}
+        if kept:
+            part.add_instruction(target.operation_from_name(name), kept, name=name)
+    return NoiseModel.from_backend(AerSimulator(target=part))

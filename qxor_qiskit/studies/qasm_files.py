@@ -1,0 +1,140 @@
+"""Reading an OpenQASM 2 or 3 file as a circuit to study.
+
+A few lines of OpenQASM can declare a billion qubits, or nest gates that expand to as many, and
+the parsers build whatever they read. So the text is sized first.
+"""
+
+import os
+import re
+from pathlib import Path
+
+import openqasm3
+import qiskit_qasm3_import
+from qiskit import qasm2
+from qiskit.circuit import QuantumCircuit
+from qiskit.exceptions import QiskitError
+
+MAX_BYTES = 2_000_000
+MAX_BITS = 5_000
+MAX_GATES = 500_000
+_MAX_ARGUMENT_LENGTH = 1_000
+_MAX_NESTING = 50
+# About the most gates that one more control turns a gate into.
+_GATES_PER_CONTROL = 30
+
+_STRING_OR_COMMENT = re.compile(r"""("[^"\n]*"|'[^'\n]*')|//[^\n]*|/\*.*?(?:\*/|\Z)""", re.DOTALL)
+_INCLUDE = re.compile(r"""\binclude\s*(["'])(?:qelib1|stdgates)\.inc\1\s*;""")
+_UNSUPPORTED = re.compile(
+    r"""\b(?:include|if|for|while|switch|def|defcal|cal|box|let|const|extern|opaque|reset|pow
+    |pragma)\b|["']""",
+    re.VERBOSE,
+)
+_REGISTER = re.compile(r"\b(?:qubit|bit|[qc]reg\s+\w+)\s*\[([^\]]{0,40})")
+_CONTROL = re.compile(r"ctrl\s*(?:\(([^)]{0,40})\)?)?")
+_NAME = re.compile(r"(?<![\w.])[^\W\d]\w*")
+
+
+def read_qasm(path: str | os.PathLike[str]) -> QuantumCircuit:
+    """The circuit in a file of gates, inputs and final measurements. No other file is opened."""
+    with Path(path).open("rb") as file:
+        content = file.read(MAX_BYTES + 1)
+    try:
+        if len(content) > MAX_BYTES:
+            raise ValueError(f"it is larger than {MAX_BYTES:,} bytes")
+        # The parsers get the very text that was sized, with its line numbers kept.
+        text = _STRING_OR_COMMENT.sub(
+            lambda found: found[1] or " " + "\n" * found[0].count("\n"),
+            "\n".join(content.decode("utf-8-sig").splitlines()),
+        )
+        return _parse(text, _check_size(_check_features(text)))
+    except UnicodeDecodeError:
+        raise ValueError(f"Cannot read {path} as OpenQASM: it is not UTF-8 text") from None
+    except (ValueError, ArithmeticError, LookupError, QiskitError, RecursionError) as error:
+        raise ValueError(f"Cannot read {path} as OpenQASM: {error}") from None
+
+
+def _parse(text: str, defined: set[str]) -> QuantumCircuit:
+    if re.match(r"\s*OPENQASM\s+2\b", text):
+        # Qiskit writes these gates without defining them. A file's own definition comes first.
+        known = [
+            gate for gate in qasm2.LEGACY_CUSTOM_INSTRUCTIONS if gate.name not in {*defined, "u0"}
+        ]
+        return qasm2.loads(text, include_path=(), custom_instructions=known)
+    if not text.strip():
+        raise ValueError("it is empty")
+    try:
+        return qiskit_qasm3_import.parse(text)
+    except qiskit_qasm3_import.ConversionError as error:
+        raise ValueError(error.message) from None
+    except openqasm3.parser.QASM3ParsingError as error:
+        cause = error.__cause__.args[0] if error.__cause__ and error.__cause__.args else None
+        token = getattr(cause, "offendingToken", None)
+        raise ValueError(
+            f"line {token.line} has an unexpected {token.text!r}" if token else str(error)
+        ) from None
+
+
+def _check_features(text: str) -> str:
+    """The text without its standard includes, if the rest is a plain circuit."""
+    text = _INCLUDE.sub(lambda found: "\n" * found[0].count("\n"), text)
+    if found := _UNSUPPORTED.search(text):
+        line = 1 + text.count("\n", 0, found.start())
+        if found[0] == "include":
+            raise ValueError(f'line {line} may include only "qelib1.inc" or "stdgates.inc"')
+        raise ValueError(
+            f"line {line} has {found[0]!r}, but a study takes only gates and final measurements"
+        )
+    return text
+
+
+def _check_size(text: str) -> set[str]:
+    """Refuse a circuit that is too wide or too long. Returns the gates that the text defines."""
+    sizes = [_count(size) for size in _REGISTER.findall(text)]
+    physical = [_count(index) for index in re.findall(r"\$(\d+)", text)]
+    indices = [_count(index) for index in re.findall(r"\[\s*(\d+)", text)]
+    if max([sum(sizes), *physical, *indices]) > MAX_BITS:
+        raise ValueError(f"it uses more than {MAX_BITS:,} qubits and bits")
+
+    # The expanded size and the nesting of each gate. The key "" is the circuit itself.
+    gates = {"": (0, 0)}
+    scope, widest = "", max(sizes, default=1)
+    for statement, end in re.findall(r"([^;{}]*)([;{}]|\Z)", text):
+        if end == "{":
+            header = re.match(r"\s*gate\s+(\w+)", statement)
+            if scope or not header or header[1] in gates:
+                raise ValueError(f"{statement.strip()[:40]!r} does not define a new gate")
+            scope = header[1]
+            gates[scope] = (1, 0)
+        elif end == "}":
+            scope = ""
+        elif statement.strip():
+            size, nesting = _expanded(statement, gates, 1 if scope else widest)
+            gates[scope] = (gates[scope][0] + size, max(gates[scope][1], nesting + 1))
+            if gates[scope][0] > MAX_GATES or nesting > _MAX_NESTING:
+                raise ValueError(
+                    f"it may expand to more than {MAX_GATES:,} gates, or nests more than"
+                    f" {_MAX_NESTING} definitions"
+                )
+    return set(gates)
+
+
+def _expanded(statement: str, gates: dict[str, tuple[int, int]], widest: int) -> tuple[int, int]:
+    """An upper estimate of a statement's number of gates, and how deeply they are nested."""
+    modifiers, _, call = statement.rpartition("@")
+    head, _, operands = call.rpartition(")") if ")" in call else call.strip().partition(" ")
+    if len(modifiers) + len(head) * (")" in call) > _MAX_ARGUMENT_LENGTH:
+        raise ValueError(f"a gate's arguments are longer than {_MAX_ARGUMENT_LENGTH:,} characters")
+    callee = _NAME.search(call)
+    size, nesting = gates.get(callee[0], (1, 0)) if callee else (1, 0)
+    # An argument is copied into every gate of the definition, once for each name in it.
+    size *= max(1, len(_NAME.findall(head)) - 1) if nesting else 1
+    controls = sum(_count(count or "1") for count in _CONTROL.findall(modifiers))
+    size *= _GATES_PER_CONTROL ** min(controls, 8) + modifiers.count("inv")
+    whole_register = any(not re.search(r"\$|\[\s*\d+\s*\]", part) for part in operands.split(","))
+    return size * (widest if whole_register else 1), nesting
+
+
+def _count(text: str) -> int:
+    if not re.fullmatch(r"\s*[0-9]{1,9}\s*", text):
+        raise ValueError(f"a size must be a plain number up to {MAX_BITS:,}, but is {text[:20]!r}")
+    return int(text)
