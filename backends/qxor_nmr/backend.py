@@ -95,12 +95,9 @@ class NMRBackend(AerSimulator):
     ) -> AerJob:
         """Sample native circuits, with the arguments of `AerSimulator.run`."""
         circuits = [circuits] if isinstance(circuits, QuantumCircuit) else list(circuits)
-        options = {**self.options, **run_options}
-        check_positive_int("shots", options["shots"])
-        if options["noise_model"] is not None:
-            raise ValueError("NMRBackend takes its noise from the device, not from `noise_model`")
-        if options.get("meas_level", 2) != 2:
-            raise invalid("meas_level", "2 (counts)", options["meas_level"])
+        if not circuits:
+            raise invalid("circuits", "one or more circuits", circuits)
+        options = self._checked_options(run_options)
         binds = parameter_binds or [{}] * len(circuits)
         if len(binds) != len(circuits):
             raise ValueError(
@@ -156,7 +153,7 @@ class NMRBackend(AerSimulator):
         six times T2*, at a rate that takes in all of the spin's lines.
         """
         sequence = self.pulse_sequence(_as_circuit(circuit))
-        segments = Schedule.from_sequence(sequence, self._device.n_spins).segments()
+        segments = Schedule.from_sequence(sequence, self._device).segments()
         return record(segments, self._device, self._magnet, spin, duration_s, bandwidth_hz)
 
     def density_matrices(
@@ -191,6 +188,17 @@ class NMRBackend(AerSimulator):
         check_positive_int("num_clbits", circuit.num_clbits, at_most=_MAX_CLBITS)
         outcomes = self._outcomes(program, evaluate(arguments, parameters, values), field_hz)
         return register_probabilities(outcomes, program, circuit.num_clbits)
+
+    def _checked_options(self, run_options: dict[str, Any]) -> dict[str, Any]:
+        if unknown := run_options.keys() - {*self.options, "meas_level", "meas_return"}:
+            raise ValueError(f"`{min(unknown)}` is not a run option of NMRBackend")
+        options = {**self.options, **run_options}
+        check_positive_int("shots", options["shots"])
+        if options["noise_model"] is not None:
+            raise ValueError("NMRBackend takes its noise from the device, not from `noise_model`")
+        if options.get("meas_level", 2) != 2:
+            raise invalid("meas_level", "2 (counts)", options["meas_level"])
+        return options
 
     def _read_measured(self, circuit: QuantumCircuit) -> tuple[Program, list[Any]]:
         program, arguments = read_circuit(circuit, self._device)

@@ -17,6 +17,7 @@ from .records import Record
 
 FORMAT_VERSION = 1
 MAX_SPINS = 5
+_ORIGINS = ("published", "assumed", "fitted")
 _MAX_FILE_BYTES = 1_000_000
 _BUNDLED = files(__package__) / "devices"
 
@@ -179,6 +180,16 @@ class NMRDevice(Record):
         """The coupling that the controller believes in; 0 for uncoupled spins."""
         return next((c.j_hz for c in self.couplings if set(c.spins) == {a, b}), 0.0)
 
+    def replace(self, **keys: Any) -> Self:
+        """A validated copy with these keys changed. Its provenance forgets the changed numbers."""
+        new = super().replace(**keys)
+        changed = {row.key for row in set(self.parameter_table()) ^ set(new.parameter_table())}
+        labels = self.provenance.model_dump(include=set(_ORIGINS))
+        kept = {name: tuple(k for k in old if k not in changed) for name, old in labels.items()}
+        if "provenance" in keys or kept == labels:
+            return new
+        return new.replace(provenance=Provenance(**kept))
+
     def replace_spins(self, **keys: Any) -> Self:
         """A copy with these spin keys, each given once for all spins or as one value per spin."""
         columns = {key: self._per_spin(key, value) for key, value in keys.items()}
@@ -236,11 +247,7 @@ class NMRDevice(Record):
 
     def parameter_table(self) -> list[ParameterRow]:
         """Every number that the device states, and whether it is published, assumed or fitted."""
-        origins = {
-            key: origin
-            for origin in ("published", "assumed", "fitted")
-            for key in getattr(self.provenance, origin)
-        }
+        origins = {key: origin for origin in _ORIGINS for key in getattr(self.provenance, origin)}
         nuclei = [spin.nucleus for spin in self.spins]
         parts: list[tuple[str, Record]] = [
             *zip(nuclei, self.spins, strict=True),

@@ -12,7 +12,7 @@ from .checks import invalid
 from .device import NMRDevice
 from .dynamics import BlochTrajectory
 from .preparation import Preparation
-from .pulses import Pulse, PulseSequence
+from .pulses import Pulse, PulseSequence, check_playable
 from .readout import FreeInductionDecay, Spectrum
 
 _AXIS_NAMES = {0: "x", 90: "y", 180: "-x", 270: "-y"}
@@ -22,6 +22,7 @@ _LABEL_SPACING = 0.022  # of the time axis: about one line of upright text
 
 def plot_pulses(sequence: PulseSequence, device: NMRDevice, ax: Axes | None = None) -> Figure:
     """One lane per channel. Height is amplitude and colour is phase; labels give angle and axis."""
+    check_playable(sequence, device)
     lanes = len(sequence.channels)
     ax = ax or _new_axes(size=(8, 0.8 + 1.1 * lanes))
     total = sequence.duration_s

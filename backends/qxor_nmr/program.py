@@ -55,6 +55,8 @@ def read_circuit(
                 f"`{name}` acts on qubit {min(being_read.intersection(spins))} after its "
                 "measurement, but an NMR machine reads its spins once, at the end"
             )
+        if name == "delay" and spins[0] in being_read:
+            continue  # padding by a scheduler, which must not put off the readout
         if name in ("measure", "detect"):
             being_read.update(spins)
         if name == "measure":

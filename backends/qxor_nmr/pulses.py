@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from qiskit import QuantumCircuit
 
 from .checks import check_finite, invalid
+from .device import NMRDevice
 from .gates import Play
 
 
@@ -78,6 +79,18 @@ class PulseSequence:
             if angle:
                 circuit.rz(angle, spin)
         return circuit
+
+
+def check_playable(sequence: PulseSequence, device: NMRDevice) -> None:
+    if not isinstance(sequence, PulseSequence):
+        raise invalid("sequence", "a PulseSequence", sequence)
+    if not isinstance(device, NMRDevice):
+        raise invalid("device", "an NMRDevice", device)
+    if len(sequence.channels) > device.n_spins:
+        raise ValueError(
+            f"the sequence has {len(sequence.channels)} channels, "
+            f"but device {device.name!r} has only {device.n_spins} spins"
+        )
 
 
 def _duration(channel: Sequence[Pulse]) -> float:

@@ -7,8 +7,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .checks import invalid
-from .pulses import Pulse, PulseSequence
+from .device import NMRDevice
+from .pulses import Pulse, PulseSequence, check_playable
 
 MAX_DURATION_S = 1000.0
 
@@ -49,15 +49,9 @@ class Schedule:
         self._pulses: list[list[np.ndarray]] = [[] for _ in range(n_spins)]
 
     @classmethod
-    def from_sequence(cls, sequence: PulseSequence, n_spins: int) -> Self:
-        if not isinstance(sequence, PulseSequence):
-            raise invalid("sequence", "a PulseSequence", sequence)
-        if len(sequence.channels) > n_spins:
-            raise ValueError(
-                f"the sequence has {len(sequence.channels)} channels, "
-                f"but the device has only {n_spins} spins"
-            )
-        schedule = cls(n_spins)
+    def from_sequence(cls, sequence: PulseSequence, device: NMRDevice) -> Self:
+        check_playable(sequence, device)
+        schedule = cls(device.n_spins)
         for spin, channel in enumerate(sequence.channels):
             for pulse in channel:
                 schedule.play(spin, **vars(pulse))

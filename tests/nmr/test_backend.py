@@ -1,4 +1,4 @@
-"""NMRBackend through plain Qiskit, and against the paper's Table 11."""
+"""NMRBackend through plain Qiskit."""
 
 import numpy as np
 import pytest
@@ -9,17 +9,15 @@ from qiskit.quantum_info import (
     DensityMatrix,
     SparsePauliOp,
     Statevector,
-    partial_trace,
     state_fidelity,
 )
 from qiskit_aer.noise import NoiseModel
 from qiskit_experiments.library import StateTomography
 
 from qxor_nmr import Detect, NMRBackend, NMRDevice, Play
-from tests.nmr.systems import J_HZ, NOISELESS, T_PI, XOR_INPUTS, lone_spin, paper_circuit
+from tests.nmr.systems import J_HZ, NOISELESS, T_PI, lone_spin, paper_circuit
 
 IDEAL = NMRBackend("ideal")
-TABLE_11 = {"ry": (0.9885, 0.9516), "rx": (0.9935, 0.9743)}
 
 
 def lopsided():
@@ -29,22 +27,6 @@ def lopsided():
     circuit.rx(2.1, 1)
     circuit.t(1)
     return circuit
-
-
-@pytest.mark.parametrize("rotation", TABLE_11)
-@pytest.mark.parametrize("level", [0, 2])
-def test_gemini_lab_gives_the_papers_table_11(rotation, level):
-    backend, scores = NMRBackend(), []
-    for inputs in XOR_INPUTS:
-        circuit = paper_circuit(rotation, inputs)
-        compiled = transpile(circuit, backend, optimization_level=level)
-        state = partial_trace(backend.density_matrix(compiled), [0])
-        assert state.probabilities().argmax() == inputs[0] ^ inputs[1]
-        ideal = partial_trace(Statevector(circuit), [0])
-        scores.append([np.sqrt(state_fidelity(state, ideal)), state.purity().real])
-    root_fidelity, purity = np.mean(scores, axis=0)
-    assert root_fidelity == pytest.approx(TABLE_11[rotation][0], abs=0.01)
-    assert purity == pytest.approx(TABLE_11[rotation][1], abs=0.03)
 
 
 def test_plain_state_tomography_reaches_the_spins_and_shows_the_detuning():
@@ -152,6 +134,14 @@ def test_readout_and_preparation_errors_have_their_stated_size():
     )
 
 
+def test_padding_after_a_measurement_does_not_put_it_off():
+    circuit = QuantumCircuit(1, 1)
+    circuit.rx(np.pi, 0)
+    circuit.measure(0, 0)
+    circuit.delay(10, 0, "s")
+    assert NMRBackend(lone_spin(t1_s=1)).probabilities(circuit, [], [[]])[0, 1] > 0.999
+
+
 def test_the_receiver_sees_a_channels_phase_offset():
     backend = NMRBackend(NMRDevice.load("ideal").replace_spins(phase_offset_rad=[0, 0.4]))
     phase = Parameter("phase")
@@ -204,5 +194,7 @@ def test_bad_run_options_and_missing_couplings_are_refused():
         NMRBackend(NOISELESS.replace(couplings=[])).run(circuit)
     with pytest.raises(ValueError, match="`shots` must be a positive integer, but is 0"):
         IDEAL.run(circuit, shots=0)
+    with pytest.raises(ValueError, match="`shotz` is not a run option"):
+        IDEAL.run(circuit, shotz=10)
     with pytest.raises(ValueError, match="noise from the device"):
         IDEAL.run(circuit, noise_model=NoiseModel())

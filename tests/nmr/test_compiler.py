@@ -19,7 +19,7 @@ from qiskit.quantum_info import (
 from qiskit.transpiler import generate_preset_pass_manager
 from scipy.linalg import expm
 
-from qxor_nmr import IsingGate, NMRBackend, NMRDevice, Play, unitary
+from qxor_nmr import IsingGate, NMRBackend, NMRDevice, Play, propagate, unitary
 from tests.nmr.systems import J_HZ, NOISELESS, PAPER_WEIGHTS, T_PI, XOR_INPUTS, paper_circuit
 
 IDEAL = NMRDevice.load("ideal")
@@ -129,6 +129,25 @@ def test_higher_levels_merge_pulses_and_play_both_channels_together():
     assert first == second
 
 
+def test_a_delay_keeps_the_pulses_of_an_echo_apart():
+    circuit = QuantumCircuit(1)
+    for _ in range(2):
+        circuit.x(0)
+        circuit.delay(1, 0, "ms")
+    assert [pulse.width_s for pulse in pulses(circuit, 3, 0)] == pytest.approx([T_PI, T_PI])
+
+
+@pytest.mark.parametrize("level", range(4))
+def test_a_circuit_may_start_with_reset_or_initialize(level):
+    state = np.array([0.1, 0.7j, -0.5, 0.5])
+    circuit = QuantumCircuit(2)
+    circuit.reset(0)
+    circuit.initialize(state)
+    backend = BACKENDS["plain"]
+    final = backend.density_matrix(transpile(circuit, backend, optimization_level=level))
+    np.testing.assert_allclose(final, np.outer(state, state.conj()), atol=1e-5)
+
+
 def test_a_barrier_keeps_a_composite_pulse_from_merging():
     circuit = QuantumCircuit(1)
     for axis, angle in [(0, np.pi / 2), (np.pi / 2, np.pi), (0, np.pi / 2)]:
@@ -235,7 +254,9 @@ def test_the_ising_pulse_is_exact_evolution(coupling, hx, hz, time):
     circuit.append(IsingGate(coupling, hx, hz, time), [0, 1])
     assert Operator(transpile(circuit, basis_gates=["cz", "sx", "rz"])).equiv(exact, atol=1e-4)
     if coupling * time >= 0:
-        assert played(circuit, TIMED).equiv(exact, atol=1e-9, rtol=0)
+        start = DensityMatrix.from_label("r+")
+        final = propagate(TIMED.pulse_sequence(circuit), NOISELESS, start)
+        np.testing.assert_allclose(final, start.evolve(exact).data, atol=1e-10, rtol=0)
     assert played(circuit, BACKENDS["negative J"]).equiv(exact, atol=1e-5)
 
 

@@ -48,6 +48,11 @@ def test_gemini_lab_says_where_every_number_comes_from():
     assert [row.key for row in rows if row.origin == "fitted"] == ["preparation_error"]
 
 
+def test_a_changed_number_no_longer_counts_as_published():
+    device = NMRDevice.load("gemini-lab").recalibrated(t_pi_s=[84e-6, 80e-6])
+    assert device.provenance.published == ("larmor_hz", "j_hz", "recovery_s")
+
+
 def test_bundled_devices_with_more_spins_are_labelled_hypothetical():
     larger = [d for d in map(NMRDevice.load, bundled_devices()) if d.n_spins > 2]
     assert [device.name for device in larger] == ["hypothetical-3", "hypothetical-5"]

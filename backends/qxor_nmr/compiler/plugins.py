@@ -1,6 +1,7 @@
 """The stage plugins that `transpile(circuit, backend)` reaches through the backend's hooks."""
 
 from qiskit.transpiler import PassManager, PassManagerConfig, TranspilerError
+from qiskit.transpiler.passes import Decompose, RemoveResetInZeroState
 from qiskit.transpiler.preset_passmanagers.plugin import (
     PassManagerStagePlugin,
     PassManagerStagePluginManager,
@@ -22,7 +23,9 @@ class TranslationPlugin(PassManagerStagePlugin):
         standard = PassManagerStagePluginManager().get_passmanager_stage(
             "translation", "translator", pass_manager_config, optimization_level
         )
-        return PassManager([OnePulsePerGate(), standard.to_flow_controller()])
+        # The machine has no reset, but every circuit starts from |0>.
+        start = [Decompose("initialize"), RemoveResetInZeroState()]
+        return PassManager([*start, OnePulsePerGate(), standard.to_flow_controller()])
 
 
 class SchedulingPlugin(PassManagerStagePlugin):
