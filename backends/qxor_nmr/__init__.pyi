@@ -1,4 +1,5 @@
 from .backend import NMRBackend as NMRBackend
+from .calibration.procedure import calibrate as calibrate
 from .device import Coupling as Coupling
 from .device import NMRDevice as NMRDevice
 from .device import Spin as Spin
@@ -18,3 +19,4 @@ from .preparation import preparation_block as preparation_block
 from .preparation import prepare_pseudo_pure as prepare_pseudo_pure
 from .pulses import Pulse as Pulse
 from .pulses import PulseSequence as PulseSequence
+from .spinq.backend import SpinQBackend as SpinQBackend

@@ -109,7 +109,7 @@ class NMRBackend(AerSimulator):
         batches: dict[tuple[Program, int], list[tuple[int, np.ndarray]]] = defaultdict(list)
         for index, (circuit, bind) in enumerate(zip(circuits, binds, strict=True)):
             program, arguments = self._read_measured(circuit)
-            values = np.column_stack(list(bind.values())) if bind else [[]]
+            values: ArrayLike = np.column_stack(list(bind.values())) if bind else [[]]
             table = evaluate(arguments, list(bind), values)
             batches[program, index * drifts].append((index, table))
         samplers: list[list[QuantumCircuit]] = [[] for _ in circuits]
@@ -153,7 +153,7 @@ class NMRBackend(AerSimulator):
         six times T2*, at a rate that takes in all of the spin's lines.
         """
         sequence = self.pulse_sequence(_as_circuit(circuit))
-        segments = Schedule.from_sequence(sequence, self._device).segments()
+        segments = Schedule.from_sequence(sequence, self._device.n_spins).segments()
         return record(segments, self._device, self._magnet, spin, duration_s, bandwidth_hz)
 
     def density_matrices(

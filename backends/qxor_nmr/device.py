@@ -188,7 +188,7 @@ class NMRDevice(Record):
         kept = {name: tuple(k for k in old if k not in changed) for name, old in labels.items()}
         if "provenance" in keys or kept == labels:
             return new
-        return new.replace(provenance=Provenance(**kept))
+        return new.replace(provenance=kept)
 
     def replace_spins(self, **keys: Any) -> Self:
         """A copy with these spin keys, each given once for all spins or as one value per spin."""

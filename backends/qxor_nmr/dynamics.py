@@ -12,8 +12,8 @@ from .physics.drift import Magnet
 from .physics.evolution import average_states, states_along
 from .physics.spins import spin_system
 from .physics.unitaries import propagators
-from .pulses import PulseSequence
-from .schedule import Schedule
+from .pulses import PulseSequence, check_playable
+from .schedule import Schedule, Segments
 
 
 @dataclass(frozen=True)
@@ -37,14 +37,14 @@ def propagate(
     course of the random drift.
     """
     magnet = Magnet(device, seed)
-    segments = magnet.resolve(Schedule.from_sequence(sequence, device).segments())
+    segments = magnet.resolve(_segments(sequence, device))
     field = magnet.acquire(segments.width_s)
     return average_states(spin_system(device), segments, field, _state(initial, device))[0]
 
 
 def unitary(sequence: PulseSequence, device: NMRDevice) -> np.ndarray:
     """The coherent part of `sequence`: with J and miscalibration, without relaxation or drift."""
-    segments = Schedule.from_sequence(sequence, device).segments()
+    segments = _segments(sequence, device)
     return propagators(spin_system(device), segments)[0]
 
 
@@ -54,7 +54,7 @@ def bloch_trajectory(
     """Each spin's Bloch vector at about `n_points` times, shared equally by pulses and delays."""
     check_positive_int("n_points", n_points, at_most=100_000)
     magnet = Magnet(device, seed)
-    whole = magnet.resolve(Schedule.from_sequence(sequence, device).segments())
+    whole = magnet.resolve(_segments(sequence, device))
     field = magnet.acquire(whole.width_s)
     edges = np.concatenate([[0], np.cumsum(whole.width_s)])
     per_segment = -(-n_points // max(len(whole.width_s), 1))
@@ -69,6 +69,11 @@ def bloch_trajectory(
         z = np.einsum("raa,a->r", states, system.z[:, spin]).real
         vectors.append(np.column_stack([transverse.real, transverse.imag, z]))
     return BlochTrajectory(times, np.array(vectors))
+
+
+def _segments(sequence: PulseSequence, device: NMRDevice) -> Segments:
+    check_playable(sequence, device)
+    return Schedule.from_sequence(sequence, device.n_spins).segments()
 
 
 def _state(initial: ArrayLike | None, device: NMRDevice) -> np.ndarray | None:

@@ -73,7 +73,7 @@ def prepare_pseudo_pure(
     thermal = np.diag(np.prod((1 + system.z * polarization) / 2, axis=1))
     whole = PulseSequence([[*channel, Pulse(wait_s, 0)] * repeats for channel in block.channels])
     magnet = Magnet(device, seed)
-    segments = magnet.resolve(Schedule.from_sequence(whole, device).segments())
+    segments = magnet.resolve(Schedule.from_sequence(whole, 2).segments())
     field = magnet.acquire(segments.width_s)
     times = (block.duration_s + wait_s) * np.arange(repeats + 1)
     states = states_along(system, segments, field, times, thermal)

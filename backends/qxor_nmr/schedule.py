@@ -7,8 +7,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .device import NMRDevice
-from .pulses import Pulse, PulseSequence, check_playable
+from .pulses import Pulse, PulseSequence
 
 MAX_DURATION_S = 1000.0
 
@@ -49,9 +48,8 @@ class Schedule:
         self._pulses: list[list[np.ndarray]] = [[] for _ in range(n_spins)]
 
     @classmethod
-    def from_sequence(cls, sequence: PulseSequence, device: NMRDevice) -> Self:
-        check_playable(sequence, device)
-        schedule = cls(device.n_spins)
+    def from_sequence(cls, sequence: PulseSequence, n_spins: int) -> Self:
+        schedule = cls(n_spins)
         for spin, channel in enumerate(sequence.channels):
             for pulse in channel:
                 schedule.play(spin, **vars(pulse))

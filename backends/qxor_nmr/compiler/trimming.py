@@ -92,7 +92,8 @@ def _blocks(dag: DAGCircuit) -> Iterator[list[DAGOpNode]]:
 def _fit(steps: tuple[Step, ...], device: NMRDevice, robust: bool) -> list[list[float]]:
     """Each step's angles followed by its trims."""
     ideal = Operator(np.eye(4))
-    operations, free = [], []
+    operations = []
+    free: list[int] = []
     written: list[float] = []
     for name, spins, angles in steps:
         ideal = ideal.compose(Operator(_PLAIN[name](*angles)), qargs=list(spins))

@@ -50,7 +50,7 @@ def _gaussian_rule(phase: float) -> tuple[np.ndarray, np.ndarray]:
     spacing = 2 * np.pi / (phase + _TAIL)
     half = math.ceil(_TAIL / spacing)
     error = 1.0
-    for count in range(1, min(2 * half, 64)):
+    for count in range(1, 2 * half if phase < _TAIL else 0):
         error *= phase**2 / (4 * count - 2)
         if error < _TOLERANCE:
             return _hermite_rule(count)

@@ -96,7 +96,7 @@ def _dephasing_time(segments: Segments, start: np.ndarray, populations_only: boo
 
 
 def _is_coherent(state: np.ndarray) -> bool:
-    return np.count_nonzero(state) > np.count_nonzero(state.diagonal())
+    return bool(np.triu(state, 1).any())
 
 
 def _evolve(
