@@ -5,6 +5,8 @@ from operator import mul
 import numpy as np
 from qiskit.circuit import ParameterVector, QuantumCircuit
 
+from qxor_nmr.checks import check_choice
+
 # The second dense rotation is about x: one about z would do nothing while the first is near 0.
 ROTATIONS = {"angle": ("ry",), "dense": ("ry", "rx"), "mixed": ("ry",)}
 
@@ -31,6 +33,14 @@ def encoding_circuit(
         for rotation in ROTATIONS[encoding]:
             getattr(circuit, rotation)(next(angles), qubit)
     return circuit
+
+
+def check_encoding(encoding: str | QuantumCircuit) -> str | QuantumCircuit:
+    if not isinstance(encoding, QuantumCircuit):
+        check_choice("encoding", encoding, ROTATIONS)
+    elif not encoding.num_parameters:
+        raise ValueError("`encoding` must have parameters to take the data, but has none")
+    return encoding
 
 
 def count_angles(encoding: str | QuantumCircuit, n_qubits: int) -> int:

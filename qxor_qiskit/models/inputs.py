@@ -43,8 +43,8 @@ def agreed_width(stated: dict[str, int | None]) -> int | None:
 
 def check_width(query: Query, executor: Executor, hint: str = "") -> None:
     """Refuse a circuit wider than the backend. `hint` adds to the settings that are advised."""
-    available = getattr(executor.backend, "num_qubits", None)
-    if available is not None and query.circuit.num_qubits > available:
+    available = getattr(executor.target, "num_qubits", None)
+    if available and query.circuit.num_qubits > available:
         raise ValueError(
             f"The circuit has {query.circuit.num_qubits} qubits, but the backend has only"
             f" {available}: set `n_qubits={available}{hint}` and fit again"

@@ -11,8 +11,8 @@ from qiskit.circuit import QuantumCircuit
 from sklearn.base import clone
 from sklearn.utils.validation import validate_data
 
-from qxor_nmr.checks import check_choice, check_finite, check_positive_int, invalid
-from qxor_qiskit.circuits.encoding import ROTATIONS, count_angles, encoding_circuit
+from qxor_nmr.checks import check_finite, check_positive_int, invalid
+from qxor_qiskit.circuits.encoding import check_encoding, count_angles, encoding_circuit
 from qxor_qiskit.circuits.paulis import pauli_bank
 from qxor_qiskit.circuits.reservoir import (
     ReservoirSettings,
@@ -61,10 +61,7 @@ class QELMBase(ReservoirSettings, QuantumEstimator):
 
     def _fit_inputs(self, X: FloatArray, weights: FloatArray | None) -> tuple[int, int]:
         """Learn the scaling, and return the numbers of qubits and of inputs."""
-        if not isinstance(self.encoding, QuantumCircuit):
-            check_choice("encoding", self.encoding, ROTATIONS)
-        elif not self.encoding.num_parameters:
-            raise ValueError("`encoding` must have parameters to take the data, but has none")
+        check_encoding(self.encoding)
         n_qubits = self._stated_width()
         max_angles = count_angles(self.encoding, n_qubits or WIDEST_CHOICE)
         n_inputs = self._fit_scaling(X, max_angles, weights)
@@ -137,7 +134,7 @@ class QELMBase(ReservoirSettings, QuantumEstimator):
         if not isinstance(self.measure_once, bool | np.bool_):
             raise invalid("measure_once", "True or False", self.measure_once)
         # Two qubits have too few weight-one Paulis to tell even XOR's classes apart.
-        two_spins = getattr(executor.backend, "num_qubits", None) == 2
+        two_spins = getattr(executor.target, "num_qubits", None) == 2
         check_width(query, executor, ", observables='weight-two'" if two_spins else "")
         return plan_series(executor, query) if self.measure_once else executor.plan(query, n_rows)
 

@@ -11,6 +11,7 @@ from qiskit.circuit import QuantumCircuit
 from qiskit.quantum_info import PauliList
 
 from qxor_nmr.checks import invalid
+from qxor_qiskit.circuits.encoding import check_encoding, count_angles
 from qxor_qiskit.circuits.paulis import BANKS, pauli_bank, pauli_names
 from qxor_qiskit.execution.executor import Executor
 from qxor_qiskit.execution.query import FloatArray, Query
@@ -88,39 +89,37 @@ def _templates(
             if variances[0] < _THIN * variances.mean():
                 scales.append("whiten")
 
-    encodings = _options("encoding", settings.encoding)
     automatic = isinstance(settings.encoding, str) and settings.encoding == "auto"
     for scale in scales:
-        template = copy(settings).set_params(scale=scale, encoding=encodings[0])
-        width = template._stated_width() or _width(n_columns, bool(scale))
+        template = copy(settings).set_params(scale=scale, encoding="angle")
+        encodings = _options("encoding", settings.encoding)
         if automatic:
-            encodings = _automatic_encodings(n_columns, width, scale, settings.measure_once)
+            encodings = _automatic_encodings(template, n_columns)
         for encoding in encodings:
-            stated = getattr(encoding, "num_qubits", None)
-            yield copy(template).set_params(
-                n_qubits=settings.n_qubits or stated or width, encoding=encoding
-            )
+            template.encoding = check_encoding(encoding)
+            n_qubits = template._stated_width() or _width(template, n_columns)
+            yield copy(template).set_params(n_qubits=n_qubits)
 
 
-def _width(n_columns: int, can_reduce: bool) -> int:
-    """The columns repeated equally often where that fits the range of widths."""
-    if n_columns > WIDEST:
-        return WIDEST if can_reduce else n_columns
-    repeated = n_columns * -(-NARROWEST // n_columns)
-    return repeated if repeated <= WIDEST else NARROWEST
-
-
-def _automatic_encodings(
-    n_columns: int, width: int, scale: bool | str, periodic: bool
-) -> list[str]:
+def _automatic_encodings(template: QELMFeatures, n_columns: int) -> list[str]:
+    width = template._stated_width() or WIDEST
     if n_columns > width:
-        return ["angle", "dense"] if scale else ["dense"]
-    if periodic:
+        return ["angle", "dense"] if template.scale else ["dense"]
+    # Mixed angles share no period, so they have no short Fourier series.
+    if template.measure_once or n_columns == 1:
         return ["angle"]
-    if scale == "whiten":
-        # Whitened axes have no meaning of their own for "angle" to preserve.
+    # Whitened axes have no meaning of their own for "angle" to preserve.
+    if template.scale == "whiten":
         return ["mixed"]
-    return ["angle", "mixed"] if 1 < n_columns < width else ["angle"]
+    return ["angle", "mixed"] if n_columns < width else ["angle"]
+
+
+def _width(template: QELMFeatures, n_columns: int) -> int:
+    if n_columns > WIDEST and not template.scale:
+        return -(-n_columns // count_angles(template.encoding, 1))
+    # Every column is repeated equally often, where that leaves enough qubits.
+    even = WIDEST - WIDEST % n_columns
+    return max(even, NARROWEST) if template.encoding == "angle" and even else WIDEST
 
 
 def _options(name: str, value: Any) -> list[Any]:

@@ -52,7 +52,7 @@ class QELMClassifierCV(QELMClassifierBase):
 
     encoding: Any = "auto"
     alpha: Any = (0.5, 1.0, 1.6, 2.5, 4.0)
-    time: Any = (0.5, 2.0)
+    time: Any = (0.5, 4.0)
     observables: Any = ("weight-one", "weight-two")
     C: Any = (0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0, 300.0, 1000.0, 3000.0)
     cv: Any = None
