@@ -140,6 +140,7 @@ def test_a_failed_login_sends_no_task_and_shows_no_password(reply, error, compla
     [
         (frame(Kind.ADD_TASK_REPLY, code=5, message="no sample"), "refused the task.*no sample"),
         (ACCEPTED + frame(Kind.REMOVED, taskId=TASK_ID), "was stopped"),
+        (ACCEPTED + frame(Kind.CANCEL_REPLY, taskId=TASK_ID), "was stopped"),
         (ACCEPTED + finished(terminated=True), "was stopped"),
         (ACCEPTED + frame(Kind.FINISHED, taskId=TASK_ID), "no 4 x 4 matrix"),
         (ACCEPTED + finished(matrix=np.eye(2) / 2), "no 4 x 4 matrix"),

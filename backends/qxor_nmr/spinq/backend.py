@@ -108,6 +108,10 @@ class SpinQBackend(AerSimulator):
         return self._instrument.device
 
     @property
+    def send(self) -> Literal["gates", "pulses"]:
+        return "pulses" if self._instrument.pulses else "gates"
+
+    @property
     def max_circuits(self) -> int:
         """One, so that a caller can keep each result before the next task is sent."""
         return 1

@@ -21,7 +21,7 @@ ALREADY_LOGGED_IN = 998
 _HEARTBEAT_S = 10.0
 _LOGIN_S = 10.0
 _GOODBYE_S = 1.0
-_TASK_EVENTS = (Kind.DATA, Kind.REMOVED, Kind.FINISHED)
+_TASK_EVENTS = (Kind.DATA, Kind.REMOVED, Kind.CANCEL_REPLY, Kind.FINISHED)
 
 
 @dataclass(frozen=True)
@@ -151,7 +151,8 @@ class Client:
         while (event := next(events)).kind == Kind.DATA:
             update = event.body.get("data")
         report = event.body.get("data")
-        if event.kind == Kind.REMOVED or (isinstance(report, dict) and report.get("isTerminated")):
+        terminated = isinstance(report, dict) and report.get("isTerminated")
+        if terminated or event.kind != Kind.FINISHED:
             raise InstrumentError(
                 f"task {self._task_id} was stopped on {self._endpoint} before it finished"
             )

@@ -37,7 +37,9 @@ class Login:
         """A logged-in client. Threads take turns."""
         with self._turn, ExitStack() as stack:
             account = self._account or os.environ.get("SPINQ_ACCOUNT")
-            password = self._password or SecretStr(os.environ.get("SPINQ_PASSWORD", ""))
+            password = self._password
+            if password is None:
+                password = SecretStr(os.environ.get("SPINQ_PASSWORD", ""))
             try:
                 client = stack.enter_context(connect(endpoint, account or self._guest, password))
             except LoginRefused:

@@ -32,6 +32,7 @@ class Kind(StrEnum):
     ADD_TASK = "c_add_exp_task_req"
     ADD_TASK_REPLY = "s_add_exp_task_res"
     CANCEL = "c_terminate_exp_task_req"
+    CANCEL_REPLY = "s_terminate_exp_task_res"
     DEVICE_INFO = "s_post_device_info"
     LOCK_DATA = "s_post_lock_data"
     QUEUE = "s_post_exp_queue_update"

@@ -1,0 +1,245 @@
+"""Commands for a SpinQ Gemini Lab and its emulator."""
+
+from __future__ import annotations
+
+import os
+import time
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from .common import Json, Report, Yes, confirm_remote, note, print_json, print_table, progress_bar
+
+if TYPE_CHECKING:
+    from qxor_nmr.spinq.backend import SpinQBackend
+
+_INSTRUMENT_HELP = "The instrument, as spinq:HOST or spinq:HOST:PORT."
+Device = Annotated[str, typer.Option(help="A bundled device name, or a device file.")]
+OptionalDevice = Annotated[
+    str | None, typer.Option(help="A bundled device name or a device file; gemini-lab by default.")
+]
+Send = Annotated[
+    str | None,
+    typer.Option(help="gates (the default), which the instrument compiles, or our pulses."),
+]
+
+
+def emulate(
+    port: Annotated[int, typer.Option(help="The TCP port, or 0 for any free one.")] = 8181,
+    host: Annotated[
+        str, typer.Option(help="The address to listen on. The default admits this computer alone.")
+    ] = "127.0.0.1",
+    device: Device = "gemini-lab",
+    acquisition_seconds: Annotated[
+        float, typer.Option(help="Wait this long for each acquisition. The instrument takes 15.")
+    ] = 0.0,
+    swap_bits: Annotated[
+        bool, typer.Option("--swap-bits", help="Answer with 31P as the first bit.")
+    ] = False,
+    transpose: Annotated[
+        bool, typer.Option("--transpose", help="Answer with matrices column by column.")
+    ] = False,
+) -> None:
+    """Serve the Gemini Lab's protocol from simulated spins, until Ctrl-C.
+
+    Any login is accepted, unless SPINQ_EMULATOR_PASSWORD is set.
+    """
+    from qxor_nmr.spinq.contact import Convention
+    from qxor_nmr.spinq.emulator import Emulator
+
+    with (
+        Emulator(
+            device,
+            host=host,
+            port=port,
+            password=os.environ.get("SPINQ_EMULATOR_PASSWORD") or None,
+            acquisition_s=acquisition_seconds,
+            convention=Convention(hydrogen_first=not swap_bits, transposed=transpose),
+        ) as emulator,
+        suppress(KeyboardInterrupt),
+    ):
+        address = f"[{host}]" if ":" in host else host
+        print(f"Emulating {device} at spinq:{address}:{emulator.port}", flush=True)
+        note("Its results are simulated. Ctrl-C stops it.")
+        while True:
+            time.sleep(3600)
+
+
+def contact(
+    backend: Annotated[str, typer.Option(help=_INSTRUMENT_HELP)],
+    send: Send = None,
+    device: OptionalDevice = None,
+    yes: Yes = False,
+    as_json: Json = False,
+) -> None:
+    """Check an instrument on known states, and show its bit order and matrix orientation."""
+    instrument = _instrument(backend, send, device)
+    tasks = instrument.setup_tasks
+    plan = f"{tasks} tasks, about {tasks * instrument.seconds_per_task:g} s of device time"
+    confirm_remote(plan, remote=True, yes=yes)
+    found = instrument.first_contact()
+    convention = found.convention
+    facts = {
+        "first_bit": "1H" if convention.hydrogen_first else "31P",
+        "matrix": "column by column" if convention.transposed else "row by row",
+    }
+    if instrument.send == "pulses":
+        senses = {1: "as modelled", -1: "reversed", 0: "not as modelled, so refused"}
+        facts["frequency_offsets"] = senses[convention.offset_sign]
+    if as_json:
+        print_json(facts | {"fidelities": found.fidelities})
+        return
+    for probe, fidelity in found.fidelities.items():
+        print(f"{probe}: fidelity {fidelity:.3f}")
+    for name, value in facts.items():
+        print(f"{name.replace('_', ' ').capitalize()}: {value}")
+
+
+def experiment(
+    backend: Annotated[str | None, typer.Option(help=_INSTRUMENT_HELP)] = None,
+    emulated: Annotated[
+        bool, typer.Option("--emulate", help="Rehearse on an emulator started for this run.")
+    ] = False,
+    send: Send = None,
+    device: OptionalDevice = None,
+    qelm: Annotated[
+        str, typer.Option(help="What the QELM measures: grid (17 tasks), rows (480) or none.")
+    ] = "grid",
+    report: Report = None,
+    yes: Yes = False,
+    as_json: Json = False,
+) -> None:
+    """Run the paper's XOR procedure and a two-spin QELM on an instrument, beside its twin."""
+    if emulated == (backend is not None):
+        raise ValueError("give either --backend spinq:HOST or --emulate")
+    from qxor_nmr.spinq.emulator import Emulator
+
+    from ..report.instrument import instrument_sections, summary_tables
+    from ..report.page import write_report
+    from ..studies.instrument import InstrumentProcedure
+
+    with ExitStack() as stack:
+        if backend is None:
+            emulator = stack.enter_context(Emulator(device or "gemini-lab"))
+            backend = f"spinq:127.0.0.1:{emulator.port}"
+            note(f"Rehearsing on an emulator at {backend}, so every figure is simulated.")
+        instrument = _instrument(backend, send, device)
+        procedure = InstrumentProcedure(instrument, qelm=qelm)
+        confirm_remote(procedure.plan(), remote=not emulated, yes=yes)
+        if report:
+            # An unusable folder should fail before the measurements, not after them.
+            report.mkdir(parents=True, exist_ok=True)
+        instrument.log_in()
+        with progress_bar() as progress:
+            results = procedure.run(progress)
+    tables = summary_tables(results)
+    if as_json:
+        frames = {table.name: table.frame for table in tables}
+        print_json(frames | {"density_matrices": results.density_matrices()})
+    else:
+        for table in tables:
+            print_table(table)
+    if report:
+        sections = instrument_sections(results, emulated=emulated)
+        note(f"Report: {write_report(report, 'XOR on a desktop NMR machine', sections)}")
+
+
+def angles(
+    model: Annotated[
+        Path | None, typer.Argument(help="A saved two-qubit model; the paper's VQC by default.")
+    ] = None,
+    row: Annotated[
+        str | None,
+        typer.Option(help="The input, such as 0,1. For the paper's VQC, 1,1 by default."),
+    ] = None,
+    rotation: Annotated[str | None, typer.Option(help="The paper's circuit: ry or rx.")] = None,
+    device: Device = "gemini-lab",
+    output: Annotated[Path | None, typer.Option(help="Write the table to this CSV file.")] = None,
+    pulse_file: Annotated[
+        Path | None, typer.Option(help="Write the compiled pulses to this .spinq file.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """List a trained circuit's angles and pulse widths, for entry into an instrument by hand."""
+    if model and (rotation or row is None):
+        raise ValueError("a saved model needs --row, and has its own rotations")
+    from qiskit import transpile
+
+    from qxor_nmr import NMRBackend
+    from qxor_nmr.checks import invalid
+    from qxor_nmr.files import write_atomically
+    from qxor_nmr.spinq.pulse_file import write_spinq
+
+    from ..csv_files.writing import to_csv
+    from ..models.files import load_model
+    from ..models.xor import xor_vqc
+    from ..report.instrument import ANGLE_FORMATS
+    from ..report.table import Table
+    from ..studies.instrument_angles import angle_table
+    from ..studies.published import XOR_INPUTS, XOR_TARGETS
+
+    text = "1,1" if row is None else row
+    try:
+        values = [float(value) for value in text.split(",")]
+    except ValueError:
+        raise invalid("--row", "numbers separated by commas", row) from None
+    fitted = load_model(model) if model else xor_vqc(rotation or "ry").fit(XOR_INPUTS, XOR_TARGETS)
+    circuit = fitted.bind(values)
+    frame = angle_table(circuit, device)
+    if as_json:
+        print_json(frame)
+    else:
+        print_table(Table("angles", f"The circuit for input {text}.", frame, ANGLE_FORMATS))
+    if output:
+        write_atomically(output, to_csv(frame))
+    if pulse_file:
+        twin = NMRBackend(device)
+        write_spinq(twin.pulse_sequence(transpile(circuit, twin)), pulse_file, device)
+
+
+def pulses(
+    file: Annotated[Path, typer.Argument(help="A .spinq pulse file.")],
+    device: Device = "gemini-lab",
+    as_json: Json = False,
+) -> None:
+    """List the pulses of a .spinq file, and the populations they leave on the simulated spins."""
+    import pandas as pd
+
+    from qxor_nmr import NMRBackend
+    from qxor_nmr.spinq.channels import to_channels
+    from qxor_nmr.spinq.pulse_file import read_spinq
+
+    from ..report.table import Table
+
+    twin = NMRBackend(device)
+    sequence = read_spinq(file, twin.device)
+    channels = zip(twin.device.spins, to_channels(sequence, twin.device), strict=True)
+    slices = pd.DataFrame(
+        [(spin.nucleus, *dict(piece).values()) for spin, channel in channels for piece in channel],
+        columns=["spin", "width_µs", "amplitude", "phase_degrees", "detuning_hz"],
+    )
+    chances = twin.density_matrix(sequence).diagonal().real
+    names = [spin.nucleus for spin in twin.device.spins]
+    populations = pd.DataFrame(
+        [(first, second, chances[first + 2 * second]) for first in (0, 1) for second in (0, 1)],
+        columns=[*names, "population"],
+    )
+    if as_json:
+        print_json({"slices": slices, "populations": populations})
+        return
+    caption = f"{file.name}: {sequence.duration_s * 1e6:.2f} µs."
+    print_table(Table("slices", caption, slices, dict.fromkeys(slices.columns, ".2f")))
+    caption = f"Simulated on {twin.device.name}, from 00."
+    print_table(Table("populations", caption, populations, {"population": ".4f"}))
+
+
+def _instrument(name: str, send: str | None, device: str | None) -> SpinQBackend:
+    from qxor_nmr.spinq.backend import SpinQBackend
+
+    kind, _, address = name.partition(":")
+    if kind != "spinq":
+        raise ValueError("`--backend` must name an instrument or an emulator, as spinq:HOST[:PORT]")
+    options = {"send": send, "device": device}
+    return SpinQBackend.from_address(address, **{k: v for k, v in options.items() if v is not None})
