@@ -38,7 +38,7 @@ class NMRBackend(AerSimulator):
 
     Args:
         device: A bundled name, the path of a device file, or an `NMRDevice`.
-        robust: Whether `transpile` echoes two-qubit gates, which makes them robust to detuning.
+        robust: Whether `transpile` uses echoes and composite pulses, which withstand detuning.
         seed: Fixes the course of the random drift and the receiver noise.
     """
 

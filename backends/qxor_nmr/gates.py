@@ -63,11 +63,27 @@ class TrimmedRGate(Gate):
         super().__init__("r_trim", 1, [theta, phi, theta_trim, phi_trim])
 
     def _define(self) -> None:
-        self.definition = QuantumCircuit(1)
-        self.definition.append(RGate(*self.params[:2]), [0])
+        self.definition = _defined_as(RGate(*self.params[:2]))
 
     def inverse(self, annotated: bool = False) -> "TrimmedRGate":
         return TrimmedRGate(-self.params[0], self.params[1])
+
+
+class CompositeRGate(Gate):
+    """`RGate(theta, phi)` as three pulses in which detuning and J cancel to first order.
+
+    This is CORPSE. It takes about two full turns, one each way, so that an error of amplitude
+    matters no more than in a plain pulse.
+    """
+
+    def __init__(self, theta: Value, phi: Value) -> None:
+        super().__init__("r_composite", 1, [theta, phi])
+
+    def _define(self) -> None:
+        self.definition = _defined_as(RGate(*self.params))
+
+    def inverse(self, annotated: bool = False) -> "CompositeRGate":
+        return CompositeRGate(-self.params[0], self.params[1])
 
 
 class TrimmedRZZGate(Gate):
@@ -87,8 +103,13 @@ class TrimmedRZZGate(Gate):
         super().__init__("rzz_trim", 2, [theta, delay_trim, first_frame_trim, second_frame_trim])
 
     def _define(self) -> None:
-        self.definition = QuantumCircuit(2)
-        self.definition.append(RZZGate(self.params[0]), [0, 1])
+        self.definition = _defined_as(RZZGate(self.params[0]))
 
     def inverse(self, annotated: bool = False) -> "TrimmedRZZGate":
         return TrimmedRZZGate(-self.params[0])
+
+
+def _defined_as(gate: Gate) -> QuantumCircuit:
+    circuit = QuantumCircuit(gate.num_qubits)
+    circuit.append(gate, circuit.qubits)
+    return circuit

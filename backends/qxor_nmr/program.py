@@ -12,7 +12,7 @@ from .checks import invalid
 from .device import NMRDevice
 
 _NATIVE = (
-    *("rx", "ry", "r", "rz", "cx", "rzz", "ising", "r_trim", "rzz_trim"),
+    *("rx", "ry", "r", "rz", "cx", "rzz", "ising", "r_trim", "r_composite", "rzz_trim"),
     *("play", "delay", "barrier", "id", "detect", "measure"),
 )
 

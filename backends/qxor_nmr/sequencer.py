@@ -64,7 +64,14 @@ class _Sequencer:
         self.schedule.turn(spin, theta)
 
     def r_trim(self, spin: int, theta: Rows, phi: Rows, theta_trim: Rows, phi_trim: Rows) -> None:
-        self.r(spin, theta - 2 * pi * np.round(theta / (2 * pi)) + theta_trim, phi + phi_trim)
+        self.r(spin, _short_way(theta) + theta_trim, phi + phi_trim)
+
+    def r_composite(self, spin: int, theta: Rows, phi: Rows) -> None:
+        half = _short_way(theta) / 2
+        back = np.arcsin(np.sin(half) / 2)
+        turn = 2 * pi * np.sign(half)
+        for angle in (turn + half - back, 2 * back - turn, half - back):
+            self.r(spin, angle, phi)
 
     def delay(self, spin: int, duration: Rows) -> None:
         _check_range("duration", duration, np.inf, "zero or more")
@@ -148,6 +155,10 @@ class _Sequencer:
                 self.schedule.wait(spin, np.maximum(pause, 0))
                 self.schedule.play(spin, width, phase_rad=pi * index)
         self.schedule.align((a, b, *patterns))
+
+
+def _short_way(theta: Rows) -> Rows:
+    return theta - 2 * pi * np.round(theta / (2 * pi))
 
 
 def _bystander_patterns(device: NMRDevice, a: int, b: int) -> dict[int, np.ndarray]:

@@ -11,7 +11,7 @@ from qiskit.transpiler import InstructionProperties, Target
 
 from .device import NMRDevice
 from .expressions import evaluate
-from .gates import Detect, IsingGate, Play, TrimmedRGate, TrimmedRZZGate
+from .gates import CompositeRGate, Detect, IsingGate, Play, TrimmedRGate, TrimmedRZZGate
 from .physics.spins import spin_system
 from .physics.unitaries import propagators
 from .program import read_circuit
@@ -52,6 +52,10 @@ def build_target(device: NMRDevice) -> NMRTarget:
     pulses = {spins: _properties(RXGate(np.pi / 2), spins, device) for spins in singles}
     for gate in (RXGate(a), RYGate(a), RGate(a, b), TrimmedRGate(a, b, c, d)):
         target.add_instruction(gate, pulses)
+    target.add_instruction(
+        CompositeRGate(a, b),
+        {spins: _properties(CompositeRGate(np.pi / 2, 0), spins, device) for spins in singles},
+    )
     free = {spins: InstructionProperties(duration=0.0, error=0.0) for spins in singles}
     for instruction in (RZGate(a), IGate(), Detect(a)):
         target.add_instruction(instruction, free)

@@ -190,6 +190,17 @@ def test_the_robust_cnot_is_ten_times_better_over_50_hz(ratio):
     assert np.mean([infidelity(cnot(), robust, 2, device) for device in devices]) < textbook / 10
 
 
+@given(first=angles, second=angles)
+def test_robust_rotations_by_free_angles_are_corrected_for_j(first, second):
+    backend, free = NMRBackend(NOISELESS, robust=True), ParameterVector("p", 2)
+    circuit = QuantumCircuit(2)
+    circuit.ry(free[0], 0)
+    circuit.rx(free[1], 1)
+    bound = transpile(circuit, backend).assign_parameters([first, second])
+    ideal = Operator(circuit.assign_parameters([first, second]))
+    assert average_gate_fidelity(played(bound, backend), ideal) > 1 - 2e-4
+
+
 @pytest.mark.parametrize("rotation", PAPER_WEIGHTS)
 @pytest.mark.parametrize("bind_first", [True, False])
 def test_the_compiled_paper_circuits_have_a_lower_output_error(rotation, bind_first):

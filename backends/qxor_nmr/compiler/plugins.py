@@ -10,7 +10,7 @@ from qiskit.transpiler.preset_passmanagers.plugin import (
 from ..target import NMRTarget
 from .couplings import EchoCouplings, FewestFlips, ShortestCouplings
 from .layout import KeepNuclei
-from .pulses import MergePulses, OnePulsePerGate, PlayInTurn
+from .pulses import CompositePulses, MergePulses, OnePulsePerGate, PlayInTurn
 from .trimming import TrimForCoupling
 
 
@@ -49,10 +49,13 @@ class SchedulingPlugin(PassManagerStagePlugin):
         if self.robust:
             passes.append(EchoCouplings())
         passes.append([MergePulses(), TrimForCoupling(device, robust=self.robust)])
+        # With more spins, the couplings among the others would go on through the longer pulses.
+        if self.robust and device.n_spins <= 2:
+            passes.append(CompositePulses())
         return passes
 
 
 class RobustSchedulingPlugin(SchedulingPlugin):
-    """The pulse compiler, at every level, with two-qubit gates that are robust to detuning."""
+    """The pulse compiler, at every level, with gates that are robust to detuning."""
 
     robust = True

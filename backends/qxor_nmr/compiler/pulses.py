@@ -10,9 +10,9 @@ from qiskit.dagcircuit import DAGCircuit, DAGOpNode
 from qiskit.synthesis import OneQubitEulerDecomposer
 from qiskit.transpiler import TransformationPass
 
-from ..gates import TrimmedRGate
+from ..gates import CompositeRGate, TrimmedRGate
 
-_PULSES = {"rx", "ry", "r", "r_trim"}
+_PULSES = {"rx", "ry", "r", "r_trim", "r_composite"}
 _NEGLIGIBLE = 1e-12
 _EULER = OneQubitEulerDecomposer("ZYZ")
 
@@ -41,19 +41,17 @@ class PlayInTurn(TransformationPass):
         compiled = dag.copy_empty_like()
         sounding: set[object] = set()
         timed: set[object] = set()
-        for layer in dag.multigraph_layers():
-            nodes = (node for node in layer if isinstance(node, DAGOpNode))
-            for node in sorted(nodes, key=lambda n: [dag.find_bit(q).index for q in n.qargs]):
-                qubits = set(node.qargs)
-                if node.name in _PULSES - {"r_trim"}:
-                    if sounding - qubits and not qubits <= timed:
-                        compiled.apply_operation_back(Barrier(dag.num_qubits()), dag.qubits)
-                    sounding = qubits
-                elif len(qubits) == dag.num_qubits() > 1:
-                    sounding = set()
-                if node.name != "rz":
-                    timed = timed | qubits if node.name == "delay" else timed - qubits
-                compiled.apply_operation_back(node.op, node.qargs, node.cargs)
+        for node in _in_layers(dag):
+            qubits = set(node.qargs)
+            if node.name in _PULSES - {"r_trim"}:
+                if sounding - qubits and not qubits <= timed:
+                    compiled.apply_operation_back(Barrier(dag.num_qubits()), dag.qubits)
+                sounding = qubits
+            elif len(qubits) == dag.num_qubits() > 1:
+                sounding = set()
+            if node.name != "rz":
+                timed = timed | qubits if node.name == "delay" else timed - qubits
+            compiled.apply_operation_back(node.op, node.qargs, node.cargs)
         return compiled
 
 
@@ -84,6 +82,27 @@ class MergePulses(TransformationPass):
                 compiled.apply_operation_back(node.op, node.qargs, node.cargs)
         flush(dag.qubits)
         return compiled
+
+
+class CompositePulses(TransformationPass):
+    """Make each pulse that could not be trimmed a composite one, with the other channel off."""
+
+    def run(self, dag: DAGCircuit) -> DAGCircuit:
+        compiled = dag.copy_empty_like()
+        for node in _in_layers(dag):
+            if node.name == "r" or (node.name == "r_trim" and node.is_parameterized()):
+                compiled.apply_operation_back(Barrier(dag.num_qubits()), dag.qubits)
+                compiled.apply_operation_back(CompositeRGate(*node.params[:2]), node.qargs)
+            else:
+                compiled.apply_operation_back(node.op, node.qargs, node.cargs)
+        return compiled
+
+
+def _in_layers(dag: DAGCircuit) -> Iterator[DAGOpNode]:
+    """The operations column by column, as the circuit is drawn."""
+    for layer in dag.multigraph_layers():
+        nodes = (node for node in layer if isinstance(node, DAGOpNode))
+        yield from sorted(nodes, key=lambda node: [dag.find_bit(q).index for q in node.qargs])
 
 
 def _merged(run: list[Gate]) -> Iterator[Gate | np.ndarray]:

@@ -1,6 +1,7 @@
 """Correct for the coupling that goes on acting during pulses."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
@@ -9,6 +10,7 @@ from qiskit.circuit.library import RGate, RZGate, RZZGate
 from qiskit.dagcircuit import DAGCircuit, DAGOpNode
 from qiskit.quantum_info import Operator
 from qiskit.transpiler import TransformationPass
+from scipy.linalg import hadamard
 from scipy.optimize import least_squares
 
 from ..device import Coupling, NMRDevice
@@ -26,7 +28,8 @@ _TRIMMED = {"r": TrimmedRGate, "rzz": TrimmedRZZGate, "rz": RZGate}
 _TRIM_COUNTS = {"r": 2, "rzz": 3, "rz": 0}
 _DELAYS_PER_BLOCK = 6
 _RIDGE = 0.02  # a trim of 1 rad costs as much as an error of 0.02 rad
-_ROBUST_DETUNINGS_HZ = 30.0 * np.array([[1, 1, -1, -1], [1, -1, 1, -1]])
+# The cases of a robust fit: each spin's detuning, then its amplitude error, in orthogonal patterns.
+_ROBUST_CASES = np.array([[30.0], [30.0], [0.02], [0.02]]) * hadamard(8)[4:]
 _STEP = 1e-6
 
 
@@ -103,13 +106,15 @@ def _fit(steps: tuple[Step, ...], device: NMRDevice, robust: bool) -> list[list[
         played = name if name == "rz" else f"{name}_trim"
         operations.append(Operation(played, spins, range(first, len(written))))
     program = Program(tuple(operations), ())
-    detunings = _ROBUST_DETUNINGS_HZ if robust else np.zeros((2, 1))
+    detunings, amplitude_errors = np.split(_ROBUST_CASES if robust else np.zeros((4, 1)), 2)
     n_cases = detunings.shape[1]
 
     def residuals(trims: np.ndarray) -> np.ndarray:
         arguments = np.tile(written, (len(trims) * n_cases, 1))
         arguments[:, free] = np.repeat(trims, n_cases, axis=0)
         segments = schedule_program(program, arguments, device).segments()
+        gain = 1 + np.tile(amplitude_errors, len(trims))[:, None]
+        segments = replace(segments, amplitude=segments.amplitude * gain)
         errors = ideal.data.conj().T @ propagators(
             spin_system(device), segments, np.tile(detunings, len(trims))
         )
