@@ -41,10 +41,10 @@ class ProbingGradients(Gradients):
         reaching = set(prune(query.circuit, read.tolist()).parameters)
         self.is_active = np.array([weight in reaching for weight in query.weights])
 
-    def probe(self, rows: FloatArray, points: FloatArray) -> FloatArray:
+    def probe(self, executor: Executor, rows: FloatArray, points: FloatArray) -> FloatArray:
         """The values at each of the weight vectors `points`, as (points, rows, observables)."""
         table = np.hstack([np.tile(rows, (len(points), 1)), np.repeat(points, len(rows), axis=0)])
-        values = self.executor.expectations(self.probe_query, table)
+        values = executor.expectations(self.probe_query, table)
         return values.reshape(len(points), len(rows), -1)
 
 
@@ -60,7 +60,9 @@ class SimultaneousPerturbation(ProbingGradients):
         self._steps += 1
         size = 0.15 / self._steps**0.101
         direction = self.rng.choice([-1.0, 1.0], len(weights)) * self.is_active
-        ahead, behind = self.probe(rows, weights + np.outer([size, -size], direction))
+        ahead, behind = self.probe(
+            self.executor, rows, weights + np.outer([size, -size], direction)
+        )
         slope = (ahead - behind) / (2 * size)
         return (ahead + behind) / 2, lambda cotangent: np.vdot(cotangent, slope) * direction
 
