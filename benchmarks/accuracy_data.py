@@ -125,6 +125,7 @@ TUNED: dict[str, tuple[Generator, tuple[int, ...]]] = {
     "rough field": (partial(random_field, roughness=1.8), (2, 3, 4, 7)),
     "low-rank field": (partial(random_field, roughness=2.0, rank=3), (5, 10)),
     "stretched field": (partial(random_field, roughness=1.2, rank=4), (4,)),
+    "sign parity": (sign_parity, (3, 5, 7)),
     "small digits": (small_digits, (4, 9)),
 }
 HELD_OUT: dict[str, tuple[Generator, tuple[int, ...]]] = {
@@ -133,7 +134,6 @@ HELD_OUT: dict[str, tuple[Generator, tuple[int, ...]]] = {
     "hidden manifold": (hidden_manifold, (2, 6, 10)),
     "two curves": (two_curves, (2, 6, 10)),
     "hyperplanes parity": (hyperplanes_parity, (3, 6, 10)),
-    "sign parity": (sign_parity, (3, 4, 5)),
     "bars and stripes": (bars_and_stripes, (4, 9)),
 }
 

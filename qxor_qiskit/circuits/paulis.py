@@ -10,30 +10,33 @@ from qiskit.quantum_info import Pauli, PauliList
 
 from qxor_nmr.checks import invalid
 
-BANKS = {"weight-one": 1, "weight-two": 2}
+BANKS = ("weight-one", "weight-two", "same-axis")
 MAX_OBSERVABLES = 200_000
+
 _FACTOR = re.compile(r"([XYZ])(\d+)")
 _Factors = Iterable[tuple[str, int]]
 
 
 def pauli_bank(observables: str | Iterable[str | Pauli], n_qubits: int) -> PauliList:
-    """Every Pauli on up to one or two qubits, or the listed ones.
+    """A named bank, or the listed Paulis.
 
+    "weight-one" and "weight-two" are all Paulis on up to that many qubits. "same-axis" is all
+    products of X alone, Y alone or Z alone, which is everything that three circuits can tell.
     An item of a list is a name such as "Z0 Z1", or a full Qiskit label, with qubit 0 rightmost.
     """
-    if (
-        isinstance(observables, PauliList)
-        and observables.num_qubits == n_qubits
-        and not observables.phase.any()
-    ):
-        return observables.copy()
-    if isinstance(observables, str) and observables in BANKS:
-        return PauliList.from_symplectic(*_up_to_weight(BANKS[observables], n_qubits))
-    if not isinstance(observables, str) and isinstance(observables, Iterable):
+    terms = []
+    if isinstance(observables, str):
+        if observables in BANKS:
+            terms = _named_bank(observables, n_qubits)
+    elif isinstance(observables, Iterable):
         terms = [_parse(item, n_qubits) for item in observables]
-        if terms:
-            return PauliList.from_symplectic(*_symplectic(terms, n_qubits))
-    raise invalid("observables", "'weight-one', 'weight-two' or a list of Paulis", observables)
+    if not terms:
+        raise invalid("observables", f"a list of Paulis or one of {BANKS}", observables)
+    z, x = np.zeros((2, len(terms), n_qubits), dtype=bool)
+    for row, factors in enumerate(terms):
+        for letter, qubit in factors:
+            z[row, qubit], x[row, qubit] = letter != "X", letter != "Z"
+    return PauliList.from_symplectic(z, x)
 
 
 def pauli_names(paulis: PauliList) -> list[str]:
@@ -41,28 +44,24 @@ def pauli_names(paulis: PauliList) -> list[str]:
     return [" ".join(f"{row[q]}{q}" for q in np.flatnonzero(row != "I")) for row in letters]
 
 
-def _up_to_weight(max_weight: int, n_qubits: int) -> tuple[np.ndarray, np.ndarray]:
-    count = sum(3**weight * comb(n_qubits, weight) for weight in range(1, max_weight + 1))
-    if count > MAX_OBSERVABLES:
+def _named_bank(name: str, n_qubits: int) -> list[_Factors]:
+    """Lower weights come first, so every bank begins X0, Y0, Z0, X1."""
+    if name == "same-axis":
+        spellings = [[letter * weight for letter in "XYZ"] for weight in range(1, n_qubits + 1)]
+    else:
+        pairs = [first + second for first, second in product("XYZ", repeat=2)]
+        spellings = [list("XYZ")] if name == "weight-one" else [list("XYZ"), pairs]
+    if sum(len(words) * comb(n_qubits, len(words[0])) for words in spellings) > MAX_OBSERVABLES:
         raise ValueError(
-            f"`observables` must number at most {MAX_OBSERVABLES:,}, but that bank has {count:,}"
-            f" on {n_qubits} qubits: list the ones that you need"
+            f"`observables` must number at most {MAX_OBSERVABLES:,}, but {name!r} has more on"
+            f" {n_qubits} qubits: list the ones that you need"
         )
-    terms: list[_Factors] = [
-        zip(letters, qubits, strict=True)
-        for weight in range(1, max_weight + 1)
-        for qubits in combinations(range(n_qubits), weight)
-        for letters in product("XYZ", repeat=weight)
+    return [
+        zip(word, qubits, strict=True)
+        for words in spellings
+        for qubits in combinations(range(n_qubits), len(words[0]))
+        for word in words
     ]
-    return _symplectic(terms, n_qubits)
-
-
-def _symplectic(terms: list[_Factors], n_qubits: int) -> tuple[np.ndarray, np.ndarray]:
-    z, x = np.zeros((2, len(terms), n_qubits), dtype=bool)
-    for row, factors in enumerate(terms):
-        for letter, qubit in factors:
-            z[row, qubit], x[row, qubit] = letter != "X", letter != "Z"
-    return z, x
 
 
 def _parse(item: str | Pauli, n_qubits: int) -> _Factors:

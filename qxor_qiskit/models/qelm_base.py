@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 from qiskit.circuit import QuantumCircuit
+from qiskit.quantum_info import PauliList
 from sklearn.base import clone
 from sklearn.utils.validation import validate_data
 
@@ -94,13 +95,16 @@ class QELMBase(ReservoirSettings, QuantumEstimator):
         )
 
     def _build_query(self, n_qubits: int, n_inputs: int, seed: Any) -> Query:
+        return self._query_of(pauli_bank(self.observables, n_qubits), n_inputs, seed)
+
+    def _query_of(self, observables: PauliList, n_inputs: int, seed: Any) -> Query:
+        n_qubits = observables.num_qubits
         alpha = check_finite("alpha", self.alpha)
         uploads = check_positive_int("n_uploads", self.n_uploads, at_most=1_000)
         template = self.encoding
         if isinstance(template, QuantumCircuit):
             template = unitary_part(template, "encoding")
         encoding = encoding_circuit(template, n_qubits, n_inputs, alpha)
-        observables = pauli_bank(self.observables, n_qubits)
         reservoir = reservoir_circuit(self, observables, uploads, np.random.default_rng(seed))
         circuit = QuantumCircuit(n_qubits, name="qelm")
         for _ in range(uploads):

@@ -1,6 +1,6 @@
 """The circuits among which `QELMClassifierCV` chooses."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from copy import copy
 from dataclasses import dataclass, field, replace
 from itertools import chain, product
@@ -21,6 +21,8 @@ from qxor_qiskit.models.scaling import fit_scaling
 
 # Widths for `n_qubits=None`: enough pairs of qubits for a rich bank, and still quick to simulate.
 NARROWEST, WIDEST = 8, 10
+# The same-axis bank doubles with each qubit.
+WIDEST_SAME_AXIS = 9
 # Whitening is tried when some direction has less than this share of the mean variance.
 _THIN = 0.1
 _SEARCHED = ("n_qubits", "scale", "encoding", "alpha", "time")
@@ -51,58 +53,88 @@ def list_candidates(
     search: QELMBase, X: FloatArray, weights: FloatArray | None, seed: Any
 ) -> list[Candidate]:
     """Every combination of the settings that `search` lists."""
-    shared = {name: getattr(search, name) for name in QELMFeatures._get_param_names()}
-    banks = _banks(search.observables)
-    times = _options("time", search.time)
-    if _is_timeless(search.reservoir) and search.time == type(search).time:
+    shared = QELMFeatures(
+        **{name: getattr(search, name) for name in QELMFeatures._get_param_names()}
+    )
+    alphas, times = _options("alpha", search.alpha), _options("time", search.time)
+    own_times = times != list(type(search).time)  # type: ignore[call-overload]
+    timeless = isinstance(search.reservoir, QuantumCircuit | None) or _is(
+        search.reservoir, "random"
+    )
+    if timeless and not own_times:
         times = [QELMFeatures.time]
+    automatic = _is(search.observables, "auto")
+    banks = ["weight-one", "weight-two"] if automatic else _banks(search.observables)
     if not isinstance(seed, int | np.integer):
         # One draw for all, so that every candidate has the same disorder.
         seed = int(np.random.default_rng(seed).integers(2**32))
 
-    candidates = []
-    for template in _templates(QELMFeatures(**shared), X, weights):
-        n_qubits, n_inputs = template._fit_inputs(X, weights)
-        names = [pauli_names(pauli_bank(bank, n_qubits)) for bank in banks]
-        position = {name: index for index, name in enumerate(dict.fromkeys(chain(*names)))}
-        columns = [[position[name] for name in bank] for bank in names]
-        observables = pauli_bank(position, n_qubits)
-        for alpha, time in product(_options("alpha", search.alpha), times):
-            features = copy(template).set_params(n_qubits=n_qubits, alpha=alpha, time=time)
-            features.observables = observables
-            query = features._build_query(n_qubits, n_inputs, seed)
-            candidates.append(Candidate(features, query, banks, columns))
-    return candidates
+    n_columns, scales = _survey(shared.scale, X, weights)
+    families = [(each, times, banks) for each in _templates(shared, n_columns, scales, WIDEST)]
+    if automatic and not (timeless or own_times) and n_columns <= WIDEST_SAME_AXIS:
+        # Products over many qubits catch what no pair does, and evolution would only blur them.
+        families += [
+            (each, [0.0], ["same-axis"])
+            for each in _templates(shared, n_columns, scales, WIDEST_SAME_AXIS)
+            if (each.n_qubits or 0) <= WIDEST_SAME_AXIS
+        ]
+    return [
+        candidate
+        for template, family_times, family_banks in families
+        for candidate in _family(
+            template, product(alphas, family_times), family_banks, X, weights, seed
+        )
+    ]
+
+
+def _family(
+    template: QELMFeatures,
+    alphas_and_times: Iterable[tuple[float, float]],
+    banks: list[Any],
+    X: FloatArray,
+    weights: FloatArray | None,
+    seed: int,
+) -> Iterator[Candidate]:
+    n_qubits, n_inputs = template._fit_inputs(X, weights)
+    names = [pauli_names(pauli_bank(bank, n_qubits)) for bank in banks]
+    position = {name: index for index, name in enumerate(dict.fromkeys(chain(*names)))}
+    columns = [[position[name] for name in bank] for bank in names]
+    observables = pauli_bank(position, n_qubits)
+    for alpha, time in alphas_and_times:
+        features = copy(template).set_params(alpha=alpha, time=time)
+        yield Candidate(features, features._query_of(observables, n_inputs, seed), banks, columns)
+
+
+def _survey(scale: Any, X: FloatArray, weights: FloatArray | None) -> tuple[int, list[Any]]:
+    """The number of columns in use, and the scalings worth trying."""
+    if not scale:
+        return X.shape[1], [scale]
+    scaling = fit_scaling(X, X.shape[1], weights)
+    if scale is True and 1 < scaling.n_angles <= WIDEST:
+        variances = np.linalg.eigvalsh(np.cov(scaling.apply(X).T, aweights=weights, bias=True))
+        if variances[0] < _THIN * variances.mean():
+            return scaling.n_angles, [True, "whiten"]
+    return scaling.n_angles, [scale]
 
 
 def _templates(
-    settings: QELMFeatures, X: FloatArray, weights: FloatArray | None
+    shared: QELMFeatures, n_columns: int, scales: list[Any], widest: int
 ) -> Iterator[QELMFeatures]:
-    """Copies of `settings`, each with one width, scaling and encoding."""
-    n_columns, scales = X.shape[1], [settings.scale]
-    if settings.scale:
-        scaling = fit_scaling(X, n_columns, weights)
-        n_columns = scaling.n_angles
-        if settings.scale is True and 1 < n_columns <= WIDEST:
-            covariance = np.cov(scaling.apply(X).T, aweights=weights, bias=True)
-            variances = np.linalg.eigvalsh(covariance)
-            if variances[0] < _THIN * variances.mean():
-                scales.append("whiten")
-
-    automatic = isinstance(settings.encoding, str) and settings.encoding == "auto"
+    """Copies of `shared`, each with one scaling, encoding and width."""
     for scale in scales:
-        template = copy(settings).set_params(scale=scale, encoding="angle")
-        encodings = _options("encoding", settings.encoding)
-        if automatic:
-            encodings = _automatic_encodings(template, n_columns)
+        template = copy(shared).set_params(scale=scale, encoding="angle")
+        encodings = _options("encoding", shared.encoding)
+        if _is(shared.encoding, "auto"):
+            encodings = _automatic_encodings(
+                template, n_columns, template._stated_width() or widest
+            )
         for encoding in encodings:
             template.encoding = check_encoding(encoding)
-            n_qubits = template._stated_width() or _width(template, n_columns)
+            n_qubits = template._stated_width() or _width(template, n_columns, widest)
             yield copy(template).set_params(n_qubits=n_qubits)
 
 
-def _automatic_encodings(template: QELMFeatures, n_columns: int) -> list[str]:
-    width = template._stated_width() or WIDEST
+def _automatic_encodings(template: QELMFeatures, n_columns: int, width: int) -> list[str]:
     if n_columns > width:
         return ["angle", "dense"] if template.scale else ["dense"]
     # Mixed angles share no period, so they have no short Fourier series.
@@ -114,12 +146,14 @@ def _automatic_encodings(template: QELMFeatures, n_columns: int) -> list[str]:
     return ["angle", "mixed"] if n_columns < width else ["angle"]
 
 
-def _width(template: QELMFeatures, n_columns: int) -> int:
-    if n_columns > WIDEST and not template.scale:
+def _width(template: QELMFeatures, n_columns: int, widest: int) -> int:
+    if n_columns > widest and not template.scale:
         return -(-n_columns // count_angles(template.encoding, 1))
-    # Every column is repeated equally often, where that leaves enough qubits.
-    even = WIDEST - WIDEST % n_columns
-    return max(even, NARROWEST) if template.encoding == "angle" and even else WIDEST
+    if template.encoding != "angle" or n_columns > widest:
+        return widest
+    # Every column is repeated equally often, unless that leaves too few pairs of qubits.
+    even = widest - widest % n_columns
+    return max(even, NARROWEST) if widest == WIDEST else even
 
 
 def _options(name: str, value: Any) -> list[Any]:
@@ -140,9 +174,5 @@ def _banks(observables: Any) -> list[Any]:
     return options if any(is_bank) else [observables]
 
 
-def _is_timeless(reservoir: Any) -> bool:
-    return (
-        reservoir == "random"
-        if isinstance(reservoir, str)
-        else isinstance(reservoir, QuantumCircuit | None)
-    )
+def _is(value: Any, name: str) -> bool:
+    return isinstance(value, str) and value == name

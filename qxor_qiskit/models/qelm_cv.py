@@ -19,7 +19,7 @@ from qxor_qiskit.models.qelm_readout import logistic_readout
 from qxor_qiskit.models.qelm_selection import select
 
 # Without `cv`, the search sees at most this many rows. The chosen model is fitted to them all.
-SEARCH_ROWS = 2_000
+SEARCH_ROWS = 1_000
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -31,8 +31,11 @@ class QELMClassifierCV(QELMClassifierBase):
 
     Parameters
     ----------
-    alpha, time, observables, C
+    alpha, time, C
         One value, or a sequence to choose from.
+    observables
+        The same, or "auto": "weight-one" and "weight-two" and, unless `time` is given,
+        "same-axis" with no evolution.
     encoding
         The same, or "auto": "angle" and "mixed", or for many columns "angle" and "dense".
     scale
@@ -53,7 +56,7 @@ class QELMClassifierCV(QELMClassifierBase):
     encoding: Any = "auto"
     alpha: Any = (0.5, 1.0, 1.6, 2.5, 4.0)
     time: Any = (0.5, 4.0)
-    observables: Any = ("weight-one", "weight-two")
+    observables: Any = "auto"
     C: Any = (0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0, 300.0, 1000.0, 3000.0)
     cv: Any = None
 

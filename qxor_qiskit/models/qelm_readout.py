@@ -37,8 +37,12 @@ def decorrelate(features: FloatArray, weights: FloatArray) -> FloatArray:
     """
     centred = features - weights @ features / weights.sum()
     weighted = centred * np.sqrt(weights)[:, None]
-    powers, axes = np.linalg.eigh(weighted.T @ weighted)
-    return centred @ axes[:, powers >= 1e-12 * powers[-1]][:, ::-1]
+    is_tall = len(weighted) > weighted.shape[1]
+    powers, vectors = np.linalg.eigh(weighted.T @ weighted if is_tall else weighted @ weighted.T)
+    kept = np.flatnonzero(powers > 1e-12 * max(powers[-1], 1e-12))[::-1]
+    if is_tall:
+        return centred @ vectors[:, kept]
+    return centred @ weighted.T @ (vectors[:, kept] / np.sqrt(powers[kept]))
 
 
 def ridge_errors(
@@ -47,7 +51,7 @@ def ridge_errors(
     """Penalties, and each one's leave-one-out squared error per target, on decorrelated scores."""
     squares = scores**2
     powers = weights @ squares
-    penalties = _RIDGE_PENALTIES * max(powers.mean(), 1e-12)
+    penalties = _RIDGE_PENALTIES * (powers.mean() if len(powers) else 1)
     targets = targets - weights @ targets / weights.sum()
     overlaps = scores.T @ (weights[:, None] * targets)
     errors = []
