@@ -35,34 +35,37 @@ class Batch(NamedTuple):
 class Batcher:
     """Splits too many circuits over several jobs, and too many shots over repeats of a job."""
 
-    def __init__(self, runner: Runner, options: ExecutionOptions) -> None:
+    def __init__(self, runner: Runner, options: ExecutionOptions, work: Sequence[Work]) -> None:
         self._runner = runner
+        self._work = work
+        width = max((len(item.setting.active_qubits) for item in work), default=0)
         shots = runner.shots or 0
-        limit = _least(runner.max_shots(), options.max_shots, shots) or 1
+        limit = _least(runner.max_shots(width), options.max_shots, shots) or 1
         self.repeats = max(1, -(-shots // limit))
         self._shots = shots
         per_job = -(-shots // self.repeats)
         stated = _least(runner.max_circuits(per_job), options.max_circuits)
-        roomy = max(1, _OUTCOMES_PER_JOB // max(per_job, 1))
+        weight = max((item.setting.observables.z.sum(axis=1).max() for item in work), default=0)
+        roomy = max(1, _OUTCOMES_PER_JOB // (per_job or 2 ** int(weight)))
         self._size = min(stated or runner.job_size, roomy)
 
-    def batches(self, work: Sequence[Work]) -> Iterator[Batch]:
-        for spans in self._spans(work):
+    def batches(self) -> Iterator[Batch]:
+        for spans in self._spans():
             for repeat in range(self.repeats):
                 yield Batch(spans, (self._shots + repeat) // self.repeats)
 
-    def plan(self, work: Sequence[Work]) -> Plan:
+    def plan(self) -> Plan:
         """The sum of the batches' costs, without listing them."""
-        total = Plan(jobs=-(-sum(item.count for item in work) // self._size) * self.repeats)
+        total = Plan(jobs=-(-sum(item.count for item in self._work) // self._size) * self.repeats)
         total += self._runner.setup_cost()
-        for item in work:
+        for item in self._work:
             total += self._cost(item.setting, self.repeats, self._shots) * item.count
         return total
 
-    def cost(self, work: Sequence[Work], batch: Batch) -> Plan:
+    def cost(self, batch: Batch) -> Plan:
         total = Plan(jobs=1) + self._runner.setup_cost()
         for item, start, stop in batch.spans:
-            total += self._cost(work[item].setting, 1, batch.shots) * (stop - start)
+            total += self._cost(self._work[item].setting, 1, batch.shots) * (stop - start)
         return total
 
     def _cost(self, setting: Setting, circuits: int, shots: int) -> Plan:
@@ -70,10 +73,10 @@ class Batcher:
         seconds = None if times is None else circuits * times[0] + shots * times[1]
         return Plan(circuits, shots, 0, circuits * gates, seconds)
 
-    def _spans(self, work: Sequence[Work]) -> Iterator[list[Span]]:
+    def _spans(self) -> Iterator[list[Span]]:
         spans: list[Span] = []
         room = self._size
-        for index, item in enumerate(work):
+        for index, item in enumerate(self._work):
             start = 0
             while start < item.count:
                 stop = min(item.count, start + room)

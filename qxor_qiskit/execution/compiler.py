@@ -35,6 +35,7 @@ class Compiler:
         self.runner = runner
         self.options = options
         self.level = 2 if options.optimization_level is None else options.optimization_level
+        self._custom = options.pass_manager
         self._pass_managers: dict[tuple[int, ...], PassManager] = {}
 
     def choose_layout(self, circuit: QuantumCircuit) -> Layout:
@@ -43,7 +44,7 @@ class Compiler:
         target = self.runner.target
         if self.options.initial_layout is not None:
             return self._check_layout(self.options.initial_layout, circuit.num_qubits)
-        if self.options.pass_manager or target.build_coupling_map() is None:
+        if self._custom is not None or target.build_coupling_map() is None:
             return None
         if self.level == 0 or self.runner.keeps_qubit_order:
             return list(range(circuit.num_qubits))
@@ -54,7 +55,7 @@ class Compiler:
         """The circuit on physical qubits, in native gates."""
         if self.awaits_binding:
             return circuit
-        if self._limits_zz and not self.options.pass_manager:
+        if self._limits_zz and self._custom is None:
             return self.translate(self._transpile(open_unbound_entanglers(circuit), layout))
         return self._transpile(circuit, layout)
 
@@ -80,12 +81,14 @@ class Compiler:
     @property
     def awaits_binding(self) -> bool:
         """Whether all transpiling is left to the user's pass manager, after binding."""
-        return self.runner.binds_first and self.options.pass_manager is not None
+        return self.runner.binds_first and self._custom is not None
 
     def _transpile(self, circuit: QuantumCircuit, layout: Layout) -> QuantumCircuit:
         key = tuple(layout or ())
         if key not in self._pass_managers:
-            self._pass_managers[key] = self.options.pass_manager or self._preset(layout)
+            self._pass_managers[key] = (
+                self._preset(layout) if self._custom is None else self._custom
+            )
         swaps = [0]
 
         def count_swaps(pass_: Any, dag: DAGCircuit, **_: Any) -> None:
@@ -117,7 +120,9 @@ class Compiler:
 
     @cached_property
     def _finisher(self) -> PassManager:
-        return self.options.pass_manager or generate_preset_pass_manager(0, self.runner.backend)
+        if self._custom is not None:
+            return self._custom
+        return generate_preset_pass_manager(0, self.runner.backend)
 
     @cached_property
     def _target(self) -> Target:

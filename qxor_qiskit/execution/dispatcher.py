@@ -39,7 +39,6 @@ class Dispatcher:
         self.options = options
         self.usage = Plan()
         self._random_state = runner.default_seed if random_state is None else random_state
-        self._batcher = Batcher(runner, options)
         self._lock = threading.RLock()
         # What the open run has spent; None outside a run.
         self._spent: Plan | None = None
@@ -52,7 +51,7 @@ class Dispatcher:
         vars(self).update(state, _lock=threading.RLock())
 
     def plan(self, work: Sequence[Work]) -> Plan:
-        return self._batcher.plan(work)
+        return Batcher(self.runner, self.options, work).plan()
 
     @contextmanager
     def run(self, plan: Plan) -> Iterator[None]:
@@ -86,7 +85,8 @@ class Dispatcher:
         results = [np.zeros((item.count, len(item.setting.observables))) for item in work]
         key = self._key(identity) if self._journal else ""
         report = self.options.progress or no_progress
-        total = sum(item.count for item in work) * self._batcher.repeats
+        batcher = Batcher(self.runner, self.options, work)
+        total = sum(item.count for item in work) * batcher.repeats
         done = in_flight = 0
         waiting: deque[tuple[Batch, Job]] = deque()
 
@@ -104,8 +104,8 @@ class Dispatcher:
             report("circuits", done, total)
 
         try:
-            for batch in self._batcher.batches(work):
-                job = self._job(work, batch, key)
+            for batch in batcher.batches():
+                job = self._job(work, batch, batcher.cost(batch), key)
                 job.start()
                 waiting.append((batch, job))
                 in_flight += batch.size
@@ -120,9 +120,9 @@ class Dispatcher:
             raise
         return results
 
-    def _job(self, work: Sequence[Work], batch: Batch, key: str) -> Job:
+    def _job(self, work: Sequence[Work], batch: Batch, cost: Plan, key: str) -> Job:
         # Drawn even for a job that the store holds, so that a resumed run equals a whole one.
-        seed = self._seeds.integers(2**31)
+        seed = self._seeds.integers(2**53)
 
         def prepare() -> Any:
             parts = [
@@ -132,7 +132,7 @@ class Dispatcher:
             return self.runner.prepare(parts, batch.shots, int(seed))
 
         entry = self._journal.claim(fingerprint([key, *batch])) if self._journal else Entry()
-        charge = partial(self._charge, self._batcher.cost(work, batch))
+        charge = partial(self._charge, cost)
         return Job(self.runner, entry, batch.size, prepare, charge, self.options.retries)
 
     def _charge(self, cost: Plan) -> None:

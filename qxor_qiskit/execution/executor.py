@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 from qiskit.circuit import QuantumCircuit
+from qiskit.transpiler import Target
 
 from qxor_nmr.checks import check_positive_int, invalid
 from qxor_qiskit.execution.backends import get_backend
@@ -82,6 +83,11 @@ class Executor:
     def shots(self) -> int | None:
         """Shots per measured circuit, or None where nothing is sampled."""
         return self._measurer.runner.shots if self._measurer else None
+
+    @property
+    def target(self) -> Target | None:
+        """What circuits are compiled for, or None on the exact engine."""
+        return self._measurer.runner.target if self._measurer else None
 
     @property
     def usage(self) -> Plan:

@@ -158,6 +158,5 @@ def _nodes(size: int) -> FloatArray:
 def _harmonics(phases: FloatArray, size: int) -> FloatArray:
     """1, and sqrt(2) cos and sin of each multiple: orthonormal on the nodes. (size, phases)."""
     multiples = np.arange(1, size // 2 + 1)[:, None] * phases
-    return np.vstack(
-        [np.ones_like(phases), *np.sqrt(2) * np.array([np.cos(multiples), np.sin(multiples)])]
-    )
+    waves = np.sqrt(2) * np.vstack([np.cos(multiples), np.sin(multiples)])
+    return np.vstack([np.ones_like(phases), waves])

@@ -64,8 +64,8 @@ class Job:
                 self._fetch()
             except Exception as error:
                 self._pause_or_raise(error)
-                if self._entry.state is State.FAILED:
-                    self._submit()
+            if self._entry.state is State.FAILED:
+                self._submit()
         return self._entry.records()
 
     def is_at_risk(self) -> bool:
@@ -179,5 +179,6 @@ def is_transient(error: BaseException | None) -> bool:
         names = {kind.__name__ for kind in type(error).__mro__}
         if names & {"ConnectionError", "TimeoutError", "Timeout", "TransportError"}:
             return True
-        error = error.__cause__
+        # IBM's runtime hides the cause, which leaves it as the context.
+        error = error.__cause__ or error.__context__
     return False

@@ -34,9 +34,12 @@ class Measurer:
         if runner.reads_states:
             reason = f"{runner.name} measures one whole state at a time"
             options.refuse((*_CORRECTIONS, "rows_per_circuit"), reason)
+        elif runner.keeps_qubit_order:
+            reason = "folding gates does not scale the noise of continuous spin dynamics"
+            options.refuse(("zero_noise_factors",), reason)
         if runner.shots is None:
             options.refuse(("max_shots",), f"{runner.name} draws no shots here")
-        if options.pass_manager and runner.binds_first:
+        if options.pass_manager is not None and runner.binds_first:
             reason = f"on {runner.name} `pass_manager` places each bound circuit anew"
             options.refuse(_CORRECTIONS, reason)
 

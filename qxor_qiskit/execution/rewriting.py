@@ -88,7 +88,7 @@ def _definition(step: CircuitInstruction) -> QuantumCircuit:
         definition.rz(lam, 0)
         definition.ry(theta, 0)
         definition.rz(phi, 0)
-    elif isinstance(gate, PauliEvolutionGate) and not _commutes(hamiltonian := _hamiltonian(gate)):
+    elif isinstance(gate, PauliEvolutionGate) and not commutes(hamiltonian := hamiltonian_of(gate)):
         if step.is_parameterized() or gate.num_qubits > MAX_EXACT_QUBITS:
             raise ValueError(
                 "a PauliEvolutionGate of non-commuting terms runs on a backend only with a fixed "
@@ -103,7 +103,7 @@ def _definition(step: CircuitInstruction) -> QuantumCircuit:
     return definition
 
 
-def _hamiltonian(gate: PauliEvolutionGate) -> SparsePauliOp:
+def hamiltonian_of(gate: PauliEvolutionGate) -> SparsePauliOp:
     terms = gate.operator if isinstance(gate.operator, list) else [gate.operator]
     return SparsePauliOp.sum(
         [
@@ -113,5 +113,5 @@ def _hamiltonian(gate: PauliEvolutionGate) -> SparsePauliOp:
     )
 
 
-def _commutes(hamiltonian: SparsePauliOp) -> bool:
+def commutes(hamiltonian: SparsePauliOp) -> bool:
     return len(hamiltonian.paulis.commutes_with_all(hamiltonian.paulis)) == len(hamiltonian)

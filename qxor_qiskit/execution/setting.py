@@ -58,6 +58,11 @@ class Setting:
         return [qubits[bit] for bit in range(self.circuit.num_clbits)]
 
     @cached_property
+    def active_qubits(self) -> set[int]:
+        steps = (step for step in self.circuit.data if step.name != "barrier")
+        return {self.circuit.find_bit(qubit).index for step in steps for qubit in step.qubits}
+
+    @cached_property
     def _columns(self) -> list[int]:
         position = {parameter: column for column, parameter in enumerate(self.parameters)}
         return [position[parameter] for parameter in self.circuit.parameters]

@@ -1,5 +1,7 @@
 """Questions about a transpiler `Target`."""
 
+import warnings
+
 from qiskit.circuit import QuantumCircuit
 from qiskit.transpiler import Target
 
@@ -25,15 +27,27 @@ def relaxed_target(target: Target, *, any_width: bool = False) -> Target:
 
 
 def check_native(circuit: QuantumCircuit, target: Target, backend_name: str) -> None:
-    """Refuse a circuit that the target cannot run. Neither simulators nor samplers check that."""
+    """Refuse a circuit that the target cannot run. Neither simulators nor samplers check that.
+
+    Warn of one that uses a coupler which the device reports as broken.
+    """
     uses = {
         (step.name, tuple(circuit.find_bit(qubit).index for qubit in step.qubits))
         for step in circuit.data
         if step.name != "barrier"
     }
+    broken = set()
     for name, qubits in sorted(uses):
         if not target.instruction_supported(name, qubits):
             raise ValueError(
                 f"the transpiled circuit has `{name}` on qubits {list(qubits)}, "
                 f"which {backend_name} cannot run"
             )
+        if getattr(target[name].get(qubits), "error", None) == 1:
+            broken.add(tuple(sorted(qubits)))
+    if broken:
+        warnings.warn(
+            f"the circuit uses gates that {backend_name} reports as broken, on qubits "
+            f"{', '.join(map(str, sorted(broken)))}: results near them will be noise",
+            stacklevel=2,
+        )

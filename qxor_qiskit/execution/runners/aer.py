@@ -5,39 +5,60 @@ from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from qiskit.circuit import Parameter, ParameterExpression, QuantumCircuit
-from qiskit.quantum_info import Pauli
+from qiskit.circuit import ControlledGate, Parameter, ParameterExpression, QuantumCircuit
 from qiskit.transpiler import Target
 
 from qxor_nmr.expressions import evaluate
 from qxor_qiskit.execution.query import FloatArray
 from qxor_qiskit.execution.rewriting import name_angles
-from qxor_qiskit.execution.runners.aer_noise import measurement_channels
+from qxor_qiskit.execution.runners.aer_noise import fake_device_on, measurement_channels, noise_on
 from qxor_qiskit.execution.runners.base import Parts, Runner
 from qxor_qiskit.execution.setting import Setting
 from qxor_qiskit.execution.targets import BackendTooSmall, relaxed_target
 
 MAX_DENSITY_QUBITS = 13
+MAX_UNSAMPLED_WEIGHT = 20
+# Up to here a circuit is too small to share among cores, so each core takes circuits of its own.
+_SMALL_QUBITS = 10
+# Where Aer samples noise shot by shot, shot k of a job's circuit i has the seed s + 2113 i + k.
+# With more shots than that, neighbouring rows would share their noise.
+_UNSHARED_SHOTS = 2048
 
 
 class Template(NamedTuple):
-    """A circuit whose every angle is a parameter, since Aer binds expressions one by one."""
+    """A circuit whose every angle is a parameter, since Aer binds expressions one by one.
+
+    Without `angles`, the circuit is the setting's own, and is bound for each row before it is sent.
+    """
 
     circuit: QuantumCircuit
-    angles: dict[Parameter, ParameterExpression | float]
+    angles: dict[Parameter, ParameterExpression]
 
-    def binds(self, setting: Setting, values: FloatArray) -> dict[Parameter, list[float]]:
+    def experiments(
+        self, setting: Setting, values: FloatArray
+    ) -> list[tuple[QuantumCircuit, dict[Parameter, list[float]]]]:
+        """Circuits, each with its entry of `parameter_binds`."""
+        if not self.angles:
+            rows = setting.select(values)
+            return [(self.circuit.assign_parameters(row), {}) for row in rows]
         table = evaluate(list(self.angles.values()), setting.parameters, values)
-        return dict(zip(self.angles, table.T.tolist(), strict=True))
+        return [(self.circuit, dict(zip(self.angles, table.T.tolist(), strict=True)))]
 
 
 @lru_cache(maxsize=256)
 def _template(runner: "AerRunner", setting: Setting) -> Template:
     simulated = runner.simulated_circuit(setting)
+    unbound = (step.operation for step in simulated.data if step.is_parameterized())
+    if any(isinstance(gate, ControlledGate) for gate in unbound):
+        # Aer's bulk binding passes over controlled rotations, and runs them with wrong angles.
+        return Template(simulated, {})
     circuit, angles = name_angles(simulated, set(setting.parameters), "Aer's angle")
-    # Aer needs something to bind, or it would run a constant circuit once for all rows.
-    circuit.global_phase = phase = Parameter("Aer's phase")
-    return Template(circuit, {**angles, phase: 0.0})
+    return Template(circuit, angles)
+
+
+@lru_cache(maxsize=16)
+def _fake_device_on(runner: "AerRunner", qubits: frozenset[int]) -> Any:
+    return fake_device_on(runner.backend, qubits)
 
 
 class AerRunner(Runner):
@@ -54,21 +75,49 @@ class AerRunner(Runner):
             return relaxed_target(target, any_width=True)
         return target
 
+    def max_shots(self, width: int) -> int | None:
+        declared = super().max_shots(width)
+        if self._samples_noise(width):
+            return min(declared or _UNSHARED_SHOTS, _UNSHARED_SHOTS)
+        return declared
+
     def simulated_circuit(self, setting: Setting) -> QuantumCircuit:
         return setting.circuit
 
     def prepare(self, parts: Parts, shots: int, seed: int) -> Callable[[], Any]:
-        templates = [_template(self, setting) for setting, _ in parts]
-        binds = [one.binds(*part) for one, part in zip(templates, parts, strict=True)]
-        circuits = [template.circuit for template in templates]
+        pairs = [one for part in parts for one in _template(self, part[0]).experiments(*part)]
+        circuits, binds = map(list, zip(*pairs, strict=True))
+        width = max(len(setting.active_qubits) for setting, _ in parts)
         options = self._job_options(shots, seed)
-        return lambda: self.backend.run(circuits, parameter_binds=binds, **options)
+        if width <= _SMALL_QUBITS:
+            options["max_parallel_experiments"] = self._option("max_parallel_experiments") or 0
+            if self.shots and all(binds) and not self._samples_noise(width):
+                options["runtime_parameter_bind_enable"] = True
+        qubits = frozenset().union(*(setting.active_qubits for setting, _ in parts))
+        backend = self.backend
+        if getattr(backend, "sim", True) is None and not self.is_remote:
+            backend = _fake_device_on(self, qubits)
+        elif noise := self._option("noise_model"):
+            options["noise_model"] = noise_on(noise, qubits)
+        return lambda: backend.run(circuits, parameter_binds=binds, **options)
 
     def read(self, result: Any) -> list[Any]:
         return [one.data.counts for one in _experiments(result)]
 
     def _job_options(self, shots: int, seed: int) -> dict[str, Any]:
         return {**self.run_options, "shots": shots, "seed_simulator": seed}
+
+    def _samples_noise(self, width: int) -> bool:
+        """Whether Aer may run each shot by itself. Its automatic method does on wide circuits."""
+        method = self._option("method")
+        is_wide = method == "automatic" and 2**width >= _UNSHARED_SHOTS
+        return self._is_noisy and (is_wide or method not in ("automatic", "density_matrix"))
+
+    @property
+    def _is_noisy(self) -> bool:
+        noise = self._option("noise_model")
+        is_fake_device = hasattr(self.backend, "sim")
+        return is_fake_device or (noise is not None and not noise.is_ideal())
 
     def _option(self, name: str) -> Any:
         return self.run_options.get(name, getattr(self.backend.options, name, None))
@@ -83,15 +132,20 @@ class AerExpectationRunner(AerRunner):
         self.is_remote = False
 
     def check(self, setting: Setting) -> None:
-        width = len({qubit for step in setting.circuit.data for qubit in step.qubits})
+        width = len(setting.active_qubits)
         if self._is_noisy and width > MAX_DENSITY_QUBITS:
             raise BackendTooSmall(
                 f"noise without shots takes a density matrix, of at most {MAX_DENSITY_QUBITS} "
                 f"qubits, but this circuit uses {width}: set `shots`"
             )
+        if (weight := setting.observables.z.sum(axis=1).max()) > MAX_UNSAMPLED_WEIGHT:
+            raise ValueError(
+                f"without shots, Aer reads observables on at most {MAX_UNSAMPLED_WEIGHT} qubits, "
+                f"but one acts on {weight}: set `shots`"
+            )
 
     def simulated_circuit(self, setting: Setting) -> QuantumCircuit:
-        from qiskit_aer.library import SaveExpectationValue
+        from qiskit_aer.library import SaveProbabilities
 
         circuit = setting.circuit.copy_empty_like()
         for step in setting.circuit.data:
@@ -102,8 +156,9 @@ class AerExpectationRunner(AerRunner):
             for qubit in setting.measured_qubits:
                 for channel in measurement_channels(self._option("noise_model"), qubit):
                     circuit.append(channel, [qubit])
+        # Not SaveExpectationValue: where a circuit has idle qubits, Aer applies it to wrong ones.
         for index, mask in enumerate(setting.observables.z):
-            save = SaveExpectationValue(Pauli("Z" * mask.sum()), label=str(index))
+            save = SaveProbabilities(int(mask.sum()), label=str(index))
             circuit.append(save, qubits[mask].tolist())
         return circuit
 
@@ -111,17 +166,16 @@ class AerExpectationRunner(AerRunner):
         return [vars(one.data) for one in _experiments(result)]
 
     def reduce(self, setting: Setting, records: Sequence[Any]) -> FloatArray:
-        labels = list(map(str, range(len(setting.observables))))
-        return np.array([[record[label] for label in labels] for record in records])
+        columns = []
+        for index in range(len(setting.observables)):
+            probabilities = np.array([record[str(index)] for record in records])
+            is_odd = np.bitwise_count(np.arange(probabilities.shape[1])) % 2
+            columns.append(probabilities @ (1.0 - 2.0 * is_odd))
+        return np.column_stack(columns)
 
     def _job_options(self, shots: int, seed: int) -> dict[str, Any]:
         # Any other method would sample the noise.
         return {"shots": 1, "method": "density_matrix"} if self._is_noisy else {"shots": 1}
-
-    @property
-    def _is_noisy(self) -> bool:
-        noise = self._option("noise_model")
-        return noise is not None and not noise.is_ideal()
 
 
 def _experiments(result: Any) -> list[Any]:

@@ -1,10 +1,34 @@
-"""What we need from inside an Aer noise model, which has no public way to look up an error."""
+"""What we need from inside Aer's noise models, which have no public way to look up an error."""
 
+import copy
+from collections.abc import Set
 from typing import Any
 
 import numpy as np
 from qiskit.circuit import Instruction
 from qiskit.quantum_info import Kraus
+
+
+def noise_on(noise: Any, qubits: Set[int]) -> Any:
+    """The model without its errors on other qubits.
+
+    Aer converts every error of the model for each job, which on a large device takes seconds.
+    """
+    part = copy.copy(noise)
+    part._local_quantum_errors = {
+        name: {where: error for where, error in errors.items() if qubits >= set(where)}
+        for name, errors in noise._local_quantum_errors.items()
+    }
+    return part
+
+
+def fake_device_on(device: Any, qubits: Set[int]) -> Any:
+    """A copy of an unused fake device that will build its noise model for these qubits only."""
+    part = copy.copy(device)
+    gates = [gate for gate in device._props_dict["gates"] if qubits >= set(gate["qubits"])]
+    part._props_dict = {**device._props_dict, "gates": gates}
+    part._options = copy.copy(device.options)
+    return part
 
 
 def measurement_channels(noise: Any, qubit: int) -> list[Instruction]:

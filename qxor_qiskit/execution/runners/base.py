@@ -92,8 +92,13 @@ class Runner:
         """The declared limit per job."""
         return self.backend.max_circuits
 
-    def max_shots(self) -> int | None:
-        """The declared limit per circuit and job. Providers agree on no one place for it."""
+    def max_shots(self, width: int) -> int | None:
+        """The limit per job on a circuit that acts on `width` qubits."""
+        return self._declared_shots
+
+    @cached_property
+    def _declared_shots(self) -> int | None:
+        # Providers agree on no one place for it.
         backend = self.backend
         limits = [getattr(backend, name, None) for name in ("max_shots", "MAX_SHOTS")]
         if hasattr(backend, "configuration"):
@@ -105,6 +110,8 @@ class Runner:
 
     def device_seconds(self, circuit: QuantumCircuit) -> tuple[float, float] | None:
         """The time that a bound circuit takes, once and per shot, if the target can tell."""
+        if self.shots is None:
+            return None
         try:
             return 0.0, circuit.estimate_duration(self.target) + REPETITION_SECONDS
         except QiskitError:
@@ -127,7 +134,7 @@ class Runner:
         options = {**self.run_options, "shots": shots}
         # AQT's simulator takes a seed without declaring the option.
         if hasattr(self.backend.options, "seed_simulator") or hasattr(self.backend, "simulator"):
-            options["seed_simulator"] = seed
+            options["seed_simulator"] = seed % 2**31
         return lambda: self.backend.run(circuits, **options)
 
     def read(self, result: Any) -> list[Any]:

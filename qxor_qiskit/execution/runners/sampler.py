@@ -52,8 +52,8 @@ class SamplerRunner(Runner):
     def max_circuits(self, shots: int) -> int | None:
         return super().max_circuits(shots) if self.backend else None
 
-    def max_shots(self) -> int | None:
-        return super().max_shots() if self.backend else None
+    def max_shots(self, width: int) -> int | None:
+        return super().max_shots(width) if self.backend else None
 
     def prepare(self, parts: Parts, shots: int, seed: int) -> Callable[[], Any]:
         pubs: list[Any] = []

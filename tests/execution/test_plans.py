@@ -1,0 +1,92 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from qxor_qiskit import Budget, ExecutionOptions, get_backend, xor_vqc
+from qxor_qiskit.execution.executor import Executor
+from qxor_qiskit.execution.plan import BudgetExceeded, Plan
+from tests.conformance.strict import StrictBackend
+from tests.execution.queries import chain, random_rows, turned_qubit, two_qubit_steps
+
+BITS, LABELS = [[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0]
+LIMIT = st.none() | st.integers(2, 9)
+
+
+@given(
+    count=st.integers(1, 5),
+    shots=st.integers(1, 20),
+    declared=st.tuples(LIMIT, LIMIT),
+    stated=st.tuples(LIMIT, LIMIT),
+)
+def test_the_plan_is_what_the_backend_is_sent(count, shots, declared, stated):
+    backend, query = StrictBackend(max_circuits=declared[0], max_shots=declared[1]), chain(2)
+    options = ExecutionOptions(max_circuits=stated[0], max_shots=stated[1], store=False)
+    executor = Executor(backend, shots, 0, options)
+    plan = executor.plan(query, count)
+    assert not backend.events
+
+    executor.expectations(query, random_rows(query, count))
+    sent = Plan(
+        len(backend.circuits),
+        sum(len(circuits) * used for circuits, used in backend.submitted),
+        len(backend.submitted),
+        sum(len(two_qubit_steps(circuit)) for circuit in backend.circuits),
+        None,
+    )
+    assert plan == sent == executor.usage
+    assert plan.shots == 3 * count * shots
+    for circuits, used in backend.submitted:
+        assert len(circuits) <= (stated[0] or 99)
+        assert used <= (stated[1] or 99)
+
+
+def test_all_jobs_are_submitted_before_any_is_awaited():
+    backend = StrictBackend(max_circuits=1)
+    Executor(backend, 10).expectations(turned_qubit(), np.ones((4, 1)))
+    assert backend.events == ["submit"] * 4 + ["result"] * 4
+
+
+def test_device_time():
+    manila = get_backend("fake:manila")
+    readout = manila.target["measure"][0,].duration
+    seconds = Executor(manila, 1000).plan(turned_qubit(), 10).device_seconds
+    assert seconds == pytest.approx(10_000 * (250e-6 + readout), rel=0.01)
+    assert Executor("nmr", 1000).plan(turned_qubit(), 10).device_seconds == 150
+
+
+def test_a_budget_refuses_a_whole_fit_before_its_first_job():
+    backend = StrictBackend()
+    model = xor_vqc(backend=backend, execution=ExecutionOptions(budget=Budget(circuits=1000)))
+    with pytest.raises(BudgetExceeded, match="budget for `circuits` is 1,000, but this call needs"):
+        model.fit(BITS, LABELS)
+    assert not backend.events
+    assert model.set_params(max_iter=2).fit(BITS, LABELS).usage_ == model.plan_fit(BITS, LABELS)
+
+
+def test_a_run_that_outgrows_its_plan_stops_at_the_budget():
+    backend, query = StrictBackend(), turned_qubit()
+    executor = Executor(backend, 10, options=ExecutionOptions(budget=Budget(shots=25)))
+
+    def three_calls():
+        with executor.run(Plan()):
+            for _ in range(3):
+                executor.expectations(query, [[1.0]])
+
+    with pytest.raises(BudgetExceeded):
+        three_calls()
+    assert len(backend.circuits) == 2
+
+
+def test_an_unknown_duration_does_not_pass_a_time_budget():
+    options = ExecutionOptions(budget=Budget(device_seconds=60))
+    with pytest.raises(BudgetExceeded, match="states no gate durations"):
+        Executor(StrictBackend(), options=options).expectations(turned_qubit(), [[1.0]])
+
+
+def test_plans_add_multiply_and_read_well():
+    plan = 3 * Plan(400, 1000, 1, 2, 50.0) + Plan()
+    assert str(plan) == (
+        "1,200 circuits in 3 jobs, 3,000 shots, 6 two-qubit gates, about 2.5 min of device time"
+    )
+    assert (plan + Plan(device_seconds=None)).device_seconds is None
