@@ -1,6 +1,7 @@
 """Cut work into jobs within the limits on circuits and shots."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -57,7 +58,8 @@ class Batcher:
     def plan(self) -> Plan:
         """The sum of the batches' costs, without listing them."""
         total = Plan(jobs=-(-sum(item.count for item in self._work) // self._size) * self.repeats)
-        total += self._runner.setup_cost()
+        if (setup := self._runner.setup_cost()).circuits:
+            total += replace(setup, once=setup)
         for item in self._work:
             total += self._cost(item.setting, self.repeats, self._shots) * item.count
         return total

@@ -1,6 +1,6 @@
 """What a call costs, and what it may cost."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields, replace
 
 from qxor_nmr.checks import check_positive, check_positive_int
 
@@ -10,7 +10,8 @@ class Plan:
     """The work that a call asks of a backend. Plans add, and multiply by a count.
 
     `shots` and `two_qubit_gates` are totals over the circuits. `device_seconds` is an estimate
-    without queueing, or None where the backend states no durations.
+    without queueing, or None where the backend states no durations. `once` is the part of these
+    totals, such as an instrument's first-contact check, that further calls do not repeat.
     """
 
     circuits: int = 0
@@ -18,8 +19,25 @@ class Plan:
     jobs: int = 0
     two_qubit_gates: int = 0
     device_seconds: float | None = 0.0
+    once: "Plan | None" = field(default=None, repr=False, compare=False)
 
     def __add__(self, other: "Plan") -> "Plan":
+        total = self._plus(other)
+        if self.once and other.once:
+            total = total._plus(other.once._times(-1))
+        return replace(total, once=once) if (once := self.once or other.once) else total
+
+    def __mul__(self, count: int) -> "Plan":
+        if count == 0:
+            return Plan()
+        total = self._times(int(count))
+        if self.once:
+            return replace(total._plus(self.once._times(1 - int(count))), once=self.once)
+        return total
+
+    __rmul__ = __mul__
+
+    def _plus(self, other: "Plan") -> "Plan":
         mine, theirs = self.device_seconds, other.device_seconds
         return Plan(
             self.circuits + other.circuits,
@@ -29,10 +47,7 @@ class Plan:
             None if mine is None or theirs is None else mine + theirs,
         )
 
-    def __mul__(self, count: int) -> "Plan":
-        count = int(count)
-        if count == 0:
-            return Plan()
+    def _times(self, count: int) -> "Plan":
         return Plan(
             self.circuits * count,
             self.shots * count,
@@ -40,8 +55,6 @@ class Plan:
             self.two_qubit_gates * count,
             None if self.device_seconds is None else self.device_seconds * count,
         )
-
-    __rmul__ = __mul__
 
     def __str__(self) -> str:
         if not self.circuits:
@@ -78,16 +91,16 @@ class Budget:
 
     def check(self, plan: Plan) -> None:
         """Raise `BudgetExceeded` unless `plan` is known to fit."""
-        for field in fields(self):
-            limit, needed = getattr(self, field.name), getattr(plan, field.name)
+        for name in (one.name for one in fields(self)):
+            limit, needed = getattr(self, name), getattr(plan, name)
             if limit is not None and needed is None:
                 raise BudgetExceeded(
-                    f"the budget limits `{field.name}`, but this backend states no gate durations: "
+                    f"the budget limits `{name}`, but this backend states no gate durations: "
                     "limit `circuits` or `shots` instead"
                 )
             if limit is not None and needed > limit:
                 raise BudgetExceeded(
-                    f"the budget for `{field.name}` is {limit:,}, but this call needs {plan}"
+                    f"the budget for `{name}` is {limit:,}, but this call needs {plan}"
                 )
 
 

@@ -16,6 +16,7 @@ from qiskit.quantum_info import PauliList, SparsePauliOp, random_pauli_list
 from qiskit_aer import AerSimulator
 from qiskit_aer.noise import NoiseModel, depolarizing_error, pauli_error
 from qiskit_aer.primitives import SamplerV2 as AerSampler
+from qiskit_ibm_runtime.fake_provider import FakeManilaV2
 
 from qxor_qiskit import ExecutionOptions, NMRBackend, QELMFeatures, make_xor, xor_qelm
 from qxor_qiskit.execution.executor import Executor
@@ -36,7 +37,7 @@ def noisy_aer(error, gate, **options):
 def test_the_exact_path_imports_no_provider():
     script = (
         "import sys; from qxor_qiskit.execution.executor import Executor; Executor();"
-        "print([m for m in sys.modules if m.startswith(('qiskit_aer', 'qiskit_ibm', 'qiskit_exp'))])"
+        "print([name for name in sys.modules if name.startswith('qiskit_')])"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[]"
 
@@ -142,11 +143,11 @@ def test_an_error_on_measure_counts_without_shots():
 
 
 def test_a_device_without_shots_is_the_limit_of_its_fake():
-    from qiskit_ibm_runtime.fake_provider import FakeManilaV2
-
     query = chain(3, steps=3)
     rows = random_rows(query, 2)
-    limit = Executor(AerSimulator.from_backend(FakeManilaV2())).expectations(query, rows)
+    (used := FakeManilaV2()).run(QuantumCircuit(1)).result()
+    simulator = AerSimulator(target=used.target, noise_model=used.options.noise_model)
+    limit = Executor(simulator).expectations(query, rows)
     values, errors = Executor(FakeManilaV2(), 40_000, 0).estimate(query, rows)
     assert np.abs(limit - statevector_answer(query, rows)).max() > 0.05
     assert (np.abs(values - limit) < 4 * errors).all()

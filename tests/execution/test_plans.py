@@ -90,3 +90,8 @@ def test_plans_add_multiply_and_read_well():
         "1,200 circuits in 3 jobs, 3,000 shots, 6 two-qubit gates, about 2.5 min of device time"
     )
     assert (plan + Plan(device_seconds=None)).device_seconds is None
+
+
+def test_a_setup_counts_once():
+    first_call = Plan(circuits=5, once=Plan(circuits=2))
+    assert (first_call * 3 + first_call + Plan(circuits=1)).circuits == 2 + 4 * 3 + 1
