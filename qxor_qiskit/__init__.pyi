@@ -18,5 +18,8 @@ from .nmr import NMRBackend as NMRBackend
 from .nmr import NMRDevice as NMRDevice
 from .nmr import SpinQBackend as SpinQBackend
 from .studies.ablation import compare as compare
+from .studies.accuracy import accuracy_study as accuracy_study
+from .studies.noise_aware import train_noise_aware as train_noise_aware
+from .studies.transpile import transpile_study as transpile_study
 
 __version__: str

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from .. import __version__
-from . import backends, fit, instrument, predict, reproduce, tomography
+from . import backends, calibrate, fit, instrument, predict, reproduce, study, tomography
 from .common import note
 
 app = typer.Typer(
@@ -23,9 +23,12 @@ app.command()(predict.predict)
 app.command()(fit.compare)
 app.command()(tomography.tomography)
 app.command()(tomography.export)
+app.add_typer(study.app, name="study")
 app.command()(backends.backends)
 app.command()(backends.jobs)
 for command in (
+    calibrate.calibrate,
+    calibrate.fit_device,
     instrument.emulate,
     instrument.contact,
     instrument.experiment,

@@ -72,6 +72,13 @@ def parse_settings(settings: list[str] | None) -> dict[str, Any]:
     return parsed
 
 
+def parse_list(option: str, text: str, kind: type) -> list[Any]:
+    try:
+        return [kind(item) for item in text.split(",")]
+    except ValueError:
+        raise ValueError(f"`{option}` must be numbers between commas, but is {text!r}") from None
+
+
 def check_output(path: Path, source: Path | None = None) -> None:
     """Refuse, before any work, an output that cannot be written or would replace `source`."""
     check_writable(path)

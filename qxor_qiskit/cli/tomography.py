@@ -38,7 +38,7 @@ def tomography(
         circuit = _bind(estimator, row)
         where: dict[str, Any] = {
             "backend": estimator.backend,
-            "qubits": None if qubits is None else _parse_list("--qubits", qubits, int),
+            "qubits": None if qubits is None else common.parse_list("--qubits", qubits, int),
             "shots": estimator.shots,
             "execution": estimator.execution,
         }
@@ -69,19 +69,13 @@ def export(
     from ..models.qasm import to_qasm
 
     estimator = load_model(model, "exact")
-    if row is not None:
-        circuit = _bind(estimator, row)
-    else:
-        trained = zip(estimator.query_.weights, estimator._weights(), strict=True)
-        circuit = estimator.circuit_.assign_parameters(dict(trained), strict=False)
-        common.note(
-            f"The inputs take the values of the model's `angles(X)`. {estimator.reduction_}"
-        )
-    print(to_qasm(circuit), end="")
+    if row is None and estimator.scaling_:
+        common.note("The inputs take the model's `angles(X)`, not the raw columns.")
+    print(to_qasm(estimator if row is None else _bind(estimator, row)), end="")
 
 
 def _bind(estimator: Any, row: str) -> Any:
-    values = _parse_list("--row", row, float)
+    values = common.parse_list("--row", row, float)
     if len(values) != estimator.n_features_in_:
         names = ", ".join(getattr(estimator, "feature_names_in_", ()))
         raise ValueError(
@@ -89,10 +83,3 @@ def _bind(estimator: Any, row: str) -> Any:
             f"but has {len(values)}"
         )
     return estimator.bind(values)
-
-
-def _parse_list(option: str, text: str, kind: type) -> list[Any]:
-    try:
-        return [kind(item) for item in text.split(",")]
-    except ValueError:
-        raise ValueError(f"`{option}` must be numbers between commas, but is {text!r}") from None

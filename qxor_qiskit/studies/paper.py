@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from qiskit import transpile
 from qiskit_aer import AerSimulator
 from qiskit_aer.noise import NoiseModel, depolarizing_error
@@ -101,25 +102,22 @@ class PaperResults:
         )
 
     def density_matrices(self) -> pd.DataFrame:
-        """Tables 5 and 9, as the top row of each matrix."""
+        """The measured half of Tables 5 and 9."""
+        return self._per_input(
+            lambda axis, run: (
+                _top_rows("published", PAPER[axis].density_matrices)
+                | _top_rows("measured", [state.density_matrix.data for state in run.states])
+            )
+        )
 
-        def columns(axis: str, run: AxisRun) -> dict[str, Any]:
-            sources = {
-                "published": PAPER[axis].density_matrices,
-                "model": np.array([state.density_matrix.data for state in run.states]),
-                "published_ideal": PAPER[axis].reference_matrices,
-                "ideal": np.array([state.ideal.data for state in run.states]),
-            }
-            return {
-                f"{source}_{name}": values
-                for source, matrices in sources.items()
-                for name, values in (
-                    ("rho00", matrices[:, 0, 0].real),
-                    ("rho01", matrices[:, 0, 1]),
-                )
-            }
-
-        return self._per_input(columns)
+    def ideal_matrices(self) -> pd.DataFrame:
+        """The reference half of Tables 5 and 9."""
+        return self._per_input(
+            lambda axis, run: (
+                _top_rows("published", PAPER[axis].reference_matrices)
+                | _top_rows("exact", [state.ideal.data for state in run.states])
+            )
+        )
 
     def fidelities(self) -> pd.DataFrame:
         """Tables 6 and 10."""
@@ -232,3 +230,8 @@ def _fit_gate_error(models: dict[str, VQCClassifier]) -> float:
 
 def _figures(states: list[TomographyResult], *names: str) -> dict[str, FloatArray]:
     return {name: np.array([getattr(state, name) for state in states]) for name in names}
+
+
+def _top_rows(source: str, matrices: ArrayLike) -> dict[str, Any]:
+    top = np.asarray(matrices)[:, 0]
+    return {f"{source}_rho00": top[:, 0].real, f"{source}_rho01": top[:, 1]}
