@@ -30,7 +30,7 @@ _PACKAGES = (
     *("qxor-qiskit", "numba", "numpy", "qiskit", "qiskit-aer", "qulacs", "pennylane", "jax"),
     *("squlearn", "qiskit-machine-learning", "qutip", "dynamiqs"),
 )
-_SUMMARY = ("Workload", "Per", OURS, "Fastest peer", "Its time", "Ratio", "Target")
+_SUMMARY = ("Workload", "Per", OURS, "Fastest peer", "Its time", "Ratio", "Target", "Also")
 _DETAILS = (
     *("Workload", "Contender", "Count", "Set-up", "First call", "Warm call", "Each", "Ratio"),
     *("Difference", "Peak memory"),
@@ -94,13 +94,24 @@ def _compare(module: str, workload: Workload, peers: str, outcome: _Outcome) -> 
                 megabytes(measurement.peak_bytes),
             ]
         )
-    row = [workload.title, workload.unit or "call", duration(each[OURS])]
-    if rival := min(each.keys() - {OURS}, key=each.__getitem__, default=None):
-        ratio = each[rival] / each[OURS]
-        target = f"{workload.target:g}x" + ("" if ratio >= workload.target else " (missed)")
-        outcome.summary.append([*row, rival, duration(each[rival]), f"{rounded(ratio)}x", target])
-    else:
-        outcome.summary.append([*row, "none ran", "", "", ""])
+    outcome.summary.append(_summary(workload, each))
+
+
+def _summary(workload: Workload, each: dict[str, float]) -> list[str]:
+    ratios = {name: seconds / each[OURS] for name, seconds in each.items() if name != OURS}
+    aside = [f"{rounded(ratios.pop(name))}x {name}" for name in workload.aside if name in ratios]
+    against = ["none ran", "", "", ""]
+    if ratios:
+        rival = min(ratios, key=ratios.__getitem__)
+        target = f"{workload.target:g}x" + ("" if ratios[rival] >= workload.target else " (missed)")
+        against = [rival, duration(each[rival]), f"{rounded(ratios[rival])}x", target]
+    return [
+        workload.title,
+        workload.unit or "call",
+        duration(each[OURS]),
+        *against,
+        ", ".join(aside),
+    ]
 
 
 def _measure_all(

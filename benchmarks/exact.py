@@ -18,7 +18,7 @@ from benchmarks.problems import Call, Problem, Training
 from benchmarks.workload import OURS, Workload
 
 QULACS, AER, MPS = "Qulacs", "Aer", "Aer MPS"
-LIGHTNING, BROADCAST, JAX = "lightning.qubit", "default.qubit", "default.qubit with JAX"
+LIGHTNING, BROADCAST, JAX = "lightning.qubit", "default.qubit", "jax.jit"
 SQULEARN, QISKIT_ML = "sQUlearn", "Qiskit Machine Learning"
 
 # Each peer's module in `peers`, and the prefix of its functions there.
@@ -64,7 +64,12 @@ def _features(
 
     peers = {peer: partial(theirs, peer, n_rows) for peer, n_rows in peer_rows.items()}
     return Workload(
-        name=name, title=title, target=target, unit="row", contenders={OURS: ours} | peers
+        name=name,
+        title=title,
+        target=target,
+        unit="row",
+        contenders={OURS: ours} | peers,
+        aside=(JAX,),
     )
 
 
@@ -86,7 +91,12 @@ def _training(
 
     peers = {peer: partial(theirs, peer, n_steps) for peer, n_steps in peer_steps.items()}
     return Workload(
-        name=name, title=title, target=target, unit="step", contenders={OURS: ours} | peers
+        name=name,
+        title=title,
+        target=target,
+        unit="step",
+        contenders={OURS: ours} | peers,
+        aside=(JAX,),
     )
 
 

@@ -17,7 +17,8 @@ class Workload:
 
     With a `unit`, times are divided by the length of the result, and a slow peer may return only
     the first rows. Every peer's result must be within `tolerance` of ours. `target` is how many
-    times faster than the fastest peer qxor means to be.
+    times faster than the fastest peer qxor means to be. The contenders named in `aside` get a
+    column of their own, and are not what the target refers to.
     """
 
     name: str
@@ -26,3 +27,4 @@ class Workload:
     target: float
     unit: str | None = None
     tolerance: float = 1e-9
+    aside: tuple[str, ...] = ()

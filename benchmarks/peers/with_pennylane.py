@@ -34,13 +34,13 @@ def lightning_features(problem: Problem) -> Call:
 
 
 def broadcast_features(problem: Problem) -> Call:
-    angles, circuit = _angles(problem.steps()), _qnode(problem, "default.qubit", None)
+    angles, circuit = _angles(problem.steps()), _qnode(problem, None)
     return lambda: np.column_stack(circuit(angles))
 
 
 def jax_features(problem: Problem) -> Call:
     angles = _angles(problem.steps())
-    circuit = _jax().jit(_qnode(problem, "default.qubit", None))
+    circuit = _jax().jit(_qnode(problem, None))
     return lambda: np.column_stack(circuit(angles))
 
 
@@ -86,19 +86,19 @@ def _jax() -> Any:
 
 def _loss(task: Training, interface: str) -> Any:
     angles = _angles(task.problem.steps())
-    circuit = _qnode(task.problem, "default.qubit", "backprop", interface)
+    circuit = _qnode(task.problem, "backprop", interface)
     return lambda weights: task.loss(circuit(angles, weights)[0])
 
 
-def _qnode(problem: Problem, device: str, method: str | None, interface: str = "auto") -> Any:
+def _qnode(problem: Problem, method: str | None, interface: str = "auto") -> Any:
     steps = problem.steps()
 
     def circuit(angles: Any, weights: Any = ()) -> list[Any]:
         list(_operations(steps, angles, weights))
         return _measurements(problem)
 
-    wires = problem.n_qubits
-    return qml.QNode(circuit, qml.device(device, wires=wires), interface, diff_method=method)
+    device = qml.device("default.qubit", wires=problem.n_qubits)
+    return qml.QNode(circuit, device, interface, diff_method=method)
 
 
 def _angles(steps: list[Step]) -> np.ndarray:

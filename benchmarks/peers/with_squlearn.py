@@ -1,4 +1,4 @@
-"""sQUlearn: the network behind its reservoir and QNN estimators, on Qulacs, its fastest executor."""
+"""sQUlearn: the network behind its reservoir and QNN estimators, on its Qulacs executor."""
 
 from functools import partial
 from typing import Any

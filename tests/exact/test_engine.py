@@ -8,7 +8,7 @@ from qiskit.circuit import Parameter, ParameterVector, QuantumCircuit
 from qiskit.circuit.library import efficient_su2, zz_feature_map
 from qiskit.quantum_info import PauliList, random_pauli_list
 
-from qxor_qiskit.execution.exact import assembly, engine, stages
+from qxor_qiskit.execution.exact import assembly, stages, threads
 from qxor_qiskit.execution.exact.engine import ExactProgram
 from qxor_qiskit.execution.query import Query
 from tests.exact.reference import (
@@ -35,7 +35,8 @@ def test_random_circuits_cut_into_stages_match_statevector(rng, n_qubits, n_gate
         patch.setattr(stages, "INNER_QUBITS", 3)
         patch.setattr(stages, "UNCUT_QUBITS", 5)
         patch.setattr(assembly, "_FIXED_RANK", 2)
-        patch.setattr(engine, "_MIN_TASK_WORK", 1)
+        patch.setattr(threads, "_HANDOVER_WORK", 1)
+        patch.setattr(threads, "_CALL_WORK", 1)
         assert_matches_statevector(random_query(rng, n_qubits, n_gates, n_weights, 3), rng)
 
 

@@ -76,6 +76,7 @@ OPERATIONS = {
 }
 
 
+@pytest.mark.filterwarnings("ignore::scipy.sparse.SparseEfficiencyWarning")
 @pytest.mark.parametrize("name", OPERATIONS)
 def test_composite_and_special_operations(name):
     query = after_a_random_state(OPERATIONS[name](), WEIGHTS)
@@ -150,6 +151,8 @@ EXPRESSIONS = [
     (W / 3).arcsin() * (W / 4).arccos() + (W * X).arctan() + (W * W + 1).log(),
     (W - 5).abs() * X.sign() + W.conjugate(),
     (W * X).bind({X: 0}),
+    X / -((W + 3) * (X + 3)),
+    (W + 3).log() / -(X.exp() * W.exp()),
 ]
 
 
@@ -158,6 +161,17 @@ def test_parameter_expressions(expression):
     circuit = QuantumCircuit(1)
     circuit.ry(expression / 4, 0)
     assert_matches_statevector(Query(circuit, weight_one(1), (X,), (W,)), np.random.default_rng(0))
+
+
+def test_expressions_that_qiskit_prints_alike_stay_apart():
+    a, b = Parameter("a"), Parameter("b")
+    circuit = QuantumCircuit(2)
+    circuit.ry(2 / -(a * b), 0)
+    circuit.ry(2 / -a * b, 1)
+    query = Query(circuit, PauliList(["IX", "XI"]), (a,), (b,))
+    values, pullback = ExactProgram(query).differentiate([[4]], [3])
+    np.testing.assert_allclose(values, np.sin([[-1 / 6, -3 / 2]]))
+    np.testing.assert_allclose(pullback([[1, 0]]), np.cos(-1 / 6) / 18)
 
 
 def test_an_angle_outside_its_domain_is_refused():
@@ -171,5 +185,5 @@ def test_an_angle_outside_its_domain_is_refused():
 def test_a_complex_angle_is_refused():
     circuit = QuantumCircuit(1)
     circuit.ry(1j * W, 0)
-    with pytest.raises(ValueError, match="must be real"):
+    with pytest.raises(ValueError, match="must be a finite real number"):
         ExactProgram(Query(circuit, weight_one(1), (W,))).expectations([[1]])

@@ -17,7 +17,7 @@ from qxor_qiskit.execution.exact.stages import Stage, anchor
 # A pass's phases are looked up in a table of 2**rank entries. A fixed table is computed here,
 # once. A varying one is computed for every block, so it has to stay far smaller than the state.
 _FIXED_RANK = 12
-VARYING_RANK = 7
+_VARYING_RANK = 7
 _ROTATIONS_PER_PASS = 3
 
 _Phases = list[tuple[PhaseTerm, float]]
@@ -128,7 +128,7 @@ class _Assembler:
         self._add_pass(code.ROTATE, first=first, stop=len(self.terms), pivots=pivots)
 
     def _add_varying_phases(self, phases: _Phases) -> None:
-        max_rank = min(VARYING_RANK, max(4, (self._n_inner + 1) // 2))
+        max_rank = min(_VARYING_RANK, max(4, (self._n_inner + 1) // 2))
         for basis, members in _by_table(phases, max_rank):
             first = len(self.terms)
             # In this order the kernel can fill the table by doubling it.

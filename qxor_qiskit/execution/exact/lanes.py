@@ -10,9 +10,8 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import njit, types
+from numba import extending, njit, types
 from numba.extending import (
-    intrinsic,
     lower_builtin,
     models,
     register_model,
@@ -32,14 +31,22 @@ _FUSABLE = ("contract",)
 
 # Kernels allocate nothing, so they can do without reference counts, which threads would fight over.
 OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
-kernel: Callable[[Callable[..., Any]], Any] = njit(no_cpython_wrapper=True, **OPTIONS)
+_INLINED: dict[str, Any] = {"no_cpython_wrapper": True, "forceinline": True}
+kernel: Callable[[Callable[..., Any]], Any] = njit(**_INLINED, **OPTIONS)
+# Callers leave out an intrinsic's first argument, which Numba's annotations do not know.
+intrinsic: Callable[[Callable[..., Any]], Any] = extending.intrinsic
 
 
-def allocate(length: int) -> FloatArray:
-    """Aligned memory for `length` complex values, indexed [value, real or imaginary, lane]."""
-    memory = np.empty((2 * length + 1) * LANES)
-    start = -memory.ctypes.data // memory.itemsize % LANES
-    return memory[start : start + 2 * length * LANES].reshape(length, 2, LANES)
+def scratch_length(n_values: int) -> int:
+    """How many floats `as_values` needs for `n_values`."""
+    return (2 * n_values + 1) * LANES
+
+
+@njit(inline="always")  # Without reference counts, a real call could not return a view.
+def as_values(scratch: FloatArray) -> FloatArray:
+    """The aligned part of `scratch`, indexed [complex value, real or imaginary, lane]."""
+    start = -(np.int64(scratch.ctypes.data) // 8) % LANES
+    return scratch[start : start + len(scratch) - LANES].reshape(-1, 2, LANES)
 
 
 class _LanesType(types.Type):
@@ -162,7 +169,7 @@ def lane(context: Any, value: Any, index: Any) -> Any:
 
 @intrinsic
 def pointer(context: Any, array: Any) -> Any:
-    """An array from `allocate`, seen as complex lanes. Indices are not checked."""
+    """An array from `as_values`, seen as complex lanes. Indices are not checked."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         data = context.make_array(signature.args[0])(context, builder, values[0]).data

@@ -9,14 +9,12 @@ from qiskit import transpile
 from qiskit.circuit import CircuitInstruction, ParameterExpression, QuantumCircuit
 from qiskit.circuit import Gate as QiskitGate
 from qiskit.circuit.library import HamiltonianGate, PauliEvolutionGate, UnitaryGate
-from qiskit.quantum_info import SparseObservable, SparsePauliOp
 from qiskit.transpiler import TranspilerError
 from scipy.linalg import hadamard
 
 from qxor_qiskit.execution.exact.gates import ComplexArray, Gate, GateList, Kind, Matrix2
 from qxor_qiskit.execution.exact.sources import CONSTANT, Sources
-
-MAX_MATRIX_QUBITS = 12
+from qxor_qiskit.execution.rewriting import MAX_EXACT_QUBITS, commutes, hamiltonian_of
 
 _IDLE = frozenset({"barrier", "delay"})
 _PAULI_ROTATIONS = {"p": "Z", "u1": "Z"} | {
@@ -77,7 +75,8 @@ class _Lowering:
         if isinstance(operation, PauliEvolutionGate):
             self._add_pauli_evolution(operation, qubits)
         elif isinstance(operation, HamiltonianGate):
-            self._add_evolution(*operation.params, qubits)
+            hamiltonian, time = operation.params
+            self._add_evolution(hamiltonian, time, qubits)
         elif isinstance(operation, UnitaryGate) or (
             # A small gate's own matrix is exact, where its definition may be a numerical synthesis.
             0 < len(qubits) <= 3
@@ -104,9 +103,10 @@ class _Lowering:
     ) -> None:
         """Add exp(-i scale angle P / 2), where P has Pauli `axes[k]` on `qubits[k]`."""
         if _is_unbound(angle):
-            source = self._sources.number(angle)
+            source, factor = self._sources.number(angle)
         else:
-            source, scale = CONSTANT, scale * float(angle)
+            source, factor = CONSTANT, float(angle)
+        scale *= factor
         _check_finite(scale)
         kind, basis = (Kind.ROTATION, "Y") if axes in ("X", "Y") else (Kind.PHASE, "Z")
         changes = [
@@ -122,15 +122,8 @@ class _Lowering:
 
     def _add_pauli_evolution(self, gate: PauliEvolutionGate, qubits: tuple[int, ...]) -> None:
         """Add exp(-iHt) itself, which is the gate's meaning, and not its product formula."""
-        parts = gate.operator if isinstance(gate.operator, list) else [gate.operator]
-        hamiltonian = SparsePauliOp.sum(
-            [
-                SparsePauliOp.from_sparse_observable(h) if isinstance(h, SparseObservable) else h
-                for h in parts
-            ]
-        )
-        paulis = hamiltonian.paulis
-        if len(paulis.commutes_with_all(paulis)) < len(paulis):
+        hamiltonian = hamiltonian_of(gate)
+        if not commutes(hamiltonian):
             _check_matrix_width(gate.name, qubits)
             self._add_evolution(hamiltonian.to_matrix(), gate.time, qubits)
             return
@@ -185,8 +178,8 @@ def _check_finite(angle: float) -> None:
 
 
 def _check_matrix_width(name: str, qubits: tuple[int, ...]) -> None:
-    if len(qubits) > MAX_MATRIX_QUBITS:
+    if len(qubits) > MAX_EXACT_QUBITS:
         raise ValueError(
-            f"The exact engine takes {name!r} as one matrix, on at most {MAX_MATRIX_QUBITS} "
+            f"The exact engine takes {name!r} as one matrix, on at most {MAX_EXACT_QUBITS} "
             f"qubits, but it acts on {len(qubits)}. Use smaller gates, such as Trotter steps"
         )

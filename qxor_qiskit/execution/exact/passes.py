@@ -53,6 +53,11 @@ def first_of_pair(index: int, x: int, z: int) -> int:
 
 
 @kernel
+def first_of_eight(index: int, px: int, pz: int, qx: int, qz: int, rx: int, rz: int) -> int:
+    return first_of_pair(first_of_pair(first_of_pair(index, px, pz), qx, qz), rx, rz)
+
+
+@kernel
 def sign(mask: int) -> float:
     return (1.0, -1.0)[parity(mask)]
 
@@ -108,7 +113,7 @@ def _rotate_three(step: Any, terms: Any, turns: Pointer, state: Pointer, size: i
     cos, sin = real(last), imag(last)
     group = 0
     for _ in range(size >> 3):
-        i = first_of_pair(first_of_pair(first_of_pair(group, px, pz), qx, qz), rx, rz)
+        i = first_of_eight(group, px, pz, qx, qz, rx, rz)
         j, k, m = i ^ qx, i ^ rx, i ^ qx ^ rx
         a, b = _shear(state[i], state[i ^ px], tan_p)
         c, d = _shear(state[j], state[j ^ px], tan_p)
@@ -172,72 +177,3 @@ def _multiply(
             for k, total in enumerate((a, b, c, d)):
                 state[target] = total
                 target ^= walk[trailing_zeros(start + row + k + 1)]
-
-
-@kernel
-def sum_pairs(step: Any, state: Pointer, size: int) -> tuple[Lanes, Lanes, Lanes]:
-    """The signed sums of conj(b) a, |a|^2 and |b|^2 over the pairs (a, b) of a READ pass."""
-    x, z, signs = step.x, step.z, step.parity
-    coherence = combine(0.0, 0.0)
-    first = second = real(0.0)
-    group = 0
-    for _ in range(size >> 1):
-        i = first_of_pair(group, x, z)
-        a, b, weight = state[i], state[i ^ x], sign(i & signs)
-        coherence += weight * (conj(b) * a)
-        first += weight * real(conj(a) * a)
-        second += weight * real(conj(b) * b)
-        group = next_group(group, x & -x)
-    return coherence, first, second
-
-
-@kernel
-def add_observed(
-    step: Any, coherence: Lanes, diagonal: Lanes, state: Pointer, costate: Pointer, size: int
-) -> None:
-    """Add O |state> to `costate`, where O weights the sums of `sum_pairs` as a reading does.
-
-    The real and imaginary parts of `diagonal` are the weights of |a|^2 and |b|^2.
-    """
-    x, z, signs = step.x, step.z, step.parity
-    group = 0
-    for _ in range(size >> 1):
-        i = first_of_pair(group, x, z)
-        a, b = sign(i & signs) * state[i], sign(i & signs) * state[i ^ x]
-        costate[i] += real(diagonal) * a + conj(coherence) * b
-        costate[i ^ x] += imag(diagonal) * b + coherence * a
-        group = next_group(group, x & -x)
-
-
-@kernel
-def rotation_slope(x: int, z: int, state: Pointer, costate: Pointer, size: int) -> Lanes:
-    """Im <costate| Y |state>, the derivative by a rotation's angle."""
-    total = real(0.0)
-    group = 0
-    for _ in range(size >> 1):
-        i = first_of_pair(group, x, z)
-        total += real(conj(costate[i ^ x]) * state[i]) - real(conj(costate[i]) * state[i ^ x])
-        group = next_group(group, x & -x)
-    return total
-
-
-@kernel
-def bin_overlaps(
-    walk: Any, bins: Pointer, n_bins: int, state: Pointer, costate: Pointer, size: int
-) -> None:
-    """Split <costate|state> by entry of a phase table, to serve all its `phase_slope`s."""
-    for entry in range(n_bins):
-        bins[entry] = combine(0.0, 0.0)
-    entry = 0
-    for i in range(size):
-        bins[entry] += conj(costate[i]) * state[i]
-        entry ^= walk[trailing_zeros(i + 1)]
-
-
-@kernel
-def phase_slope(z: int, bins: Pointer, n_bins: int) -> Lanes:
-    """Im <costate| Z...Z |state>, the derivative by a phase's angle."""
-    total = real(0.0)
-    for entry in range(n_bins):
-        total += sign(entry & z) * imag(bins[entry])
-    return total

@@ -35,9 +35,9 @@ def cut_into_stages(cone: Cone, sources: Sources) -> list[Stage]:
     stages = []
     observables = cone.observables
     while observables:
-        choice = _Choice()
+        choice = _Choice(cone.qubits)
         now, gates = choice.take_gates(gates)
-        read, observables = choice.take_observables(observables, cone.qubits)
+        read, observables = choice.take_observables(observables)
         spare = [qubit for qubit in cone.qubits if not choice.inner >> qubit & 1]
         n_filling = INNER_QUBITS - choice.inner.bit_count()
         inner = sorted([*bits(choice.inner), *spare[:n_filling]])
@@ -62,14 +62,18 @@ def _split_preparation(gates: list[Gate], sources: Sources) -> tuple[list[Gate],
 class _Choice:
     """Chooses one stage's inner qubits, first come first served, and what can run with them."""
 
-    def __init__(self) -> None:
+    def __init__(self, qubits: list[int]) -> None:
         self.inner = 0
+        self._qubits = qubits
         self._changed_later = 0
         self._read_later = 0
 
     def take_gates(self, gates: list[Gate]) -> tuple[list[Gate], list[Gate]]:
-        now, later = [], []
-        for gate in gates:
+        now: list[Gate] = []
+        later: list[Gate] = []
+        for index, gate in enumerate(gates):
+            if self._changed_later.bit_count() == len(self._qubits):
+                return now, later + gates[index:]
             changes, reads = map(to_mask, gate.footprint)
             # A phase may read outer qubits: they only set the sign of its angle.
             if self._admit(changes, reads, 0 if gate.kind is Kind.PHASE else changes | reads):
@@ -81,12 +85,12 @@ class _Choice:
         return now, later
 
     def take_observables(
-        self, observables: list[Observable], qubits: list[int]
+        self, observables: list[Observable]
     ) -> tuple[list[Observable], list[Observable]]:
         now: list[Observable] = []
         later: list[Observable] = []
         for observable in observables:
-            needs = observable.x | 1 << anchor(observable, qubits)
+            needs = observable.x | 1 << anchor(observable, self._qubits)
             (now if self._admit(observable.x, observable.z, needs) else later).append(observable)
         return now, later
 

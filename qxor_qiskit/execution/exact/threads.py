@@ -9,6 +9,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from itertools import pairwise
 from typing import Any, TypeVar
 
 import joblib
@@ -18,6 +19,13 @@ Result = TypeVar("Result")
 
 # joblib sets both in its worker processes.
 _LIMITS = ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS")
+
+# Work is counted in amplitudes times passes, which take about 0.15 ns each. A task should be long
+# enough to be worth handing to a thread, and short enough for Ctrl-C.
+_HANDOVER_WORK = 2**19
+_CALL_WORK = 2**17
+_MAX_TASK_WORK = 2**29
+_MAX_SHORT_TASKS = 32
 
 
 @cache
@@ -34,6 +42,26 @@ def _pool(process_id: int) -> ThreadPoolExecutor:
 def thread_count() -> int:
     limits = [os.environ.get(name, "").partition(",")[0] for name in _LIMITS]
     return max(1, min([_n_cores(), *(int(limit) for limit in limits if limit.isdecimal())]))
+
+
+def count_tasks(work: int, n_calls: int = 1) -> int:
+    """Into how many tasks to divide `work`, if each makes `n_calls` calls that need the GIL.
+
+    The answer does not depend on the number of threads, so neither does the rounding of a sum.
+    """
+    affordable = work // (_HANDOVER_WORK + n_calls * _CALL_WORK)
+    if affordable < 2:
+        return 1
+    # A power of two shares out evenly.
+    return max(min(1 << affordable.bit_length() - 1, _MAX_SHORT_TASKS), work // _MAX_TASK_WORK)
+
+
+def split(total: int, n_parts: int, multiple: int = 1) -> list[slice]:
+    """At most `n_parts` near-equal slices of range(total), each starting at a `multiple`."""
+    n_units = -(-total // multiple)
+    n_parts = max(1, min(n_parts, n_units))
+    edges = [min(part * n_units // n_parts * multiple, total) for part in range(n_parts + 1)]
+    return [slice(start, stop) for start, stop in pairwise(edges)]
 
 
 def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
