@@ -1,5 +1,8 @@
 from .backend import NMRBackend as NMRBackend
+from .calibration.curve import CalibrationError as CalibrationError
+from .calibration.measured import MeasuredState as MeasuredState
 from .calibration.procedure import calibrate as calibrate
+from .calibration.states import fit_device as fit_device
 from .device import Coupling as Coupling
 from .device import NMRDevice as NMRDevice
 from .device import Spin as Spin

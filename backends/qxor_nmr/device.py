@@ -1,7 +1,6 @@
 """The machine as a value: what its controller believes, how the truth differs, and its noise."""
 
 import os
-import tomllib
 from collections.abc import Mapping, Sequence
 from importlib.resources import files
 from pathlib import Path
@@ -13,12 +12,11 @@ from pydantic import Field, model_validator
 
 from .checks import invalid
 from .files import write_atomically
-from .records import Record
+from .records import Record, read_toml
 
 FORMAT_VERSION = 1
 MAX_SPINS = 5
 _ORIGINS = ("published", "assumed", "fitted")
-_MAX_FILE_BYTES = 1_000_000
 _BUNDLED = files(__package__) / "devices"
 
 _Number = Annotated[float, Field(strict=True)]
@@ -149,24 +147,7 @@ class NMRDevice(Record):
         if not file.is_file():
             names = ", ".join(bundled_devices())
             raise invalid("device", f"a device file or one of {names}", os.fspath(source))
-        with file.open("rb") as stream:
-            content = stream.read(_MAX_FILE_BYTES + 1)
-        try:
-            if len(content) > _MAX_FILE_BYTES:
-                raise ValueError("a device file must be under 1 MB")
-            keys = tomllib.loads(content.decode("utf-8-sig"))
-            version = keys.pop("format_version", FORMAT_VERSION)
-            if version != FORMAT_VERSION:
-                raise invalid(
-                    "format_version",
-                    f"{FORMAT_VERSION} (a newer file needs a newer qxor-qiskit)",
-                    version,
-                )
-            return cls(**keys)
-        except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-            raise ValueError(f"device file {source} is not TOML in UTF-8: {error}") from None
-        except ValueError as error:
-            raise ValueError(f"device file {source}: {error}") from None
+        return read_toml(cls, file, "device file", FORMAT_VERSION)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         keys = {"format_version": FORMAT_VERSION, **self.model_dump(exclude_defaults=True)}

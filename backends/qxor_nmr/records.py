@@ -1,13 +1,16 @@
 """Frozen, validated values whose errors read like those of `checks`."""
 
+import tomllib
 from collections.abc import Mapping
 from difflib import get_close_matches
-from typing import Any, Self
+from importlib.resources.abc import Traversable
+from typing import Any, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
 from .checks import invalid
 
+_MAX_FILE_BYTES = 1_000_000
 # Pydantic words these for Python types; a file's author knows them by their TOML names.
 _REQUIREMENTS = {"tuple_type": "a list", "model_type": "a table of keys"}
 
@@ -35,6 +38,27 @@ class Record(BaseModel):
                 hint = f"did you mean `{close[0]}`?" if close else f"the keys here are {known}"
                 raise ValueError(f"`{key}` is an unknown key: {hint}")
         return keys
+
+
+_R = TypeVar("_R", bound=Record)
+
+
+def read_toml(cls: type[_R], file: Traversable, kind: str, version: int) -> _R:
+    """The record in a TOML file of this format `version`. Errors name the file and its `kind`."""
+    with file.open("rb") as stream:
+        content = stream.read(_MAX_FILE_BYTES + 1)
+    try:
+        if len(content) > _MAX_FILE_BYTES:
+            raise ValueError("it must be under 1 MB")
+        keys = tomllib.loads(content.decode("utf-8-sig"))
+        if (found := keys.pop("format_version", version)) != version:
+            requirement = f"{version} (a newer file needs a newer qxor-qiskit)"
+            raise invalid("format_version", requirement, found)
+        return cls(**keys)
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise ValueError(f"{kind} {file} is not TOML in UTF-8: {error}") from None
+    except ValueError as error:
+        raise ValueError(f"{kind} {file}: {error}") from None
 
 
 def _describe(error: Mapping[str, Any]) -> str:

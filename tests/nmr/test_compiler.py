@@ -227,6 +227,17 @@ def test_other_couplings_are_refocused_on_larger_devices(name, level):
     assert infidelity(circuit, NMRBackend(device), level) < 1e-6
 
 
+@given(seed=st.integers(0, 10**6), width=st.integers(2, 3), level=levels)
+def test_layouts_and_routing_on_a_chain_keep_the_state(seed, width, level):
+    chain = NMRDevice.load("hypothetical-3").nominal().replace_spins(t_pi_s=[1e-8, 2e-8, 3e-8])
+    backend = NMRBackend(chain.replace(couplings=chain.couplings[:2]))
+    circuit = random_circuit(width, 3, seed=seed)
+    compiled = transpile(circuit, backend, optimization_level=level, seed_transpiler=seed)
+    order = compiled.layout.final_index_layout()
+    final = DensityMatrix(backend.density_matrix(compiled)).probabilities(order)
+    np.testing.assert_allclose(final, Statevector(circuit).probabilities(), atol=1e-4)
+
+
 def test_refocusing_pulses_fit_in_a_fully_coupled_device():
     device = NMRDevice.load("hypothetical-5").nominal()
     pairs = [(a, b) for b in range(5) for a in range(b)]
