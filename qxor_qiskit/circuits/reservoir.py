@@ -10,6 +10,9 @@ from qiskit.quantum_info import PauliList, SparsePauliOp, random_unitary
 from qiskit.transpiler import CouplingMap
 
 from qxor_nmr.checks import check_finite, check_positive, invalid
+from qxor_nmr.gates import IsingGate
+from qxor_qiskit.circuits.cheapest import cheapest_circuit
+from qxor_qiskit.circuits.fitted_trotter import fitted_circuit
 from qxor_qiskit.circuits.ising import add_disorder, ising_hamiltonian
 from qxor_qiskit.circuits.trotter import (
     check_dense_width,
@@ -74,10 +77,8 @@ def reservoir_circuit(
         check_dense_width(n_qubits, "A random unitary")
         return unitary_circuit(random_unitary(2**n_qubits, rng).data, "random")
 
-    hamiltonian = reservoir_hamiltonian(settings, n_qubits, rng)
+    hamiltonian = _hamiltonian(settings, n_qubits, rng)
     if settings.trotter_tolerance is not None:
-        from qxor_qiskit.circuits.cheapest import cheapest_circuit
-
         _refuse_unused(settings, _STEP_SETTINGS, "`trotter_tolerance`, which chooses it")
         tolerance = check_positive("trotter_tolerance", settings.trotter_tolerance)
         return cheapest_circuit(hamiltonian, settings.time, tolerance, observables, repeats)
@@ -85,7 +86,7 @@ def reservoir_circuit(
     return circuit if settings.time else QuantumCircuit(n_qubits)
 
 
-def reservoir_hamiltonian(
+def _hamiltonian(
     settings: ReservoirSettings, n_qubits: int, rng: np.random.Generator
 ) -> SparsePauliOp:
     if isinstance(settings.reservoir, SparsePauliOp):
@@ -118,8 +119,6 @@ def _evolution(settings: ReservoirSettings, hamiltonian: SparsePauliOp) -> Quant
     if not isinstance(steps, str):
         if not settings.trotter_fitted:
             return trotter_circuit(hamiltonian, settings.time, steps, settings.trotter_order)
-        from qxor_qiskit.circuits.fitted_trotter import fitted_circuit
-
         _refuse_unused(settings, ("trotter_order",), "`trotter_fitted`")
         return fitted_circuit(hamiltonian, settings.time, steps)
     if steps not in ("exact", "analog"):
@@ -133,8 +132,6 @@ def _evolution(settings: ReservoirSettings, hamiltonian: SparsePauliOp) -> Quant
             "`trotter_steps='analog'` is the Ising model of one spin pair: set `n_qubits=2` and"
             " `reservoir='chain'`"
         )
-    from qxor_nmr.gates import IsingGate
-
     _refuse_unused(settings, ("disorder",), "`trotter_steps='analog'`")
     circuit = QuantumCircuit(2)
     circuit.append(IsingGate(settings.coupling, settings.hx, settings.hz, settings.time), [0, 1])

@@ -1,6 +1,7 @@
 """What every estimator shares: where it runs, and how a row becomes a circuit."""
 
 from dataclasses import KW_ONLY, dataclass, field
+from numbers import Number
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -153,6 +154,11 @@ class QuantumEstimator(BaseEstimator):
         return self.scaling_.apply(X) if self.scaling_ else X
 
 
-def _same(first: object, second: object) -> bool:
-    plain = isinstance(first, str | int | float | tuple | list) and type(first) is type(second)
-    return first is second or (plain and first == second)
+def _same(first: Any, second: Any) -> bool:
+    """Plain values are compared, as saving may copy them; a backend or a circuit must be itself."""
+    if first is second:
+        return True
+    if isinstance(first, list | tuple) and isinstance(second, list | tuple):
+        return len(first) == len(second) and all(map(_same, first, second))
+    plain = str | Number | np.generic | np.ndarray
+    return isinstance(first, plain) and isinstance(second, plain) and np.array_equal(first, second)

@@ -68,8 +68,9 @@ class QELMBase(ReservoirSettings, QuantumEstimator):
         n_inputs = self._fit_scaling(X, max_angles, weights)
         if n_qubits is None:
             needed = -(-n_inputs // count_angles(self.encoding, 1))
+            # Few inputs are repeated on several qubits, which gives them higher harmonics.
             n_qubits = check_positive_int(
-                "n_qubits", self._choose_width(needed), at_most=MAX_QUBITS
+                "n_qubits", 4 if needed <= 2 else needed, at_most=MAX_QUBITS
             )
         elif n_inputs > max_angles:
             raise ValueError(
@@ -77,10 +78,6 @@ class QELMBase(ReservoirSettings, QuantumEstimator):
                 " qubits: raise `n_qubits`, or set `scale=True` to reduce the columns"
             )
         return n_qubits, n_inputs
-
-    def _choose_width(self, needed: int) -> int:
-        """Few inputs are repeated on several qubits, which gives them higher harmonics."""
-        return 4 if needed <= 2 else needed
 
     def _stated_width(self) -> int | None:
         """The number of qubits, where `n_qubits` or a user's circuit or operator fixes it."""

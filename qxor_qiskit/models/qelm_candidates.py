@@ -45,6 +45,18 @@ class Candidate:
     def query_for(self, bank: int) -> Query:
         return replace(self.query, observables=self.query.observables[self.columns[bank]])
 
+    def measured_for(self, bank: int) -> dict[str, Any]:
+        """The bank's share of a series that was measured once, so that it is not paid for twice."""
+        columns = self.columns[bank]
+        return {
+            name: replace(
+                series,
+                values=series.values[..., columns],
+                standard_errors=series.standard_errors[..., columns],
+            )
+            for name, series in self.measured.items()
+        }
+
     def measure(self, executor: Executor, X: FloatArray) -> FloatArray:
         return self.features._measure_with(executor, self.query, X, self.measured)
 

@@ -17,6 +17,7 @@ from qxor_qiskit.models.qelm import QELMClassifierBase
 from qxor_qiskit.models.qelm_candidates import Candidate, list_candidates
 from qxor_qiskit.models.qelm_readout import logistic_readout
 from qxor_qiskit.models.qelm_selection import select
+from qxor_qiskit.progress import no_progress
 
 # Without `cv`, the search sees at most this many rows. The chosen model is fitted to them all.
 SEARCH_ROWS = 1_000
@@ -98,6 +99,7 @@ class QELMClassifierCV(QELMClassifierBase):
         self.best_score_ = best.accuracy
         self.scaling_ = winner.features.scaling_
         self._end_fit(winner.query_for(bank), executor)
+        self._runtime.measured = winner.measured_for(bank)
         return self
 
     def _plan_fit(self, X: FloatArray) -> Plan:
@@ -130,7 +132,9 @@ class QELMClassifierCV(QELMClassifierBase):
 def _feature_sets(
     candidates: list[Candidate], executor: Executor, rows: FloatArray
 ) -> Iterator[tuple[tuple[Candidate, int], FloatArray]]:
-    for candidate in candidates:
+    report = executor.options.progress or no_progress
+    for done, candidate in enumerate(candidates, start=1):
         features = candidate.measure(executor, rows)
+        report("Trying circuits", done, len(candidates))
         for bank, columns in enumerate(candidate.columns):
             yield (candidate, bank), features[:, columns]

@@ -25,11 +25,12 @@ class QELMFeatures(TransformerMixin, QELMBase):
     ----------
     n_qubits : int or None
         None chooses from the data, never from the backend.
-    scale : bool
-        True learns a map to angles that do not wrap. False takes the columns as radians.
-    encoding : "angle", "dense" or QuantumCircuit
-        Ry on each qubit; Ry and Rx, for two inputs a qubit; or a circuit whose parameters take
-        the inputs.
+    scale : bool or "whiten"
+        True learns a map to angles that do not wrap, and "whiten" also decorrelates the columns.
+        False takes the columns as radians.
+    encoding : "angle", "dense", "mixed" or QuantumCircuit
+        Ry on each qubit; Ry and Rx, for two inputs a qubit; Ry by a fixed combination of all the
+        inputs; or a circuit whose parameters take the inputs.
     n_uploads : int
         How often the encoding and the reservoir are applied. More than 1 is data re-uploading.
     alpha : float
@@ -49,7 +50,7 @@ class QELMFeatures(TransformerMixin, QELMBase):
         Fit the angles of the Trotter layers to exp(-iHt).
     trotter_tolerance : float or None
         When set, use the cheapest circuit found whose features are within this of exact evolution.
-    observables : "weight-one", "weight-two" or a list such as ["X0", "Z0 Z1"]
+    observables : "weight-one", "weight-two", "same-axis" or a list such as ["X0", "Z0 Z1"]
     measure_once : bool
         Measure a small grid of inputs once, and take every row from their Fourier series.
     backend, shots, execution
