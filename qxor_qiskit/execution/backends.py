@@ -27,14 +27,14 @@ def get_backend(name: str) -> Any:
     return KINDS[kind.lower()].make(detail)
 
 
-def fake_backends() -> dict[str, type]:
+def fake_backends() -> dict[str, Any]:
     """The snapshots of IBM devices that the runtime ships, by short name."""
     from qiskit_ibm_runtime import fake_provider
 
     return {
-        value.backend_name.removeprefix("fake_"): value
+        name.removeprefix("fake_"): value
         for value in vars(fake_provider).values()
-        if isinstance(value, type) and getattr(value, "backend_name", None)
+        if isinstance(value, type) and (name := getattr(value, "backend_name", None))
     }
 
 

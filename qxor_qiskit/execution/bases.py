@@ -34,17 +34,31 @@ def measurement_bases(query: Query) -> Sequence[Basis]:
     """Few bases that cover the observables. Each is read from every basis that determines it."""
     if isinstance(query, GroupedQuery):
         return query.bases
-    x, z = query.observables.x, query.observables.z
-    acts = x | z
-    is_measured = acts.any(axis=1)
-    if not is_measured.any():
-        return []
-    bases = []
-    for group in query.observables[is_measured].group_qubit_wise_commuting():
-        pauli = Pauli((group.z.any(axis=0), group.x.any(axis=0)))
-        clashes = (acts & ((x != pauli.x) | (z != pauli.z))).any(axis=1)
-        bases.append(Basis(pauli, np.flatnonzero(is_measured & ~clashes)))
+    # 0 for the identity, then X, Z and Y.
+    axes = query.observables.x + 2 * query.observables.z.astype(np.int8)
+    is_measured = axes.any(axis=1)
+    is_left, bases = is_measured.copy(), []
+    while is_left.any():
+        chosen = _widest_basis(axes[is_left])
+        members = np.flatnonzero(is_measured & ((axes == 0) | (axes == chosen)).all(axis=1))
+        needed = axes[members].max(axis=0)
+        bases.append(Basis(Pauli((needed >= 2, needed % 2 == 1)), members))
+        is_left[members] = False
     return bases
+
+
+def _widest_basis(axes: NDArray[np.int8]) -> NDArray[np.int8]:
+    """Qubit by qubit, the axis that would cover the most if the remaining axes were random.
+
+    All pairs of n qubits then take some log n bases, where Qiskit's graph colouring takes 6 n - 3.
+    """
+    chances = 3.0 ** -np.count_nonzero(axes, axis=1)
+    chosen = np.zeros(axes.shape[1], dtype=np.int8)
+    for qubit, column in enumerate(axes.T):
+        acting = np.flatnonzero(column)
+        chosen[qubit] = np.bincount(column[acting], chances[acting], minlength=4).argmax()
+        chances[acting] *= 3 * (column[acting] == chosen[qubit])
+    return chosen
 
 
 def measured_in(circuit: QuantumCircuit, pauli: Pauli) -> QuantumCircuit:

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import lru_cache
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 from qxor_qiskit.execution.options import ExecutionOptions
 from qxor_qiskit.execution.plan import Plan
@@ -12,6 +12,8 @@ from qxor_qiskit.execution.setting import Setting, Work
 
 # Outcomes that one job may return, which bounds its memory.
 _OUTCOMES_PER_JOB = 10_000_000
+
+_DURATIONS: WeakKeyDictionary[Setting, tuple[float, float] | None] = WeakKeyDictionary()
 
 
 class Span(NamedTuple):
@@ -71,9 +73,11 @@ class Batcher:
         return total
 
     def _cost(self, setting: Setting, circuits: int, shots: int) -> Plan:
-        gates, times = _measure_cost(self._runner, setting)
+        if setting not in _DURATIONS:
+            _DURATIONS[setting] = self._runner.device_seconds(setting.example)
+        times = _DURATIONS[setting]
         seconds = None if times is None else circuits * times[0] + shots * times[1]
-        return Plan(circuits, shots, 0, circuits * gates, seconds)
+        return Plan(circuits, shots, 0, circuits * setting.two_qubit_gates, seconds)
 
     def _spans(self) -> Iterator[list[Span]]:
         spans: list[Span] = []
@@ -89,13 +93,6 @@ class Batcher:
                     spans, room = [], self._size
         if spans:
             yield spans
-
-
-@lru_cache(maxsize=256)
-def _measure_cost(runner: Runner, setting: Setting) -> tuple[int, tuple[float, float] | None]:
-    circuit = setting.example
-    gates = sum(len(step.qubits) == 2 and step.name != "barrier" for step in circuit.data)
-    return gates, runner.device_seconds(circuit)
 
 
 def _least(*limits: int | None) -> int | None:

@@ -1,5 +1,6 @@
 """Runs work as jobs: within the budget, seeded, recorded, and all submitted before any wait."""
 
+import logging
 import threading
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -23,6 +24,8 @@ from qxor_qiskit.execution.store import Entry, Journal, default_folder
 from qxor_qiskit.progress import no_progress
 
 T = TypeVar("T")
+
+logger = logging.getLogger(__name__)
 
 
 class Dispatcher:
@@ -135,7 +138,8 @@ class Dispatcher:
         charge = partial(self._charge, cost)
         return Job(self.runner, entry, batch.size, prepare, charge, self.options.retries)
 
-    def _charge(self, cost: Plan) -> None:
+    def _charge(self, one: Plan, count: int) -> None:
+        cost = one * count
         spent = (self._spent or Plan()) + cost
         if self.options.budget:
             self.options.budget.check(spent)
@@ -155,10 +159,13 @@ class Dispatcher:
         """Save what the other jobs of a failed call have cost."""
         if self._journal is None:
             return
+        wait = isinstance(error, Exception)
+        if jobs and wait and not self.runner.retrieve:
+            logger.warning("A job failed; first collecting the %d others in flight", len(jobs))
         for job in jobs:
             # A job that fails as well stays recorded as it is, for the next call to deal with.
             with suppress(Exception):
-                job.rescue(wait=isinstance(error, Exception))
+                job.rescue(wait)
         error.add_note(
             f"Finished jobs are kept in {self._journal.folder}: the same call resumes from them."
         )

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
-from functools import lru_cache
 from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -25,6 +25,7 @@ MAX_SHOTS = 10**9
 
 _DEFAULT_OPTIONS = ExecutionOptions()
 _NOTHING = Plan()
+_EXACT_PROGRAMS: "WeakKeyDictionary[Query, ExactProgram]" = WeakKeyDictionary()
 _BACKEND_OPTIONS = (
     *("optimization_level", "initial_layout", "pass_manager", "seed_transpiler"),
     *("max_circuits", "max_shots", "readout_mitigation", "zero_noise_factors", "rows_per_circuit"),
@@ -57,7 +58,9 @@ class Executor:
             shots = check_positive_int("shots", shots, at_most=MAX_SHOTS)
         if isinstance(backend, str):
             backend = get_backend(backend)
-        if backend is None and shots is not None:
+            if backend is None and shots is not None:
+                raise invalid("shots", "None on the backend 'exact'", shots)
+        elif backend is None and shots is not None:
             backend = get_backend("aer")
         self.backend = backend
         self.options = options or _DEFAULT_OPTIONS
@@ -148,11 +151,13 @@ class Executor:
         return self.circuits(query)[0]
 
 
-@lru_cache(maxsize=32)
 def _exact_program(query: Query) -> "ExactProgram":
-    from qxor_qiskit.execution.exact.engine import ExactProgram
+    program = _EXACT_PROGRAMS.get(query)
+    if program is None:
+        from qxor_qiskit.execution.exact.engine import ExactProgram
 
-    return ExactProgram(query)
+        program = _EXACT_PROGRAMS[query] = ExactProgram(query)
+    return program
 
 
 def _check_values(

@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Iterator
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -21,7 +20,8 @@ def fingerprint(value: Any) -> str:
 
 def _pieces(value: Any) -> Iterator[bytes]:
     if isinstance(value, Query):
-        yield _query_fingerprint(value).encode()
+        labels = value.observables.to_labels()
+        yield fingerprint([value.circuit, labels, value.inputs, value.weights]).encode()
     elif isinstance(value, QuantumCircuit):
         yield from _pieces([_describe(value, step) for step in value.data])
     elif isinstance(value, np.ndarray) and value.dtype != object:
@@ -34,11 +34,6 @@ def _pieces(value: Any) -> Iterator[bytes]:
     else:
         # A parameter prints as its name. Its identity differs from one process to the next.
         yield str(value).encode()
-
-
-@lru_cache(maxsize=32)
-def _query_fingerprint(query: Query) -> str:
-    return fingerprint([query.circuit, query.observables.to_labels(), query.inputs, query.weights])
 
 
 def _describe(circuit: QuantumCircuit, step: CircuitInstruction) -> list[Any]:

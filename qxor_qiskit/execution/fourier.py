@@ -91,9 +91,8 @@ def measure_series(
     checks = typical.min(axis=0) + spread * np.ptp(typical, axis=0)
 
     values, errors = executor.estimate(query, np.vstack([grid, checks]), weights)
-    series = FourierSeries(
-        frequencies, *(part[: len(grid)].reshape(*sizes, -1) for part in (values, errors))
-    )
+    on_grid = [part[: len(grid)].reshape(*sizes, -1) for part in (values, errors)]
+    series = FourierSeries(frequencies, on_grid[0], on_grid[1])
     predicted = series.estimate(checks)
     error = float(np.abs(predicted.values - values[len(grid) :]).max())
     noise = float(np.hypot(predicted.standard_errors, errors[len(grid) :]).max())

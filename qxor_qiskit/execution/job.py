@@ -27,7 +27,7 @@ class Job:
         entry: What the store knows of it, and where each step is recorded.
         size: How many circuits it holds.
         prepare: Builds the circuits, and returns the function that submits them.
-        charge: Books its cost, or raises if the budget has no room.
+        charge: Books its cost this many times, or raises if the budget has no room.
     """
 
     def __init__(
@@ -36,7 +36,7 @@ class Job:
         entry: Entry,
         size: int,
         prepare: Callable[[], Callable[[], Any]],
-        charge: Callable[[], None],
+        charge: Callable[[int], None],
         retries: int,
     ) -> None:
         self._runner = runner
@@ -53,7 +53,7 @@ class Job:
         if self._entry.state is State.SUBMITTED:
             self._handle = self._find()
         if self._entry.state is State.DONE or self._handle is not None:
-            self._charge()
+            self._charge(1)
         else:
             self._submit()
 
@@ -89,12 +89,13 @@ class Job:
         while self._handle is None:
             if self._entry.state in (State.SUBMITTING, State.SUBMITTED):
                 self._warn_of_unknown_fate()
-            self._charge()
+            self._charge(1)
             self._entry.update(State.SUBMITTING)
             try:
                 self._handle = submit()
             except Exception as error:
                 if self._runner.is_refusal(error):
+                    self._charge(-1)
                     self._entry.update(State.FAILED)
                 self._pause_or_raise(error)
         job_id = self._handle.job_id() if hasattr(self._handle, "job_id") else None

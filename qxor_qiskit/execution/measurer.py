@@ -1,11 +1,11 @@
 """Answers queries with a backend: compile once, run the jobs, combine the results."""
 
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from qxor_qiskit.execution.compiler import Compiler
+from qxor_qiskit.execution.compiler import Compiler, Layout
 from qxor_qiskit.execution.dispatcher import Dispatcher
 from qxor_qiskit.execution.estimate import Estimate
 from qxor_qiskit.execution.options import ExecutionOptions
@@ -14,12 +14,9 @@ from qxor_qiskit.execution.program import CountsProgram, Program, StateProgram
 from qxor_qiskit.execution.query import FloatArray, Pullback, Query
 from qxor_qiskit.execution.runners.choose import choose_runner
 from qxor_qiskit.execution.setting import RowSource
-from qxor_qiskit.execution.shift import ShiftRule
 
 _CORRECTIONS = ("readout_mitigation", "zero_noise_factors")
 _CACHED_PROGRAMS = 16
-
-_shift_rule = lru_cache(maxsize=_CACHED_PROGRAMS)(ShiftRule)
 
 
 class Measurer:
@@ -56,7 +53,7 @@ class Measurer:
             return Plan()
         plan = self.dispatcher.plan(self.program(query).work(count, np.empty))
         if gradient:
-            rule = _shift_rule(query)
+            rule = self.program(query).shift_rule
             plan += self.plan(rule.query, count * rule.n_shifts, gradient=False)
         return plan
 
@@ -66,7 +63,7 @@ class Measurer:
     def differentiate(
         self, query: Query, rows: FloatArray, weights: FloatArray
     ) -> tuple[FloatArray, Pullback]:
-        rule, source = _shift_rule(query), _source(rows, weights)
+        rule, source = self.program(query).shift_rule, _source(rows, weights)
 
         def pullback(cotangent: FloatArray) -> FloatArray:
             count, identity = len(rows) * rule.n_shifts, ["shifts", rows, weights]
@@ -90,7 +87,7 @@ class Measurer:
             results = self.dispatcher.execute(program.work(count, rows), [*identity, layout])
             return program.combine(count, results)
 
-    def _compile(self, query: Query, layout: list[int] | None) -> Program:
+    def _compile(self, query: Query, layout: Layout) -> Program:
         kind = StateProgram if self.runner.reads_states else CountsProgram
         if len(self._programs) >= _CACHED_PROGRAMS:
             del self._programs[next(iter(self._programs))]

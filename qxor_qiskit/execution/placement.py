@@ -30,7 +30,7 @@ def place_chains(circuit: QuantumCircuit, target: Target) -> list[int] | None:
     gives up on long chains, and then routes them with swaps.
     """
     bonds: Counter[frozenset[int]] = Counter()
-    measured = set()
+    measured: set[int] = set()
     for step in circuit.data:
         qubits = frozenset(circuit.find_bit(qubit).index for qubit in step.qubits)
         if step.name == "measure":
@@ -40,7 +40,8 @@ def place_chains(circuit: QuantumCircuit, target: Target) -> list[int] | None:
     chains = _chains(circuit.num_qubits, list(bonds))
     if chains is None:
         return None
-    costs, layout = _costs(target), {}
+    costs = _costs(target)
+    layout: dict[int, int] = {}
     for chain in chains:
         gates = [0, *(bonds[frozenset(pair)] for pair in pairwise(chain))]
         reads = [qubit in measured for qubit in chain]

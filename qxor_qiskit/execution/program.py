@@ -23,6 +23,7 @@ from qxor_qiskit.execution.estimate import Estimate
 from qxor_qiskit.execution.query import FloatArray, Query
 from qxor_qiskit.execution.rewriting import with_exact_evolutions
 from qxor_qiskit.execution.setting import RowSource, Setting, Work
+from qxor_qiskit.execution.shift import ShiftRule
 
 
 class _Group(NamedTuple):
@@ -55,6 +56,10 @@ class Program:
         self._read = Pauli((acts, np.zeros_like(acts)))
         self.layout = layout or compiler.choose_layout(self._measured(self._read))
 
+    @cached_property
+    def shift_rule(self) -> ShiftRule:
+        return ShiftRule(self.query)
+
     def work(self, count: int, rows: RowSource) -> list[Work]:
         """What to run for `count` rows of values, inputs first and then weights."""
         raise NotImplementedError
@@ -64,7 +69,8 @@ class Program:
         raise NotImplementedError
 
     def _light_cone(self, pauli: Pauli) -> QuantumCircuit:
-        if self._compiler.level == 0:
+        # While a qubit waits or is driven by a raw pulse, its neighbours act on it without a gate.
+        if self._compiler.level == 0 or self._circuit.count_ops().keys() & {"delay", "play"}:
             return self._circuit
         return prune(self._circuit, np.flatnonzero(pauli.x | pauli.z).tolist())
 
@@ -152,7 +158,7 @@ class CountsProgram(Program):
 
     def _group(self, basis: Basis) -> _Group:
         compiler, observables = self._compiler, self.query.observables
-        acts = (observables.x | observables.z)[np.ix_(basis.members, basis.qubits)]
+        acts = (observables.x | observables.z)[basis.members][:, basis.qubits]
         wanted = [
             tuple((np.flatnonzero(row) + copy * acts.shape[1]).tolist())
             for copy in range(len(self._copies))

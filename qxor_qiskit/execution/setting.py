@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -47,6 +46,10 @@ class Setting:
         return self.bind(np.ones(len(self.parameters)))
 
     @cached_property
+    def two_qubit_gates(self) -> int:
+        return sum(len(step.qubits) == 2 and step.name != "barrier" for step in self.example.data)
+
+    @cached_property
     def measured_qubits(self) -> list[int]:
         """The physical qubit behind each classical bit."""
         index = self.circuit.find_bit
@@ -68,7 +71,8 @@ class Setting:
         return [position[parameter] for parameter in self.circuit.parameters]
 
 
-class Work(NamedTuple):
+@dataclass(frozen=True)
+class Work:
     """One setting at `count` rows of values."""
 
     setting: Setting

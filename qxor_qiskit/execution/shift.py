@@ -78,4 +78,4 @@ class ShiftRule:
         by_angle = np.einsum("nko,no->nk", pairs[:, :, 0] - pairs[:, :, 1], cotangent) / 2
         rotations, weights, slopes = zip(*self._slopes, strict=True)
         terms = by_angle[:, rotations] * evaluate(slopes, self._own, values)
-        return np.bincount(weights, terms.sum(axis=0), self._n_weights)
+        return np.bincount(weights, terms.sum(axis=0), self._n_weights).astype(float)

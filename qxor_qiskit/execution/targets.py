@@ -36,6 +36,13 @@ def check_native(circuit: QuantumCircuit, target: Target, backend_name: str) -> 
         for step in circuit.data
         if step.name != "barrier"
     }
+    for name in bounded_gates(target):
+        for step in circuit.get_instructions(name):
+            if step.is_parameterized() or not target.supported_angle_bound(name, step.params):
+                raise ValueError(
+                    f"the transpiled circuit has `{name}` at {step.params}, "
+                    f"which is not within the limits of {backend_name}"
+                )
     broken = set()
     for name, qubits in sorted(uses):
         if not target.instruction_supported(name, qubits):

@@ -4,7 +4,7 @@ import numpy as np
 from qiskit import QuantumCircuit
 from qiskit.quantum_info import Pauli, Statevector, partial_trace
 
-from qxor_qiskit import QELMFeatures, tomography, xor_vqc
+from qxor_qiskit import ExecutionOptions, NMRBackend, QELMFeatures, tomography, xor_vqc
 from qxor_qiskit.execution.executor import Executor
 
 SHOTS = 1000
@@ -65,3 +65,11 @@ def test_tomography_finds_the_state(device):
         result = tomography(circuit, backend, qubits=qubits, shots=SHOTS, random_state=0)
         np.testing.assert_allclose(result.density_matrix, expected, atol=(NOISE + bias) / 2)
         assert result.fidelity > 0.93 - bias
+
+
+def test_mitigation_removes_most_of_the_noise(device):
+    backend, bias = device
+    factors = None if isinstance(backend, NMRBackend) else (1, 3)
+    options = ExecutionOptions(readout_mitigation=True, zero_noise_factors=factors)
+    model = xor_vqc().fit(BITS, LABELS).set_params(backend=backend, shots=SHOTS, execution=options)
+    np.testing.assert_allclose(model.predict_proba(BITS)[:, 1], LABELS, atol=0.04 + bias / 4)

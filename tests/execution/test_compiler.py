@@ -103,9 +103,17 @@ def test_zz_rotations_stay_native_and_within_their_limits(angle, level, limit):
     rows = random_rows(query, 2)
     for circuit in executor.circuits(query):
         assert all(0 <= s.params[0] <= limit for s in circuit.data if s.name == "rzz")
+    # Qiskit's synthesis drops a rotation of under 1e-4 rad.
     np.testing.assert_allclose(
-        executor.expectations(query, rows), statevector_answer(query, rows), atol=1e-4
+        executor.expectations(query, rows), statevector_answer(query, rows), atol=5e-4
     )
+
+
+def test_a_pass_manager_that_breaks_the_limits_is_refused():
+    manager = generate_preset_pass_manager(0, basis_gates=["rz", "sx", "x", "rzz"])
+    executor = Executor(bounded_zz_backend(1), options=ExecutionOptions(pass_manager=manager))
+    with pytest.raises(ValueError, match="not within the limits"):
+        executor.transpile(chain(2, angle=-0.5))
 
 
 def test_a_zz_rotation_costs_one_native_gate():

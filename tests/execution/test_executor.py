@@ -162,6 +162,8 @@ def test_nmr_is_not_mistaken_for_aer():
 
 def test_commuting_paulis_share_a_circuit():
     assert Executor(AER, 100).plan(chain(6), 10).circuits == 30
+    # Qiskit's own grouping takes 45.
+    assert Executor(AER, 100).plan(chain(8, observables="weight-two"), 1).circuits < 20
 
 
 def test_standard_errors_describe_the_scatter():
@@ -253,6 +255,7 @@ def test_the_xor_qelm_survives_shots_and_noise(backend, shots, floor):
         ({"shots": 0}, "`shots` must be a positive integer, but is 0"),
         ({"shots": 2.5}, "`shots` must be a positive integer"),
         ({"shots": 10**12}, "`shots` must be at most"),
+        ({"backend": "exact", "shots": 9}, "`shots` must be None on the backend 'exact'"),
         ({"backend": 3}, "`backend` must be None, a name"),
         ({"backend": AerSimulator}, "`backend` must be None, a name"),
         ({"backend": AER, "random_state": -1}, "`random_state` must be"),

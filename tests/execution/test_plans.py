@@ -2,8 +2,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from qiskit_aer import AerSimulator
+from qiskit_ibm_runtime.fake_provider import FakeManilaV2
 
-from qxor_qiskit import Budget, ExecutionOptions, get_backend, xor_vqc
+from qxor_qiskit import Budget, ExecutionOptions, NMRBackend, get_backend, xor_vqc
 from qxor_qiskit.execution.executor import Executor
 from qxor_qiskit.execution.plan import BudgetExceeded, Plan
 from tests.conformance.strict import StrictBackend
@@ -45,6 +47,20 @@ def test_all_jobs_are_submitted_before_any_is_awaited():
     backend = StrictBackend(max_circuits=1)
     Executor(backend, 10).expectations(turned_qubit(), np.ones((4, 1)))
     assert backend.events == ["submit"] * 4 + ["result"] * 4
+
+
+@pytest.mark.parametrize("kind", [AerSimulator, NMRBackend, FakeManilaV2])
+def test_a_simulator_with_its_own_run_is_sent_plain_circuits(kind):
+    sent = []
+
+    class Recording(kind):
+        def run(self, circuits, *, shots, seed_simulator):
+            sent.extend(circuits)
+            return super().run(circuits, shots=shots, seed_simulator=seed_simulator)
+
+    values = Executor(Recording(), 1000, 0).expectations(turned_qubit(), [[0.0], [np.pi]])
+    np.testing.assert_allclose(values, [[1], [-1]], atol=0.2)
+    assert len(sent) == 2
 
 
 def test_device_time():

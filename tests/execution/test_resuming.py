@@ -14,7 +14,7 @@ import pytest
 from qiskit.providers import JobStatus
 from qiskit.transpiler import CouplingMap, InstructionProperties
 
-from qxor_qiskit import ExecutionOptions, xor_vqc
+from qxor_qiskit import Budget, ExecutionOptions, xor_vqc
 from qxor_qiskit.execution import job as job_module
 from qxor_qiskit.execution.executor import Executor
 from qxor_qiskit.execution.job import ResubmissionWarning
@@ -161,6 +161,12 @@ def test_retries_are_bounded(retries):
     with pytest.raises(ConnectionRefusedError):
         measure(backend, retries=retries)
     assert backend.events == ["submit"] * (retries + 1)
+
+
+def test_a_refused_submission_costs_none_of_the_budget():
+    backend = FailingBackend({("submit", 2): ConnectionRefusedError()})
+    measure(backend, budget=Budget(jobs=5))
+    assert len(backend.jobs) == 5
 
 
 def test_a_deliberate_repeat_gets_fresh_shots():

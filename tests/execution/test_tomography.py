@@ -122,6 +122,17 @@ def test_nmr_shows_its_detuning():
     np.testing.assert_allclose(result.bloch_vector, [np.cos(turn), np.sin(turn), 0], atol=1e-4)
 
 
+def test_a_neighbour_that_acts_through_a_delay_is_not_dropped():
+    circuit = QuantumCircuit(2)
+    circuit.h(0)
+    circuit.x(1)
+    circuit.barrier()
+    backend = NMRBackend("ideal")
+    circuit.delay(0.5 / backend.device.j_hz(0, 1), 0, unit="s")
+    result = tomography(circuit, backend, qubits=[0])
+    np.testing.assert_allclose(result.bloch_vector, [0, -1, 0], atol=1e-4)
+
+
 def test_bad_requests_are_refused():
     unbound = QuantumCircuit(1)
     unbound.rx(Parameter("t"), 0)

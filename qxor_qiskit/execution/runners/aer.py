@@ -1,8 +1,9 @@
 """Aer, and the fake devices that run on it: parameters are bound in bulk."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from qiskit.circuit import ControlledGate, Parameter, ParameterExpression, QuantumCircuit
@@ -45,20 +46,16 @@ class Template(NamedTuple):
         return [(self.circuit, dict(zip(self.angles, table.T.tolist(), strict=True)))]
 
 
-@lru_cache(maxsize=256)
-def _template(runner: "AerRunner", setting: Setting) -> Template:
-    simulated = runner.simulated_circuit(setting)
+_TEMPLATES: WeakKeyDictionary[Setting, Template] = WeakKeyDictionary()
+
+
+def _make_template(simulated: QuantumCircuit) -> Template:
     unbound = (step.operation for step in simulated.data if step.is_parameterized())
     if any(isinstance(gate, ControlledGate) for gate in unbound):
         # Aer's bulk binding passes over controlled rotations, and runs them with wrong angles.
         return Template(simulated, {})
-    circuit, angles = name_angles(simulated, set(setting.parameters), "Aer's angle")
+    circuit, angles = name_angles(simulated, set(simulated.parameters), "Aer's angle")
     return Template(circuit, angles)
-
-
-@lru_cache(maxsize=16)
-def _fake_device_on(runner: "AerRunner", qubits: frozenset[int]) -> Any:
-    return fake_device_on(runner.backend, qubits)
 
 
 class AerRunner(Runner):
@@ -85,7 +82,10 @@ class AerRunner(Runner):
         return setting.circuit
 
     def prepare(self, parts: Parts, shots: int, seed: int) -> Callable[[], Any]:
-        pairs = [one for part in parts for one in _template(self, part[0]).experiments(*part)]
+        if self.is_remote:
+            # An overridden `run` need not know Aer's own arguments.
+            return super().prepare(parts, shots, seed)
+        pairs = [one for part in parts for one in self._template(part[0]).experiments(*part)]
         circuits, binds = map(list, zip(*pairs, strict=True))
         width = max(len(setting.active_qubits) for setting, _ in parts)
         options = self._job_options(shots, seed)
@@ -95,14 +95,27 @@ class AerRunner(Runner):
                 options["runtime_parameter_bind_enable"] = True
         qubits = frozenset().union(*(setting.active_qubits for setting, _ in parts))
         backend = self.backend
-        if getattr(backend, "sim", True) is None and not self.is_remote:
-            backend = _fake_device_on(self, qubits)
+        if getattr(backend, "sim", True) is None:
+            if qubits not in self._fake_devices:
+                self._fake_devices[qubits] = fake_device_on(backend, qubits)
+            backend = self._fake_devices[qubits]
         elif noise := self._option("noise_model"):
             options["noise_model"] = noise_on(noise, qubits)
         return lambda: backend.run(circuits, parameter_binds=binds, **options)
 
     def read(self, result: Any) -> list[Any]:
+        if self.is_remote:
+            return super().read(result)
         return [one.data.counts for one in _experiments(result)]
+
+    def _template(self, setting: Setting) -> Template:
+        if setting not in _TEMPLATES:
+            _TEMPLATES[setting] = _make_template(self.simulated_circuit(setting))
+        return _TEMPLATES[setting]
+
+    @cached_property
+    def _fake_devices(self) -> dict[frozenset[int], Any]:
+        return {}
 
     def _job_options(self, shots: int, seed: int) -> dict[str, Any]:
         return {**self.run_options, "shots": shots, "seed_simulator": seed}
@@ -126,7 +139,7 @@ class AerRunner(Runner):
 class AerExpectationRunner(AerRunner):
     """The limit of infinitely many shots, with the noise model and its readout error."""
 
-    def __init__(self, backend: Any, shots: None) -> None:
+    def __init__(self, backend: Any, shots: int | None) -> None:
         super().__init__(backend, shots)
         self.shots = None
         self.is_remote = False

@@ -13,6 +13,7 @@ from qxor_qiskit.execution.plan import Plan
 from qxor_qiskit.execution.query import FloatArray
 from qxor_qiskit.execution.runners.counts import parities
 from qxor_qiskit.execution.setting import Setting
+from qxor_qiskit.execution.targets import bounded_gates
 
 DEFAULT_SHOTS = 4096
 # IBM's default wait between shots, taken for every device that states none.
@@ -69,9 +70,10 @@ class Runner:
 
     @property
     def binds_first(self) -> bool:
-        """Whether the provider has transpiler stages of its own, which may need bound angles."""
+        """Whether the provider's own transpiler stages, or its angle limits, need bound angles."""
         hooks = ("get_scheduling_stage_plugin", "get_translation_stage_plugin")
-        return any(hasattr(self.backend, hook) for hook in hooks)
+        has_stages = any(hasattr(self.backend, hook) for hook in hooks)
+        return has_stages or bool(bounded_gates(self.target) - {"rzz"})
 
     @property
     def default_seed(self) -> int | None:

@@ -30,6 +30,8 @@ class NMRRunner(SpinRunner):
     job_size = 2000
 
     def prepare(self, parts: Parts, shots: int, seed: int) -> Callable[[], Any]:
+        if self.is_remote:
+            return super().prepare(parts, shots, seed)
         circuits, binds = [], []
         for setting, values in parts:
             columns = setting.select(values).T.tolist()
@@ -55,7 +57,7 @@ class NMRProbabilityRunner(SpinRunner):
 
     job_size = 20_000
 
-    def __init__(self, backend: Any, shots: None) -> None:
+    def __init__(self, backend: Any, shots: int | None) -> None:
         super().__init__(backend, shots)
         self.shots = None
         self.is_remote = False
