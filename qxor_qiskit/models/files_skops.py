@@ -28,6 +28,7 @@ _EXTRA_TYPES = [
         "neural_network._stochastic_optimizers": "AdamOptimizer SGDOptimizer",
         "tree._tree": "Tree",
         "utils._bunch": "Bunch",
+        "utils._metadata_requests": "MetadataRequest MethodMetadataRequest",
     }.items()
     for name in names.split()
 ]

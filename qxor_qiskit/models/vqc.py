@@ -222,8 +222,9 @@ class VQCClassifier(VQCBase):
         else:
             update = _UPDATE_RULES[self.optimizer](self.learning_rate, self.max_iter)
             optimizers.descend(objective, history, update, self.max_iter)
-        self.weights_, head = objective.split(history.parameters)
-        self.head_ = head.reshape(len(self.classes_), -1)
+        weights, head = objective.split(history.parameters)
+        self.weights_: FloatArray = weights
+        self.head_: FloatArray = head.reshape(len(self.classes_), -1)
         self.loss_curve_ = [float(loss) for loss in history.losses]
         self.n_iter_ = len(history.losses) - 1
 

@@ -54,7 +54,7 @@ def train_noise_aware(
     *,
     drift_hz: float,
     n_starts: int = 3,
-    max_iter: int = 20,
+    max_iter: int = 15,
     sample_weight: ArrayLike | None = None,
 ) -> VQCClassifier:
     """A copy of `model` on `backend`, with the weights that do best there as the field drifts.

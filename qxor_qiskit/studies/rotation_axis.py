@@ -34,7 +34,7 @@ _READOUT_PAULIS = PauliList(["XI", "YI", "ZI"])
 def rotation_axis_study(
     device: NMRDevice | str = "gemini-lab",
     *,
-    n_seeds: int = 16,
+    n_seeds: int = 40,
     sizes: Mapping[str, Sequence[float]] = SIZES,
     progress: Progress = no_progress,
 ) -> pd.DataFrame:

@@ -16,6 +16,7 @@ from qiskit.quantum_info import (
     random_clifford,
     random_unitary,
 )
+from scipy.linalg import expm
 
 from qxor_qiskit import QELMFeatures, VQCClassifier
 from qxor_qiskit.models.files_circuits import CircuitReader, write_circuit
@@ -50,7 +51,6 @@ def test_random_circuits_as_qasm(seed):
     "operation",
     [
         library.UnitaryGate(random_unitary(8, seed=0)),
-        library.PauliEvolutionGate(SparsePauliOp(["ZZ", "XI", "IY"]), 2.0),
         library.HamiltonianGate(SparsePauliOp(["ZZ", "XI"]).to_matrix(), 0.7),
         library.CXGate(ctrl_state=0),
         library.RYGate(0.3).control(2, annotated=True),
@@ -73,6 +73,14 @@ def test_gates_beyond_the_standard_ones(operation):
     circuit.append(operation, [2, 0, 1][: operation.num_qubits])
     assert_same_state(through_file(circuit), circuit)
     assert_same_state(qasm3.loads(to_qasm(circuit)), circuit)
+
+
+def test_pauli_evolution_stays_exact_and_is_not_one_trotter_step():
+    hamiltonian = SparsePauliOp(["ZZ", "XI", "IY"])
+    circuit = QuantumCircuit(2)
+    circuit.append(library.PauliEvolutionGate(hamiltonian, 2.0), [0, 1])
+    exported = qasm3.loads(to_qasm(through_file(circuit)))
+    assert_same_state(exported, expm(-2j * hamiltonian.to_matrix())[:, 0])
 
 
 A, B = Parameter("a b"), Parameter("_0")

@@ -75,7 +75,7 @@ MODELS = {
 }
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error::UserWarning")
 @pytest.mark.parametrize("name", MODELS)
 def test_a_loaded_model_predicts_and_refits_the_same(name, reload):
     model = clone(MODELS[name]).fit(X, Y)

@@ -1,0 +1,33 @@
+"""Accuracy of the VQC's defaults on raw data: python -m benchmarks.vqc_accuracy
+
+Each set gets shuffled 5-fold cross-validation, repeated with other folds and initial weights.
+"""
+
+import numpy as np
+from sklearn.model_selection import StratifiedKFold, cross_validate
+
+from benchmarks.accuracy_data import classic_sets
+from qxor_qiskit import VQCClassifier
+
+REPEATS = 5
+
+
+def main() -> None:
+    print(f"{'set':16}{'mean':>7}{'worst':>7}{'seconds a fit':>15}")
+    for name, (X, y) in classic_sets().items():
+        runs = [
+            cross_validate(
+                VQCClassifier(random_state=seed),
+                X,
+                y,
+                cv=StratifiedKFold(5, shuffle=True, random_state=seed),
+            )
+            for seed in range(100, 100 + REPEATS)
+        ]
+        scores = [run["test_score"].mean() for run in runs]
+        seconds = np.median([run["fit_time"] for run in runs])
+        print(f"{name:16}{np.mean(scores):7.3f}{min(scores):7.3f}{seconds:15.2f}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
