@@ -141,9 +141,7 @@ class InstrumentProcedure:
         plans = [executor.plan(query, len(XOR_INPUTS)) for query in self._queries.values()]
         if self._qelm != "none":
             plans.append(self._reservoir(self._backend, None).plan_fit(self._X))
-        # Each of these plans includes the first-contact check, which is made only once.
-        check = Plan(1, 0, 1, 0, self._backend.seconds_per_task) * self._backend.setup_tasks
-        return sum(plans, check * (1 - len(plans)))
+        return sum(plans, Plan())
 
     def run(self, progress: Progress = no_progress) -> InstrumentResults:
         """Measure. After a failure, the same call repeats no task that had finished."""

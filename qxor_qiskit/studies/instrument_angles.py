@@ -26,7 +26,11 @@ def angle_table(circuit: QuantumCircuit, device: str | NMRDevice = "gemini-lab")
     rows = []
     for gate in to_gates(native):
         spin = device.spins[gate.qubitIndex]
-        row = {"step": gate.timeslot + 1, "gate": gate.type, "spin": spin.nucleus}
+        row: dict[str, object] = {
+            "step": gate.timeslot + 1,
+            "gate": gate.type,
+            "spin": spin.nucleus,
+        }
         if gate.type == "CNOT":
             row["control"] = device.spins[gate.controlQubit].nucleus
             row["delay_µs"] = 1e6 / (2 * abs(device.j_hz(0, 1)))

@@ -137,6 +137,13 @@ def test_nothing_is_sent_if_any_circuit_cannot_run(emulator, send, add, complain
     assert emulator.tasks == []
 
 
+@pytest.mark.parametrize("option", [{"shots": 0}, {"shot": 100}, {"meas_level": 1}])
+def test_a_bad_run_option_spends_nothing(emulator, option):
+    with pytest.raises(ValueError, match=f"`{next(iter(option))}`"):
+        backend_for(emulator).run(lopsided(), **option)
+    assert emulator.tasks == []
+
+
 def test_counts_follow_the_measured_populations_and_say_so():
     theta = Parameter("theta")
     circuit = QuantumCircuit(2, 1)

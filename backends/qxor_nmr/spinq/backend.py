@@ -15,7 +15,7 @@ from qxor_nmr.checks import check_choice, check_positive, check_positive_int, in
 from qxor_nmr.device import NMRDevice
 from qxor_nmr.expressions import evaluate
 from qxor_nmr.program import read_circuit
-from qxor_nmr.sampling import outcome_probabilities, sampling_circuit
+from qxor_nmr.sampling import checked_options, outcome_probabilities, sampling_circuit
 from qxor_nmr.spinq.channels import check_two_spins
 from qxor_nmr.spinq.client import Endpoint
 from qxor_nmr.spinq.contact import Contact, probe_count
@@ -158,11 +158,7 @@ class SpinQBackend(AerSimulator):
         Each result's data hold "density_matrix", in Qiskit's order. A circuit with measurements
         also gets counts, and "counts_source" to say that the instrument did not count them.
         """
-        options = {**self.options, **run_options}
-        check_positive_int("shots", options["shots"])
-        check_choice("meas_level", options.get("meas_level", 2), [2])
-        if options["noise_model"] is not None:
-            raise invalid("noise_model", "None on an instrument", options["noise_model"])
+        checked_options(self, run_options)
         bound = _bind(circuits, parameter_binds)
         programs = [read_circuit(circuit, self.device) for circuit in bound]
         tables = [evaluate(arguments, [], [[]]) for _, arguments in programs]

@@ -69,9 +69,9 @@ def calibrate_instrument(
                 (TaskType.T2, "t2_s", _T2_DELAYS_S, echoes),
             ):
                 signal = sweep(task_type, spin, sequences)
-                fit = fit_decay(delays, signal * np.sign(signal[0]), key=key, floor=0)
+                fit = fit_decay(delays, signal, key=key)
                 fits[f"{task_type.name}, spin {name}"] = fit
-                findings.append(Finding(key, (spin,), fit.values.get(key)))
+                findings.append(Finding(key, (spin,), fit.values[key]))
         except CalibrationError as error:
             raise CalibrationError(f"spin {name}: {error}") from error
     calibrated = measured_device(device.replace_spins(amplitude_error=0.0), findings)

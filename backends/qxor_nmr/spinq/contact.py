@@ -61,7 +61,7 @@ def first_contact(measure: Measure, device: NMRDevice, *, pulses: bool) -> Conta
     turns.rx(pi / 2, 0)
     turns.ry(pi / 3, 1)
     received = measure(turns, Convention(hydrogen_first=False))
-    readings = [Convention(*choice, offset_sign=0) for choice in product((True, False), repeat=2)]
+    readings = [Convention(first, turned, 0) for first, turned in product((True, False), repeat=2)]
     scores = {c: _fidelity(Statevector(turns).data, c.reorder(received)) for c in readings}
     convention = max(scores, key=scores.__getitem__)
     fidelities = {"Rx(90) on 1H, Ry(60) on 31P": scores[convention]}

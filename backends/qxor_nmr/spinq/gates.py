@@ -27,8 +27,9 @@ _FIXED = {
     "T": [("rz", 45)],
     "Td": [("rz", -45)],
 }
-# The instrument has no ZZ rotation, so a circuit that is compiled to those takes twice the CNOTs.
-_PULSES_ONLY = ("r", "r_trim", "rzz", "rzz_trim", "ising")
+# Compiling to ZZ rotations, which the instrument lacks, would double the CNOTs. Delays and raw
+# pulses stay in, so that they reach `to_gates`, whose refusal says what to do.
+_IN_TARGET = ("rx", "ry", "rz", "cx", "id", "measure", "detect", "delay", "play")
 
 
 def gate_target(target: Target) -> Target:
@@ -38,7 +39,7 @@ def gate_target(target: Target) -> Target:
         num_qubits=target.num_qubits,
         qubit_properties=target.qubit_properties,
     )
-    for name in sorted(set(target.operation_names).difference(_PULSES_ONLY)):
+    for name in filter(target.__contains__, _IN_TARGET):
         reduced.add_instruction(target.operation_from_name(name), dict(target[name]))
     return reduced
 

@@ -77,7 +77,7 @@ def write_spinq(
     }
     if any(sequence.frames_rad):
         description[_FRAMES_KEY] = " ".join(f"{math.degrees(a):.9f}" for a in sequence.frames_rad)
-    pulse = _Channels(channel1_pulse=channels[0], channel2_pulse=channels[1])
+    pulse = _Channels(channel1_pulse=tuple(channels[0]), channel2_pulse=tuple(channels[1]))
     file = _File(description=description, pulse=pulse)
     write_atomically(path, file.model_dump_json(indent=2) + "\n")
 
