@@ -20,7 +20,12 @@ from .physics.spins import spin_system
 from .program import Program, read_circuit
 from .pulses import PulseSequence
 from .readout import FreeInductionDecay, record
-from .sampling import outcome_probabilities, register_probabilities, sampling_circuit
+from .sampling import (
+    checked_options,
+    outcome_probabilities,
+    register_probabilities,
+    sampling_circuit,
+)
 from .schedule import Schedule
 from .sequencer import pulse_sequence, schedule_program
 from .target import build_target
@@ -97,7 +102,7 @@ class NMRBackend(AerSimulator):
         circuits = [circuits] if isinstance(circuits, QuantumCircuit) else list(circuits)
         if not circuits:
             raise invalid("circuits", "one or more circuits", circuits)
-        options = self._checked_options(run_options)
+        options = checked_options(self, run_options)
         binds = parameter_binds or [{}] * len(circuits)
         if len(binds) != len(circuits):
             raise ValueError(
@@ -188,17 +193,6 @@ class NMRBackend(AerSimulator):
         check_positive_int("num_clbits", circuit.num_clbits, at_most=_MAX_CLBITS)
         outcomes = self._outcomes(program, evaluate(arguments, parameters, values), field_hz)
         return register_probabilities(outcomes, program, circuit.num_clbits)
-
-    def _checked_options(self, run_options: dict[str, Any]) -> dict[str, Any]:
-        if unknown := run_options.keys() - {*self.options, "meas_level", "meas_return"}:
-            raise ValueError(f"`{min(unknown)}` is not a run option of NMRBackend")
-        options = {**self.options, **run_options}
-        check_positive_int("shots", options["shots"])
-        if options["noise_model"] is not None:
-            raise ValueError("NMRBackend takes its noise from the device, not from `noise_model`")
-        if options.get("meas_level", 2) != 2:
-            raise invalid("meas_level", "2 (counts)", options["meas_level"])
-        return options
 
     def _read_measured(self, circuit: QuantumCircuit) -> tuple[Program, list[Any]]:
         program, arguments = read_circuit(circuit, self._device)

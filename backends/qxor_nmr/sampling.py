@@ -1,11 +1,29 @@
 """From final states to measurement outcomes."""
 
+from typing import Any
+
 import numpy as np
 from qiskit import QuantumCircuit
+from qiskit.providers import BackendV2
 from qiskit_aer.library import SetStatevector
 
+from .checks import check_positive_int, invalid
 from .device import NMRDevice
 from .program import Program
+
+
+def checked_options(backend: BackendV2, run_options: dict[str, Any]) -> dict[str, Any]:
+    """The options of one run, none of which would be ignored."""
+    name = type(backend).__name__
+    if unknown := run_options.keys() - {*backend.options, "meas_level", "meas_return"}:
+        raise ValueError(f"`{min(unknown)}` is not a run option of {name}")
+    options = {**backend.options, **run_options}
+    check_positive_int("shots", options["shots"])
+    if options["noise_model"] is not None:
+        raise ValueError(f"{name} takes its noise from the device, not from `noise_model`")
+    if options.get("meas_level", 2) != 2:
+        raise invalid("meas_level", "2 (counts)", options["meas_level"])
+    return options
 
 
 def outcome_probabilities(

@@ -60,7 +60,9 @@ def test_any_circuit_is_equivalent_and_plays_as_its_matrix(name, seed, level):
     compiled = transpile(circuit, backend, optimization_level=level, seed_transpiler=0)
     assert set(compiled.count_ops()) <= {*backend.operation_names, "barrier"}
     assert Operator.from_circuit(compiled).equiv(Operator(circuit), atol=1e-6)
-    assert average_gate_fidelity(played(compiled, backend), Operator(compiled)) > 1 - 1e-8
+    # A robust fit gives up a little on the nominal device to do well on those around it.
+    allowed = 2e-4 if name == "robust" else 1e-8
+    assert average_gate_fidelity(played(compiled, backend), Operator(compiled)) > 1 - allowed
 
 
 @pytest.mark.parametrize("name", BACKENDS)
