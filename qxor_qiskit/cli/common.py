@@ -144,7 +144,7 @@ def print_table(table: Table) -> None:
     console = Console(markup=False, highlight=False, emoji=False)
     if not console.is_terminal:
         console.width = 200
-    grid = Grid(box=box.SIMPLE_HEAD, pad_edge=False)
+    grid = Grid(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     for name, numeric in table.columns:
         grid.add_column(name, justify="right" if numeric else "left", overflow="fold")
     for row in table.rows:

@@ -71,7 +71,8 @@ def _transfer(results: PaperResults) -> Section:
             *(
                 Figure(
                     f"The pulses of the {axis.title()} circuit for input {INPUT_NAMES[-1]}. The "
-                    "long gap is the J-coupling delay of the CNOT.",
+                    "long gap is the J-coupling delay of the CNOT, whose z rotations turn the "
+                    "axes of the pulses after it.",
                     plot_pulses(run.pulses[-1], device),
                 )
                 for axis, run in results.runs.items()
@@ -88,7 +89,8 @@ def _transfer(results: PaperResults) -> Section:
 
 
 def _tomography(results: PaperResults) -> Section:
-    matrices, fidelities, means = results.density_matrices(), results.fidelities(), results.means()
+    matrices = {"measured": results.density_matrices(), "ideal": results.ideal_matrices()}
+    fidelities, means = results.fidelities(), results.means()
     spheres = {
         f"{axis.title()}, input {name}": {
             "ideal": bloch_vector(state.ideal.data),
@@ -112,11 +114,14 @@ def _tomography(results: PaperResults) -> Section:
                 )
                 for axis, run in results.runs.items()
             ),
-            Table(
-                "density_matrices",
-                "Paper, Tables 5 and 9: the top row of each density matrix.",
-                matrices,
-                dict.fromkeys(matrices.columns[2:], "z.2f"),
+            *(
+                Table(
+                    f"{kind}_matrices",
+                    f"Paper, Tables 5 and 9: the top row of each {kind} density matrix.",
+                    frame,
+                    dict.fromkeys(frame.columns[2:], "z.2f"),
+                )
+                for kind, frame in matrices.items()
             ),
             Figure("The readout qubit on the Bloch sphere.", plot_bloch_spheres(spheres)),
             Table(
