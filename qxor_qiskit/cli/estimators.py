@@ -52,6 +52,11 @@ def saved_estimator(
     estimator = load_model(path, backend, execution=execution if execution.changed() else None)
     if backend is not None:
         parameters["execution"] = replace(execution, progress=progress)
+    elif getattr(estimator, "measure_once", False) and (shots, seed) != (None, None):
+        raise ValueError(
+            "this model predicts from a series that it measured once, so `--shots` and `--seed` "
+            "do not apply; name a `--backend` to measure it again"
+        )
     if shots is not None or backend == "exact":
         parameters["shots"] = shots
     if seed is not None:

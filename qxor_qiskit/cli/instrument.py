@@ -185,7 +185,10 @@ def angles(
         values = [float(value) for value in text.split(",")]
     except ValueError:
         raise invalid("--row", "numbers separated by commas", row) from None
-    fitted = load_model(model) if model else xor_vqc(rotation or "ry").fit(XOR_INPUTS, XOR_TARGETS)
+    if model:
+        fitted = load_model(model, "exact")
+    else:
+        fitted = xor_vqc(rotation or "ry").fit(XOR_INPUTS, XOR_TARGETS)
     circuit = fitted.bind(values)
     frame = angle_table(circuit, device)
     if as_json:

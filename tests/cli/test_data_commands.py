@@ -137,3 +137,11 @@ def test_tomography_and_export_of_a_saved_model(qxor, tmp_path):
 def test_help_loads_no_heavy_library():
     code = "import sys, qxor_qiskit.cli.app; print({'numpy', 'qiskit'} & sys.modules.keys())"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_a_measured_series_is_not_replaced_unasked(qxor, fit):
+    fit("--columns", "c", "--set", "measure_once=true", "--backend", "aer", "--shots", 64)
+    first, second = (qxor("predict", "model", "iris.csv") for _ in range(2))
+    assert (first.code, first.err) == (0, "")
+    assert first.out == second.out != qxor("predict", "model", "iris.csv", "--backend", "exact").out
+    assert "name a `--backend`" in qxor("predict", "model", "iris.csv", "--seed", 1).err

@@ -2,7 +2,6 @@ import json
 
 import numpy as np
 import pytest
-import spinqlablink
 from hypothesis import given
 from hypothesis import strategies as st
 from qiskit.circuit.library import RXGate
@@ -52,7 +51,8 @@ def test_a_written_file_plays_the_same_and_the_vendor_reads_it(tmp_path_factory,
     played = unitary(read_spinq(path, device), device)
     np.testing.assert_allclose(played, unitary(sequence, device), atol=1e-7)
 
-    gate = spinqlablink.CustomGate(type="I", customType="ours", gateJson=path.read_text())
+    vendor = pytest.importorskip("spinqlablink", exc_type=ImportError)
+    gate = vendor.CustomGate(type="I", customType="ours", gateJson=path.read_text())
     for channel in (0, 1):
         total = sum(pulse.width for pulse in gate.pulses if pulse.path == channel)
         assert total == pytest.approx(sequence.duration_s * 1e6, abs=1e-5)

@@ -9,9 +9,6 @@ import pytest
 from qiskit import QuantumCircuit
 from qiskit.circuit.library import get_standard_gate_name_mapping
 from qiskit.quantum_info import DensityMatrix, Operator
-from spinqlablink import Circuit, ExperimentType, Gate, Pulse, SpinQLabLink
-from spinqlablink.connection import message_pb2
-from spinqlablink.connection.protocol import Protocol
 
 from qxor_nmr import NMRDevice
 from qxor_nmr.spinq import tasks
@@ -21,6 +18,12 @@ from qxor_nmr.spinq.gates import from_gates
 from qxor_nmr.spinq.wire import HEADER, MAGIC, Kind, Message, encode
 from tests.spinq.scripted import ACCEPTED, finished, scripted
 from tests.spinq.test_client import measure
+
+# It loads Qt, which a machine without libGL cannot.
+pytest.importorskip("spinqlablink", exc_type=ImportError)
+from spinqlablink import Circuit, ExperimentType, Gate, Pulse, SpinQLabLink
+from spinqlablink.connection import message_pb2
+from spinqlablink.connection.protocol import Protocol
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::pydantic.PydanticDeprecatedSince20", "ignore:The 'warn' method:DeprecationWarning"
