@@ -4,11 +4,12 @@ import os
 import subprocess
 import sys
 import tempfile
+import tracemalloc
 from pathlib import Path
 
 import qxor_qiskit as qxor
 from benchmarks.exact import random_rows
-from benchmarks.measure import in_new_process, peak_bytes, timed, warm_seconds
+from benchmarks.measure import in_new_process, timed, warm_seconds
 from benchmarks.tables import duration, markdown, megabytes
 
 _XOR_BITS = [[0, 0], [0, 1], [1, 0], [1, 1]]
@@ -56,11 +57,14 @@ def _cold_fit_seconds() -> float:
 
 
 def _transform(n_qubits: int, steps: int, n_rows: int) -> tuple[float, int]:
-    """The time of one `transform`, and how far it raises peak memory beyond its output."""
+    """The time of one `transform`, and the most memory that it holds beyond its output.
+
+    The kernels allocate nothing themselves, so tracemalloc sees all of it.
+    """
     X = random_rows(n_rows, n_qubits)
-    qxor.QELMFeatures(n_qubits=2).fit_transform(X[:8, :2])  # Loads the kernels.
-    model = qxor.QELMFeatures(n_qubits=n_qubits, trotter_steps=steps, scale=False).fit(X[:8])
-    before = peak_bytes()
-    model.transform(X[:1])
-    features, seconds = timed(lambda: model.transform(X))
-    return seconds, max(peak_bytes() - before - features.nbytes, 0)
+    model = qxor.QELMFeatures(n_qubits=n_qubits, trotter_steps=steps, scale=False)
+    model.fit_transform(X[:1])
+    seconds = warm_seconds(lambda: model.transform(X))
+    tracemalloc.start()
+    output = model.transform(X).nbytes
+    return seconds, tracemalloc.get_traced_memory()[1] - output

@@ -11,7 +11,7 @@ def duration(seconds: float) -> str:
 
 
 def megabytes(n_bytes: float) -> str:
-    return f"{n_bytes / 1e6:,.0f} MB"
+    return f"{rounded(n_bytes / 1e6)} MB"
 
 
 def rounded(number: float) -> str:

@@ -20,12 +20,9 @@ Result = TypeVar("Result")
 # joblib sets both in its worker processes.
 _LIMITS = ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS")
 
-# Work is counted in amplitudes times passes, which take about 0.15 ns each. A task should be long
-# enough to be worth handing to a thread, and short enough for Ctrl-C.
+# Work is counted in amplitudes times passes. These are the least that repay a task and a call.
 _HANDOVER_WORK = 2**19
 _CALL_WORK = 2**17
-_MAX_TASK_WORK = 2**29
-_MAX_SHORT_TASKS = 32
 
 
 @cache
@@ -50,10 +47,9 @@ def count_tasks(work: int, n_calls: int = 1) -> int:
     The answer does not depend on the number of threads, so neither does the rounding of a sum.
     """
     affordable = work // (_HANDOVER_WORK + n_calls * _CALL_WORK)
-    if affordable < 2:
-        return 1
-    # A power of two shares out evenly.
-    return max(min(1 << affordable.bit_length() - 1, _MAX_SHORT_TASKS), work // _MAX_TASK_WORK)
+    # About its square root, so that both the overhead and the wait for the last task stay a small
+    # share of the time. A power of two shares out evenly.
+    return 1 if affordable < 2 else 1 << (affordable.bit_length() + 1) // 2
 
 
 def split(total: int, n_parts: int, multiple: int = 1) -> list[slice]:
