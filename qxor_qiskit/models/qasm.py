@@ -3,6 +3,7 @@
 from qiskit import qasm3
 from qiskit.circuit import Barrier, Delay, Parameter, ParameterVectorElement, QuantumCircuit
 
+from qxor_nmr.checks import invalid
 from qxor_qiskit.circuits.plain import plain_circuit
 from qxor_qiskit.execution.rewriting import with_exact_evolutions
 from qxor_qiskit.models.base import QuantumEstimator
@@ -18,6 +19,8 @@ def to_qasm(source: QuantumEstimator | QuantumCircuit) -> str:
         circuit = source.circuit_
         weights = dict(zip(source.query_.weights, source._weights(), strict=True))
         source = circuit.assign_parameters(weights, strict=False)
+    elif not isinstance(source, QuantumCircuit):
+        raise invalid("source", "a fitted estimator or a QuantumCircuit", source)
     plain = plain_circuit(with_exact_evolutions(source), keep=(Barrier, Delay))
     # Imported parameters sort by name, so x[2] must become x_02 to stay ahead of x_10.
     indexed = [item for item in plain.parameters if isinstance(item, ParameterVectorElement)]

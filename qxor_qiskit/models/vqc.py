@@ -4,6 +4,7 @@ import copy
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -11,7 +12,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import validate_data
 
-from qxor_nmr.checks import check_choice, check_positive, check_positive_int, invalid
+from qxor_nmr.checks import check_choice, check_finite, check_positive, check_positive_int, invalid
 from qxor_qiskit.execution.executor import Executor
 from qxor_qiskit.execution.plan import Plan
 from qxor_qiskit.execution.query import FloatArray, Query
@@ -104,12 +105,11 @@ class VQCClassifier(VQCBase):
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         query, data, total = self._prepare(X, y, sample_weight)
-        executor = self._executor() if self._goes_on() else self._new_executor()
+        executor = self._training_executor()
         gradients = self._gradients(executor, query)
         with executor.run(self._plan(gradients, len(data.rows))):
             self._train(gradients, data, total)
-        if not self._goes_on():
-            self._end_fit(query, executor)
+        self._end_fit(query, executor)
         return self
 
     def plan_fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Plan:
@@ -120,6 +120,13 @@ class VQCClassifier(VQCBase):
 
     def _goes_on(self) -> bool:
         return bool(self.warm_start) and self.__sklearn_is_fitted__()
+
+    def _training_executor(self) -> Executor:
+        seed = self.random_state
+        if self._goes_on() and isinstance(seed, Integral):
+            # Or every warm start would draw the shot noise of the first fit again.
+            seed = zlib.crc32(self.weights_.tobytes(), int(seed))
+        return Executor(self.backend, self.shots, seed, self.execution)
 
     def _prepare(
         self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None
@@ -159,8 +166,10 @@ class VQCClassifier(VQCBase):
             raise ValueError("`C` has no effect with readout='born': leave it at its default")
         check_positive("learning_rate", self.learning_rate)
         check_positive_int("max_iter", self.max_iter)
-        if self.tol is not None:
-            check_positive("tol", self.tol)
+        if self.tol is not None and check_finite("tol", self.tol) < 0:
+            raise invalid("tol", "zero or more, or None", self.tol)
+        if not isinstance(self.warm_start, bool | np.bool_):
+            raise invalid("warm_start", "True or False", self.warm_start)
         if self.batch_size not in ("auto", None):
             check_positive_int("batch_size", self.batch_size)
             if self.optimizer == "lbfgs":
@@ -195,9 +204,13 @@ class VQCClassifier(VQCBase):
         """Optimise, and set the trained attributes only once that has succeeded."""
         executor, query = gradients.executor, gradients.query
         readout = self._readout(query.circuit.num_qubits)
-        # A run that was cut short must draw the same numbers again, or nothing of it is reused.
-        seed = executor.resumable_seed(*data) if self.random_state is None else None
-        random = check_random_state(self.random_state if seed is None else seed)
+        seed = self.random_state
+        if seed is None:
+            # A run that was cut short must draw the same numbers again, or none of it is reused.
+            seed = executor.resumable_seed(*data)
+        elif isinstance(seed, np.random.Generator):
+            seed = seed.integers(2**32)
+        random = check_random_state(seed)
         if self._goes_on():
             start = np.concatenate([self.weights_, self.head_.ravel() / HEAD_GAIN])
         else:

@@ -72,6 +72,20 @@ def test_warm_start_goes_on_where_the_fit_ended():
     np.testing.assert_array_equal(halves.weights_, whole.weights_)
 
 
+def test_each_warm_start_draws_fresh_shots_and_reports_its_own_cost():
+    model = xor_vqc(max_iter=1, shots=1000, learning_rate=1e-9, warm_start=True)
+    first_losses = {model.fit(BITS, XOR).loss_curve_[0] for _ in range(3)}
+    assert len(first_losses) == 3
+    assert model.usage_ == model.plan_fit(BITS, XOR)
+
+
+@pytest.mark.parametrize("seed", [int, np.random.RandomState, np.random.default_rng])
+def test_a_seed_fixes_the_weights_and_the_batches(seed):
+    fits = [VQCClassifier(max_iter=3, batch_size=8, random_state=seed(k)) for k in (1, 1, 2)]
+    first, again, other = (model.fit(X, Y).weights_.tolist() for model in fits)
+    assert first == again != other
+
+
 def test_warm_start_keeps_the_scaling_and_the_classes():
     model = VQCClassifier(max_iter=2, warm_start=True).fit(X, Y)
     angles = model.angles(X)
