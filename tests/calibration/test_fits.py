@@ -35,12 +35,25 @@ def decay(rng, time=4.0):
     return fits.fit_decay(DELAYS, signal, key="t1_s").values["t1_s"], time
 
 
+def ramsey_fit(rng, detuning, drift=0.0):
+    delays = 0.05 * np.repeat(np.random.default_rng(0).permutation(33), 2) / 32
+    frequency = 60 + detuning + drift * np.linspace(0, 1, 66)
+    wave = np.cos(TAU * frequency * delays - SERIES * np.pi / 2 + 0.2)
+    envelope = np.exp(-0.3 * delays / 0.025 - 0.7 * (delays / 0.025) ** 2)
+    signal = rng.normal(0.5 + 0.4 * envelope * wave, NOISE)
+    return fits.fit_ramsey(delays, signal, NOISE, series=SERIES, osc_freq=60)
+
+
 def ramsey(rng, detuning=-37.0):
-    delays = 0.05 * STEPS
-    angle = TAU * (60 + detuning) * delays - SERIES * np.pi / 2 + 0.2
-    signal = rng.normal(0.5 + 0.4 * np.exp(-delays / 0.025) * np.cos(angle), NOISE)
-    fit = fits.fit_ramsey(delays, signal, NOISE, series=SERIES, osc_freq=60)
-    return fit.values["detuning_hz"], detuning
+    return ramsey_fit(rng, detuning).values["detuning_hz"], detuning
+
+
+def t2_star(rng):
+    return ramsey_fit(rng, 5.0).values["t2_star_s"], 0.025
+
+
+def drifting(rng):
+    return ramsey_fit(rng, 5.0, drift=20.0).values["detuning_hz"], 5.0
 
 
 def coupling(rng, j_hz=697.4, wrong_partner=0.1):
@@ -55,10 +68,12 @@ def coupling(rng, j_hz=697.4, wrong_partner=0.1):
 def phase(rng, degrees=178.0):
     signal = 0.5 + 0.4 * np.sin(TAU * STEPS + np.radians(degrees + 4 * (2 * SERIES - 1)))
     fit = fits.fit_phase(TAU * STEPS, rng.normal(signal, NOISE), NOISE, series=SERIES)
-    return fit.values["phase_offset_deg"], degrees
+    return fit.values["phase_offset_rad"], np.radians(degrees)
 
 
-@pytest.mark.parametrize("measure", [resonance, rabi, decay, ramsey, coupling, phase])
+@pytest.mark.parametrize(
+    "measure", [resonance, rabi, decay, ramsey, t2_star, drifting, coupling, phase]
+)
 def test_stated_errors_match_the_scatter_of_repeats(measure):
     rng = np.random.default_rng(0)
     pulls = [(value.n - true) / value.s for value, true in (measure(rng) for _ in range(60))]
@@ -100,7 +115,7 @@ def test_rabi_of_a_receiver_signal_in_any_unit(shape, wave):
         lambda y: fits.fit_resonance(OFFSETS, y[:41], NOISE, width_s=320e-6),
         lambda y: fits.fit_rabi(WIDTHS, y[:33], NOISE),
         lambda y: fits.fit_rabi(WIDTHS[:8], y[:8]),
-        lambda y: fits.fit_decay(DELAYS, y[:24], NOISE, key="t1_s", floor=0.5),
+        lambda y: fits.fit_decay(DELAYS, y[:24], NOISE, key="t1_s"),
         lambda y: fits.fit_decay(DELAYS[::3], y[:8], key="t1_s"),
         lambda y: fits.fit_ramsey(STEPS, y, NOISE, series=SERIES, osc_freq=3),
         lambda y: fits.fit_coupling(STEPS, y, NOISE, series=SERIES, osc_freq=6),
@@ -126,11 +141,6 @@ def test_an_unpolarised_partner_cannot_give_the_sign_of_j():
 def test_a_decay_that_has_barely_begun_is_an_error():
     with pytest.raises(CalibrationError, match="t1_s"):
         decay(np.random.default_rng(0), time=150)
-
-
-def test_a_signal_that_stays_high_has_no_decay_time():
-    signal = np.random.default_rng(0).normal(0.9, NOISE, len(DELAYS))
-    assert fits.fit_decay(DELAYS, signal, NOISE, key="t1_s", floor=0.5).values == {}
 
 
 @pytest.mark.parametrize(

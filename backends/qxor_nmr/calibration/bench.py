@@ -49,6 +49,8 @@ class Bench:
         self.findings: dict[tuple[str, tuple[int, ...]], Finding] = {}
         self.notes: list[str] = []
         self._shots = shots
+        # Drawing shots takes most of the time, and runs that only find a range need few.
+        self._rough_shots = max(shots // 4, min(shots, 1024))
         self._rng = rng
 
     @property
@@ -56,7 +58,7 @@ class Bench:
         return self.backend.target.device
 
     def sweep(self, spin: int) -> Fit:
-        fit = self._run(LarmorSweep([spin], self.backend))
+        fit = self._run(LarmorSweep([spin], self.backend), self._rough_shots)
         detuning = fit.values["line_hz"] - line_shift_hz(self.beliefs, spin)
         self._retune("larmor_hz", spin, self.beliefs.spins[spin].larmor_hz + detuning)
         return fit
@@ -95,18 +97,20 @@ class Bench:
     def ramsey(self, spin: int) -> Fit:
         """Lengthen the sweep until the signal decays, retuning each time so that none aliases."""
         longest = min(_LONGEST_RAMSEY_S, 2.5 * self._time("t2_s", spin))
-        span = min(_FIRST_RAMSEY_S, longest)
-        fit = self._ramsey(spin, span)
+        span, shots = min(_FIRST_RAMSEY_S, longest), self._rough_shots
+        fit = self._ramsey(spin, span, shots)
         while "t2_star_s" not in fit.values and span < longest:
-            span = min(7 * span, longest)
-            fit = self._ramsey(spin, span, fit)
+            span, shots = min(7 * span, longest), self._shots
+            fit = self._ramsey(spin, span, shots, fit)
         if "t2_star_s" not in fit.values and span == _LONGEST_RAMSEY_S:
             self._too_long("t2_star_s", spin, span)
             return fit
         time = _t2_star(fit)
-        excess = fit.values["detuning_hz"].s / _FREQUENCY_GOAL_HZ
-        if excess > 1 or span > 3 * time.n:
-            fit = self._ramsey(spin, 2 * time.n, fit, min(math.ceil(excess**2), _MOST_AVERAGING))
+        # A short T2* blurs the frequency, which more shots make up for.
+        needed = round(shots * (fit.values["detuning_hz"].s / _FREQUENCY_GOAL_HZ) ** 2)
+        if max(needed, self._shots) > shots or span > 3 * time.n:
+            shots = min(max(needed, self._shots), _MOST_AVERAGING * self._shots)
+            fit = self._ramsey(spin, 2 * time.n, shots, fit)
         self._record("t2_star_s", (spin,), _t2_star(fit))
         if "drift_hz" in fit.values:
             self.notes.append(
@@ -121,14 +125,14 @@ class Bench:
         self._retune("phase_correction_rad", spin, correction)
         return fit
 
-    def _ramsey(self, spin: int, span: float, last: Fit | None = None, averaging: int = 1) -> Fit:
+    def _ramsey(self, spin: int, span: float, shots: int, last: Fit | None = None) -> Fit:
         experiment = DecoupledRamsey([spin], np.linspace(0, span, 21).tolist(), self.backend)
         experiment.set_experiment_options(
             expected_drift_hz=nominal_value(last.values.get("drift_hz", 0)) if last else 0,
             # A flipped partner that relaxes during its half of the delay spoils the signal too.
             flip_rate=sum(1 / (2 * self._time("t1_s", k)) for k in partners(self.beliefs, spin)),
         )
-        fit = self._run(experiment, averaging)
+        fit = self._run(experiment, shots)
         larmor = self.beliefs.spins[spin].larmor_hz + fit.values["detuning_hz"]
         self._retune("larmor_hz", spin, larmor)
         return fit
@@ -160,18 +164,18 @@ class Bench:
         column[spin] = value.n
         self.backend = self.backend.recalibrated(**{key: column})
 
-    def _run(self, experiment: SpinExperiment, averaging: int = 1) -> Fit:
-        data = experiment.run(analysis=None, backend_run=True, **self._start(averaging))
+    def _run(self, experiment: SpinExperiment, shots: int | None = None) -> Fit:
+        data = experiment.run(analysis=None, backend_run=True, **self._start(shots or self._shots))
         return experiment.analysis.fit(data.block_for_results())
 
     def _probe(self, circuits: list[QuantumCircuit], outcome: str) -> FloatArray:
-        result = self.backend.run(circuits, **self._start()).result()
+        result = self.backend.run(circuits, **self._start(self._rough_shots)).result()
         return probabilities([result.get_counts(k) for k in range(len(circuits))], outcome)[0]
 
-    def _start(self, averaging: int = 1) -> dict[str, Any]:
+    def _start(self, shots: int) -> dict[str, Any]:
         """Go back to time 0, and give the options of a run with fresh noise."""
         self.backend.reset_drift()
-        return {"shots": self._shots * averaging, "seed_simulator": int(self._rng.integers(2**31))}
+        return {"shots": shots, "seed_simulator": int(self._rng.integers(2**31))}
 
 
 def _decay_time(circuit: QuantumCircuit, left: float) -> float:

@@ -35,12 +35,14 @@ def fit_resonance(
         return [1.0, np.sinc(np.hypot(turns, x * width_s - line)) ** 2]
 
     low, high = curve.x.min() * width_s, curve.x.max() * width_s
-    solution = solve(curve, terms, np.arange(low, high, 0.15), np.linspace(0.2, 1.2, 6))
+    missing = f"no resonance shows between {curve.x.min():.0f} and {curve.x.max():.0f} Hz"
+    try:
+        solution = solve(curve, terms, np.arange(low, high, 0.15), np.linspace(0.2, 1.2, 6))
+    except CalibrationError as error:
+        raise CalibrationError(f"{missing}: {error}") from None
     line = solution.shape[0]
     if not low < line.n < high or solution.weights[1].n < 0 or line.s > 0.1:
-        raise CalibrationError(
-            f"there is no resonance between {curve.x.min():.0f} and {curve.x.max():.0f} Hz"
-        )
+        raise CalibrationError(missing)
     axis = Axis("Carrier offset (kHz)", 1e-3)
     return Fit({"line_hz": line / width_s}, curve, solution, solution.scatter, axis)
 
@@ -183,7 +185,9 @@ def fit_coupling(
     solution = solve(curve, terms, np.arange(0.5, reach, 0.4), np.array([0.5]))
     own, other = (np.hypot(*(w.n for w in solution.weights[at : at + 2])) for at in (1, 3))
     if min(own, other) > 0.8 * max(own, other):
-        raise CalibrationError("the partner spin is too weakly polarised to give the sign of J")
+        raise CalibrationError(
+            "the sign of J does not show: J is near 0, or the partner is unpolarised"
+        )
     j_hz = solution.shape[0] / span * (1 if own > other else -1)
     _require_precision("j_hz", j_hz, 0.03)
     legend = ("Partner in 0", "Partner in 1")

@@ -1,0 +1,163 @@
+"""`qxor calibrate` and `qxor fit-device`: from measurements to a device file."""
+
+from __future__ import annotations
+
+import math
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from . import common
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+    from ..report.table import Table
+
+Output = Annotated[
+    Path | None, typer.Option(help="The device file to write. Default: a new calibrated.toml.")
+]
+
+
+def calibrate(
+    backend: Annotated[
+        str, typer.Option(help="The machine: nmr:NAME, nmr:FILE.toml or spinq:HOST.")
+    ] = "nmr:gemini-lab",
+    output: Output = None,
+    shots: common.Shots = None,
+    seed: Annotated[int, typer.Option(min=0, help="Seeds simulated shots and drift.")] = 0,
+    report: common.Report = None,
+    json: common.Json = False,
+    yes: common.Yes = False,
+) -> None:
+    """Measure an NMR machine's frequencies, pulses, J and relaxation, and write a device file."""
+    from qxor_nmr.calibration import procedure
+
+    from ..execution.backends import get_backend
+    from ..report.page import Figure, Section, write_report
+
+    if backend.strip().partition(":")[0].lower() not in ("nmr", "spinq", "python"):
+        raise ValueError(f"`--backend` must be nmr:DEVICE or spinq:HOST, but is {backend!r}")
+    machine = get_backend(backend)
+    output = _prepare(output, report)
+    real = hasattr(machine, "calibration_cost")
+    if real:
+        common.confirm_remote(machine.calibration_cost(), remote=True, yes=yes)
+        machine.log_in()
+    with common.progress_bar() as progress:
+        found = procedure.calibrate(machine, shots=shots, random_state=seed, progress=progress)
+    found.device.save(output)
+
+    frame = found.table()
+    frame["change"] = frame["value"] - frame["before"]
+    title = f"Calibration of {machine.name}{'' if real else ' (simulated)'}"
+    table = _table("calibration", title, frame)
+    page = None
+    if report:
+        curves = Figure("Measured points with their standard errors, and the fits.", found.figure())
+        page = write_report(report, title, [Section("Results", [table, *found.notes, curves])])
+    if json:
+        common.print_json({"values": frame, "notes": found.notes, "output": output, "report": page})
+    else:
+        _print([table], found.notes, output, page)
+
+
+def fit_device(
+    states: Annotated[Path, typer.Argument(help="A TOML file of circuits and density matrices.")],
+    device: Annotated[
+        str, typer.Option(help="What the controller believed: a bundled name or a device file.")
+    ] = "gemini-lab",
+    output: Output = None,
+    key: Annotated[
+        list[str] | None,
+        typer.Option(help="A device key to fit, in place of all. May be repeated."),
+    ] = None,
+    error: Annotated[
+        float | None, typer.Option(help="A matrix element's standard error. Default: estimated.")
+    ] = None,
+    optimization_level: Annotated[
+        int, typer.Option(min=0, max=3, help="How the circuits were compiled; 0 is as written.")
+    ] = 0,
+    report: common.Report = None,
+    json: common.Json = False,
+) -> None:
+    """Fit a device to measured density matrices, and say what they cannot determine."""
+    from pandas import DataFrame
+
+    from qxor_nmr.calibration import states as fitting
+    from qxor_nmr.calibration.state_file import read_states
+
+    from ..report.page import Figure, Section, write_report
+    from ..studies.qasm_files import read_qasm
+
+    measured = read_states(states, read_qasm)
+    output = _prepare(output, report, states)
+    with common.progress_bar() as progress:
+        progress("Fitting", 0, 1)
+        fit = fitting.fit_device(
+            measured, device, keys=key, error=error, optimization_level=optimization_level
+        )
+    fit.device.save(output)
+
+    title = f"Device {fit.device.name} fitted to {len(measured)} measured states"
+    tables = [_table("device_fit", title, fit.table())]
+    sums = DataFrame(
+        [(one.formula, one.value, one.standard_error) for one in fit.combinations],
+        columns=["combination", "value", "standard_error"],
+    )
+    if fit.combinations:
+        tables.append(_table("combinations", "Determined only as these sums", sums))
+    notes = (
+        f"The matrix elements are missed by {fit.misfit:.2g} (root mean square), against "
+        f"{fit.misfit_before:.2g} before the fit. Their standard error is {fit.error:.2g}.",
+        "A key that is not determined keeps its starting value.",
+    )
+    page = None
+    if report:
+        misses = Figure("What each device leaves unexplained.", fit.figure())
+        page = write_report(report, title, [Section("Results", [*tables, *notes, misses])])
+    if json:
+        summary = {"values": fit.table(), "combinations": sums}
+        misfits = {"error": fit.error, "misfit": fit.misfit, "misfit_before": fit.misfit_before}
+        common.print_json(summary | misfits | {"output": output, "report": page})
+    else:
+        _print(tables, notes, output, page)
+
+
+def _prepare(output: Path | None, report: Path | None, source: Path | None = None) -> Path:
+    """The device file's path. Anything that cannot be written fails before the measurements."""
+    if output is None:
+        output = Path("calibrated.toml")
+        if output.exists():
+            raise FileExistsError(f"{output} exists: name a file with --output, even this one")
+    common.check_output(output, source)
+    if report:
+        report.mkdir(parents=True, exist_ok=True)
+    return output
+
+
+def _table(name: str, caption: str, frame: DataFrame) -> Table:
+    """Each row rounded to two digits of its standard error: one format cannot suit Hz and µs."""
+    from ..report.table import Table
+
+    shown = frame.copy()
+    columns = frame.columns.intersection(["value", "standard_error", "change"])
+    for row, error in frame["standard_error"].items():
+        for column in columns:
+            value = frame.at[row, column]
+            shown.at[row, column] = (
+                round(value, 1 - math.floor(math.log10(error))) + 0.0
+                if error > 0
+                else float(f"{value:.4g}")
+            )
+    return Table(name, caption, shown, dict.fromkeys([*columns, "before"], ".12g"))
+
+
+def _print(tables: list[Table], notes: tuple[str, ...], output: Path, page: Path | None) -> None:
+    for table in tables:
+        common.print_table(table)
+    for note in notes:
+        print(note)
+    print(f"Saved {output}. Use it as --backend nmr:{output}")
+    print(f"Saved {page}" if page else "For plots, add --report FOLDER.")
