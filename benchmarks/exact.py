@@ -50,54 +50,43 @@ def _problem(model: Any, X: np.ndarray) -> Problem:
     return Problem(query.circuit, query.observables, query.inputs, query.weights, model.angles(X))
 
 
-def _features(
-    name: str, title: str, target: float, case: Callable[[], Case], peer_rows: dict[str, int]
+def _our_features(model: Any, X: np.ndarray, y: None) -> Call:
+    return partial(model.fit(X).transform, X)
+
+
+def _their_features(peer: str, n_rows: int, model: Any, X: np.ndarray, y: None) -> Call:
+    return _peer(peer, "features")(_problem(model.fit(X), X[:n_rows]))
+
+
+def _our_training(model: Any, X: np.ndarray, y: np.ndarray) -> Call:
+    """Every call checks the data, and builds and compiles the circuit, afresh."""
+    return lambda: model.fit(X, y).loss_curve_[:-1]
+
+
+def _their_training(peer: str, n_steps: int, model: Any, X: np.ndarray, y: np.ndarray) -> Call:
+    weights = []
+    model.set_params(max_iter=1, callback=lambda step, loss, now: weights.append(now))
+    problem = _problem(model.fit(X, y), X)
+    return _peer(peer, "training")(Training(problem, y, weights[0], model.learning_rate, n_steps))
+
+
+_JOBS = {"row": (_our_features, _their_features), "step": (_our_training, _their_training)}
+
+
+def _workload(
+    unit: str, name: str, title: str, target: float, case: Callable[[], Case], peers: dict[str, int]
 ) -> Workload:
-    def ours() -> Call:
-        model, X, _ = case()
-        return partial(model.fit(X).transform, X)
-
-    def theirs(peer: str, n_rows: int) -> Call:
-        build = _peer(peer, "features")
-        model, X, _ = case()
-        return build(_problem(model.fit(X), X[:n_rows]))
-
-    peers = {peer: partial(theirs, peer, n_rows) for peer, n_rows in peer_rows.items()}
+    """`peers` says how many rows or steps each of them runs."""
+    ours, theirs = _JOBS[unit]
+    builders = {OURS: ours} | {peer: partial(theirs, peer, count) for peer, count in peers.items()}
+    contenders = {who: lambda build=build: build(*case()) for who, build in builders.items()}
     return Workload(
-        name=name,
-        title=title,
-        target=target,
-        unit="row",
-        contenders={OURS: ours} | peers,
-        aside=(JAX,),
+        name=name, title=title, target=target, unit=unit, contenders=contenders, aside=(JAX,)
     )
 
 
-def _training(
-    name: str, title: str, target: float, case: Callable[[], Case], peer_steps: dict[str, int]
-) -> Workload:
-    def ours() -> Call:
-        """Every call checks the data, and builds and compiles the circuit, afresh."""
-        model, X, y = case()
-        return lambda: model.fit(X, y).loss_curve_[:-1]
-
-    def theirs(peer: str, n_steps: int) -> Call:
-        build = _peer(peer, "training")
-        model, X, y = case()
-        weights = []
-        model.set_params(max_iter=1, callback=lambda step, loss, now: weights.append(now))
-        problem = _problem(model.fit(X, y), X)
-        return build(Training(problem, y, weights[0], model.learning_rate, n_steps))
-
-    peers = {peer: partial(theirs, peer, n_steps) for peer, n_steps in peer_steps.items()}
-    return Workload(
-        name=name,
-        title=title,
-        target=target,
-        unit="step",
-        contenders={OURS: ours} | peers,
-        aside=(JAX,),
-    )
+_features = partial(_workload, "row")
+_training = partial(_workload, "step")
 
 
 def random_rows(n_rows: int, n_columns: int) -> np.ndarray:

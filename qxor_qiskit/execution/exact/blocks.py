@@ -133,14 +133,10 @@ def add_to_rows(
     code: Code, instance: int, values: Lanes, outer: int, column: int, table: Any
 ) -> None:
     """Add each lane to its row of `table`, negated for odd parity of the qubits in `outer`."""
-    if code.n_outer:
-        for k in range(LANES):
-            table[instance >> code.n_outer, column] += lane(values, k) * sign(
-                (instance + k) & outer
-            )
-    else:
-        for k in range(LANES):
-            if instance + k < len(table):
-                entries(table, instance * table.shape[1] + column)[k * table.shape[1]] += lane(
-                    values, k
-                )
+    row, width = instance >> code.n_outer, table.shape[1]
+    cells = entries(table, row * width + column)
+    for k in range(LANES):
+        if code.n_outer:
+            cells[0] += lane(values, k) * sign((instance + k) & outer)
+        elif row + k < len(table):
+            cells[k * width] += lane(values, k)
