@@ -41,7 +41,7 @@ def fitted_circuit(hamiltonian: SparsePauliOp, time: float, steps: int) -> Quant
 
 def rounds_per_step(hamiltonian: SparsePauliOp) -> int:
     """How many rounds of gates on disjoint qubits apply every interaction once."""
-    return len(disjoint_rounds(split_terms(hamiltonian)[1]))
+    return len(_rounds(hamiltonian))
 
 
 def fitted_blocks(hamiltonian: SparsePauliOp, time: float, depth: int) -> list[Layers]:
@@ -64,6 +64,11 @@ def join_blocks(blocks: list[Layers]) -> QuantumCircuit:
     for block in blocks:
         circuit.compose(block.to_circuit(), inplace=True)
     return circuit
+
+
+def _rounds(hamiltonian: SparsePauliOp) -> list[list[Term]]:
+    # In sorted order, the rounds of a chain repeat every two sites, however its terms were listed.
+    return disjoint_rounds(sorted(split_terms(hamiltonian)[1]))
 
 
 def _split_depth(depth: int, per_step: int) -> list[int]:
@@ -112,8 +117,7 @@ def _probe_states(size: int) -> np.ndarray:
 
 def _product_formula(hamiltonian: SparsePauliOp, time: float, depth: int) -> Layers:
     """The rounds in turn, with the fields spread evenly between them."""
-    fields, interactions, _ = split_terms(hamiltonian)
-    rounds = disjoint_rounds(interactions)
+    rounds = _rounds(hamiltonian)
     order = list(islice(cycle(range(len(rounds))), depth))
     shares = np.ones(depth)
     if depth > len(rounds) > 1 and order[0] == order[-1]:
@@ -124,7 +128,7 @@ def _product_formula(hamiltonian: SparsePauliOp, time: float, depth: int) -> Lay
         for index, share in zip(order, shares, strict=True)
     ]
     vectors = np.zeros((hamiltonian.num_qubits, 3))
-    for qubit, vector in fields.items():
+    for qubit, vector in split_terms(hamiltonian)[0].items():
         vectors[qubit] = vector
     waits = np.convolve(shares, [0.5, 0.5]) / shares.sum() if depth else np.ones(1)
     return Layers(rotations(time * waits[:, None, None] * vectors), scaled)

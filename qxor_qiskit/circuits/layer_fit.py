@@ -83,7 +83,7 @@ def fit_layers(layers: Layers, states: ComplexArray, targets: ComplexArray) -> L
     return layers
 
 
-def _moved(layers: Layers, step: NDArray[np.float64]) -> Layers:
+def _moved(layers: Layers, step: np.ndarray) -> Layers:
     """Apply a step whose entries are in the order of the gates, three for a one-qubit gate."""
     entries = iter(step)
     turns, rounds = [], []
@@ -149,6 +149,7 @@ def _actions(terms: list[Term], n_qubits: int) -> list[tuple[NDArray[np.intp], C
 
 def _apply_gates(states: ComplexArray, gates: ComplexArray) -> ComplexArray:
     """One gate on each qubit, as two matrix products: the low qubits, then the high ones."""
-    low, high = (reduce(np.kron, half[::-1], np.eye(1)) for half in np.array_split(gates, 2))
+    halves = ([np.eye(1), *half[::-1]] for half in np.array_split(gates, 2))
+    low, high = (reduce(np.kron, half) for half in halves)
     grid = (states.reshape(-1, len(low)) @ low.T).reshape(-1, len(high), len(low))
     return (high @ grid).reshape(states.shape)

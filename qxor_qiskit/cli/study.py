@@ -117,7 +117,7 @@ def transpile(
             study_options.print_narrow(transpile_table(study))
         study_options.print_by_backend(transpile_summary(study))
         if Path(model).suffix.lower() not in study_options.QASM_SUFFIXES:
-            study_options.print_advice(advice)
+            study_options.print_advice(advice, settings)
         for path in saved:
             print(f"Saved {path}")
     study_options.check_failures([study.table])

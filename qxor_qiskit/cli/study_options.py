@@ -28,6 +28,7 @@ Options = Mapping[str, Any]
 
 _KINDS = ("qelm", "qelm-cv", "vqc", "regressor")
 _PRESETS = {"qelm": xor_qelm, "vqc": xor_vqc}
+_OWN_OPTIONS = ("backend", "shots", "execution", "random_state")
 _HEADINGS = {
     "two_qubit_gates": "2q gates",
     "two_qubit_depth": "2q depth",
@@ -67,13 +68,7 @@ def read_subject(
     if name in _KINDS:
         model, _ = new_estimator(name, settings, backend, shots, options["seed"], progress)
         if not data and name in _PRESETS:
-            given = {
-                *common.parse_settings(settings),
-                "backend",
-                "shots",
-                "execution",
-                "random_state",
-            }
+            given = {*common.parse_settings(settings), *_OWN_OPTIONS}
             preset = _PRESETS[name]().get_params(deep=False)
             model.set_params(**{key: preset[key] for key in preset.keys() - given})
     elif not Path(name).is_file():
@@ -130,20 +125,22 @@ def recommended_flags(study: TranspileStudy) -> dict[str, dict[str, Any]]:
         settings = study.recommend(backend)
         options = settings["execution"]
         flags[backend] = {
-            **{name: value for name, value in settings.items() if name.startswith("trotter_")},
+            **{name: value for name, value in settings.items() if name not in _OWN_OPTIONS},
             "optimization_level": options.optimization_level,
             "seed_transpiler": options.seed_transpiler,
         }
     return flags
 
 
-def print_advice(flags: dict[str, dict[str, Any]]) -> None:
-    defaults = xor_qelm().get_params() | {"seed_transpiler": 0}
+def print_advice(flags: dict[str, dict[str, Any]], given: list[str] | None) -> None:
+    """Print the values that differ from the defaults, or from those `given` with `--set`."""
+    defaults = {k: v for k, v in xor_qelm().get_params().items() if k.startswith("trotter_")}
+    defaults |= {"seed_transpiler": 0} | common.parse_settings(given)
     if flags:
         print("To use a recommendation, add these options to `qxor fit`:")
     for backend, settings in flags.items():
-        changed = [f"--set {k}={v}" for k, v in settings.items() if v != defaults.get(k, ...)]
-        print(f"  --backend {shlex.quote(backend)}", *changed)
+        changed = [f"{k}={v}" for k, v in settings.items() if v != defaults.get(k, ...)]
+        print(f"  --backend {shlex.quote(backend)}", *(f"--set {shlex.quote(c)}" for c in changed))
 
 
 def print_by_backend(table: Table) -> None:

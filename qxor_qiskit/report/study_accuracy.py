@@ -66,7 +66,7 @@ def _draw_map(axis: Axes, study: AccuracyStudy) -> None:
     image = axis.imshow(grid, origin="lower", cmap="viridis", aspect="auto")
     if grid.size <= 144:
         for (row, column), value in np.ndenumerate(grid):
-            color = "white" if image.norm(value) < 0.6 else "black"
+            color = "white" if value < np.mean(image.get_clim()) else "black"
             axis.text(column, row, f"{value:.2f}", ha="center", va="center", color=color, size=9)
     axis.set_xticks(range(grid.shape[1]), grid.columns)
     axis.set_yticks(range(grid.shape[0]), grid.index)

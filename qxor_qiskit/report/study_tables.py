@@ -46,7 +46,7 @@ def accuracy_summary(study: AccuracyStudy) -> Table:
 
 def accuracy_repeats(study: AccuracyStudy) -> Table:
     name = "_".join([*study.parameters, "repeats"])
-    return Table(name, "Each repeat. The CSV file has all of them.", study.table, _FORMATS, 10)
+    return Table(name, "Each repeat.", study.table, _FORMATS, max_rows=5)
 
 
 def metric_label(study: AccuracyStudy) -> str:

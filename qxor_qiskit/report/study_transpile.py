@@ -1,6 +1,7 @@
 """A transpile study as tables and a plot of the trade-off."""
 
 import math
+from typing import Any
 
 import matplotlib.figure
 import pandas as pd
@@ -45,7 +46,7 @@ def plot_trade_off(study: TranspileStudy) -> matplotlib.figure.Figure:
     """Error against two-qubit gates, in a panel for each backend that can run the model."""
     table = with_failure(study.table[study.table["status"] == OK])
     kinds = table["circuit"] + table["order"].map(", order {:.0f}".format, "ignore").fillna("")
-    styles = {
+    styles: dict[str, dict[str, Any]] = {
         kind: {"color": COLORS[index % len(COLORS)], "marker": _MARKERS[index % len(_MARKERS)]}
         for index, kind in enumerate(kinds.unique())
     }
@@ -69,7 +70,7 @@ def plot_trade_off(study: TranspileStudy) -> matplotlib.figure.Figure:
 
 
 def _draw_panel(
-    axis: Axes, points: pd.DataFrame, styles: dict[str, dict[str, str]], tolerance: float
+    axis: Axes, points: pd.DataFrame, styles: dict[str, dict[str, Any]], tolerance: float
 ) -> None:
     column = error_column(points)
     points = points.assign(

@@ -44,7 +44,7 @@ from qxor_qiskit.studies.sweep import OK, Cell, Row, check_size, run_sweep
 
 GRIDS: dict[str, dict[str, tuple[float, ...]]] = {
     "shots": {"shots": (4, 16, 64, 256, 1024)},
-    "noise": {"noise": (0.0, 0.02, 0.05, 0.1, 0.2, 0.4)},
+    "noise": {"noise": (0.0, 0.01, 0.02, 0.05, 0.1, 0.2)},
     "time": {"time": (0.0, 0.25, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0)},
     "fields": dict.fromkeys(("hx", "hz"), (0.0, 0.4, 0.8, 1.2, 1.6)),
 }

@@ -11,6 +11,7 @@ from typing import Any
 
 from qiskit.circuit import Instruction, ParameterExpression, QuantumCircuit
 from qiskit.transpiler import Target
+from qiskit_aer import AerSimulator
 from qiskit_aer.noise import QuantumError, RelaxationNoisePass
 
 from qxor_qiskit.execution.fingerprint import fingerprint
@@ -51,7 +52,7 @@ def _digest(value: Any) -> str | None:
 
 
 class _StablePickler(pickle.Pickler):
-    """Leaves out what differs from run to run: random identifiers and the order of sets."""
+    """Leaves out what differs between runs: random identifiers, and the order of sets and dicts."""
 
     def persistent_id(self, value: Any) -> Any:
         match value:
@@ -61,6 +62,8 @@ class _StablePickler(pickle.Pickler):
                 raise pickle.PicklingError("its name says nothing of its code")
             case set() | frozenset():
                 return sorted(value, key=repr)
+            case dict():
+                return sorted(value.items(), key=lambda item: repr(item[0]))
             case uuid.UUID():
                 return "uuid"
             case ParameterExpression():
@@ -73,7 +76,9 @@ class _StablePickler(pickle.Pickler):
                 return ["error", value.circuits, value.probabilities]
             case RelaxationNoisePass():
                 # It holds a method of its own, and pickle needs its memo for such a cycle.
-                return {name: item for name, item in vars(value).items() if name != "_func"}
+                return {k: v for k, v in vars(value).items() if k not in ("_func", "_hash")}
+            case AerSimulator() if type(value) is AerSimulator:
+                return [value.name, value.target, value.options]
             case Target():
                 return _describe_target(value)
         return None

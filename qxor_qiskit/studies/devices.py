@@ -1,6 +1,5 @@
 """Where a study's circuits run: on a simulation of the device, unless hardware is asked for."""
 
-import copy
 import pickle
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -12,6 +11,7 @@ from qiskit.providers.fake_provider import GenericBackendV2
 from qiskit.transpiler import Target
 from qiskit_aer import AerSimulator
 from qiskit_aer.noise import NoiseModel
+from qiskit_aer.noise.device import basic_device_readout_errors
 
 from qxor_nmr.backend import NMRBackend
 from qxor_nmr.checks import invalid
@@ -74,12 +74,18 @@ def nmr_device(backend: Any) -> NMRDevice | None:
     return device if isinstance(device, NMRDevice) else None
 
 
+def compiler(backend: Any, options: ExecutionOptions | None = None) -> Executor:
+    """An executor that is only asked for circuits, never to run them."""
+    # Without shots, a noisy simulator would refuse a circuit too wide for a density matrix.
+    return Executor(backend, None if backend is None or nmr_device(backend) else 1, None, options)
+
+
 def simulate(
     work: Workload, backend: Any, shots: int | None, seed: int, options: ExecutionOptions | None
 ) -> FloatArray:
     """The expectation values under the backend's noise, computed on this machine."""
     options = options and replace(options, budget=None, store=False)
-    twin = _twin(Executor(backend, options=options), work.query)
+    twin = _twin(compiler(backend, options), work.query)
     executor = Executor(twin, shots, seed, options)
     if executor.shots is None and type(twin) is AerSimulator and _series_is_short(executor, work):
         # Gate noise does not depend on the angles, so the features stay a short Fourier series.
@@ -130,28 +136,31 @@ def _twin(executor: Executor, query: Query) -> Any:
     )
     if not (executor.is_remote or is_snapshot):
         return backend
+    target: Target = executor.target
+    costs = (cost for places in target.values() for cost in places.values())
+    if executor.is_remote and not any(cost and cost.error for cost in costs):
+        raise ValueError("the backend states no error rates, so its noise cannot be simulated")
     used = {
         circuit.find_bit(qubit).index
         for circuit in executor.circuits(query)
         for step in circuit.data
         for qubit in step.qubits
     }
-    noise = _noise_on(backend, executor.target, used)
-    if executor.is_remote and not noise.noise_qubits:
-        raise ValueError("the backend states no error rates, so its noise cannot be simulated")
-    return AerSimulator(target=executor.target, noise_model=noise)
+    return AerSimulator(target=target, noise_model=_noise_on(backend, target, used))
 
 
 def _noise_on(backend: Any, target: Target, qubits: set[int]) -> NoiseModel:
     """The noise of the gates on `qubits`. That of a whole device takes seconds to build."""
-    if hasattr(backend, "properties") and (calibration := copy.copy(backend.properties())):
-        # IBM's calibration tells the two directions of readout error apart, and a target does not.
-        calibration.gates = [gate for gate in calibration.gates if qubits.issuperset(gate.qubits)]
-        return NoiseModel.from_backend_properties(calibration, dt=target.dt)
     part = Target(num_qubits=target.num_qubits, dt=target.dt)
     part.qubit_properties = target.qubit_properties
     for name, costs in target.items():
         kept = {on: cost for on, cost in costs.items() if on and qubits.issuperset(on)}
         if kept:
             part.add_instruction(target.operation_from_name(name), kept, name=name)
-    return NoiseModel.from_backend(AerSimulator(target=part))
+    # IBM's calibration tells the two directions of readout error apart, and a target does not.
+    calibration = backend.properties() if hasattr(backend, "properties") else None
+    noise = NoiseModel.from_backend(AerSimulator(target=part), readout_error=calibration is None)
+    for on, error in basic_device_readout_errors(calibration) if calibration else ():
+        if qubits.issuperset(on):
+            noise.add_readout_error(error, on)
+    return noise

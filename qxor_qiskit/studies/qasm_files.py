@@ -14,9 +14,11 @@ from qiskit import qasm2
 from qiskit.circuit import QuantumCircuit
 from qiskit.exceptions import QiskitError
 
-MAX_BYTES = 2_000_000
+MAX_BYTES = 1_000_000
+# The parser of OpenQASM 3 is written in Python, and takes kilobytes for each character.
+MAX_QASM3_CHARACTERS = 200_000
 MAX_BITS = 5_000
-MAX_GATES = 500_000
+MAX_GATES = 100_000
 _MAX_ARGUMENT_LENGTH = 1_000
 _MAX_NESTING = 50
 # About the most gates that one more control turns a gate into.
@@ -29,7 +31,8 @@ _UNSUPPORTED = re.compile(
     |pragma)\b|["']""",
     re.VERBOSE,
 )
-_REGISTER = re.compile(r"\b(?:qubit|bit|[qc]reg\s+\w+)\s*\[([^\]]{0,40})")
+_DECLARATION = re.compile(r"\b(?:qubit\b|bit\b|[qc]reg\s+\w+)\s*(?:\[([^\]]{0,40}))?")
+_ONE_QUBIT = re.compile(r"\$|\[\s*\d+\s*\]")
 _CONTROL = re.compile(r"ctrl\s*(?:\(([^)]{0,40})\)?)?")
 _NAME = re.compile(r"(?<![\w.])[^\W\d]\w*")
 
@@ -54,7 +57,7 @@ def read_qasm(path: str | os.PathLike[str]) -> QuantumCircuit:
 
 
 def _parse(text: str, defined: set[str]) -> QuantumCircuit:
-    if re.match(r"\s*OPENQASM\s+2\b", text):
+    if re.match(r"\s*OPENQASM\s+2(\.0)?\s*;", text):
         # Qiskit writes these gates without defining them. A file's own definition comes first.
         known = [
             gate for gate in qasm2.LEGACY_CUSTOM_INSTRUCTIONS if gate.name not in {*defined, "u0"}
@@ -62,6 +65,8 @@ def _parse(text: str, defined: set[str]) -> QuantumCircuit:
         return qasm2.loads(text, include_path=(), custom_instructions=known)
     if not text.strip():
         raise ValueError("it is empty")
+    if len(text) > MAX_QASM3_CHARACTERS:
+        raise ValueError(f"above {MAX_QASM3_CHARACTERS:,} characters, it must be OpenQASM 2")
     try:
         return qiskit_qasm3_import.parse(text)
     except qiskit_qasm3_import.ConversionError as error:
@@ -89,15 +94,15 @@ def _check_features(text: str) -> str:
 
 def _check_size(text: str) -> set[str]:
     """Refuse a circuit that is too wide or too long. Returns the gates that the text defines."""
-    sizes = [_count(size) for size in _REGISTER.findall(text)]
-    physical = [_count(index) for index in re.findall(r"\$(\d+)", text)]
+    declared = sum(_count(size or "1") for size in _DECLARATION.findall(text))
+    physical = [1 + _count(index) for index in re.findall(r"\$(\d+)", text)]
     indices = [_count(index) for index in re.findall(r"\[\s*(\d+)", text)]
-    if max([sum(sizes), *physical, *indices]) > MAX_BITS:
+    if max([declared, *physical, *indices]) > MAX_BITS:
         raise ValueError(f"it uses more than {MAX_BITS:,} qubits and bits")
 
     # The expanded size and the nesting of each gate. The key "" is the circuit itself.
     gates = {"": (0, 0)}
-    scope, widest = "", max(sizes, default=1)
+    scope, width, total = "", max([1, declared, *physical]), 0
     for statement, end in re.findall(r"([^;{}]*)([;{}]|\Z)", text):
         if end == "{":
             header = re.match(r"\s*gate\s+(\w+)", statement)
@@ -107,31 +112,32 @@ def _check_size(text: str) -> set[str]:
             gates[scope] = (1, 0)
         elif end == "}":
             scope = ""
-        elif statement.strip():
-            size, nesting = _expanded(statement, gates, 1 if scope else widest)
+        elif statement.strip() and not _DECLARATION.match(statement.strip()):
+            size, nesting = _expanded(statement, gates, 1 if scope else width)
             gates[scope] = (gates[scope][0] + size, max(gates[scope][1], nesting + 1))
-            if gates[scope][0] > MAX_GATES or nesting > _MAX_NESTING:
-                raise ValueError(
-                    f"it may expand to more than {MAX_GATES:,} gates, or nests more than"
-                    f" {_MAX_NESTING} definitions"
-                )
+            total += size
+            if total > MAX_GATES:
+                raise ValueError(f"it may expand to more than {MAX_GATES:,} gates")
+            if nesting > _MAX_NESTING:
+                raise ValueError(f"it nests more than {_MAX_NESTING} gate definitions")
     return set(gates)
 
 
-def _expanded(statement: str, gates: dict[str, tuple[int, int]], widest: int) -> tuple[int, int]:
+def _expanded(statement: str, gates: dict[str, tuple[int, int]], width: int) -> tuple[int, int]:
     """An upper estimate of a statement's number of gates, and how deeply they are nested."""
     modifiers, _, call = statement.rpartition("@")
-    head, _, operands = call.rpartition(")") if ")" in call else call.strip().partition(" ")
-    if len(modifiers) + len(head) * (")" in call) > _MAX_ARGUMENT_LENGTH:
+    head, _, operands = call.strip().rpartition(")")
+    if max(map(len, [modifiers + head, *operands.split(",")])) > _MAX_ARGUMENT_LENGTH:
         raise ValueError(f"a gate's arguments are longer than {_MAX_ARGUMENT_LENGTH:,} characters")
     callee = _NAME.search(call)
     size, nesting = gates.get(callee[0], (1, 0)) if callee else (1, 0)
-    # An argument is copied into every gate of the definition, once for each name in it.
-    size *= max(1, len(_NAME.findall(head)) - 1) if nesting else 1
+    if nesting:
+        # Arguments are copied into every gate of the definition.
+        size *= max(1, len(_NAME.findall(head)) - 1)
     controls = sum(_count(count or "1") for count in _CONTROL.findall(modifiers))
     size *= _GATES_PER_CONTROL ** min(controls, 8) + modifiers.count("inv")
-    whole_register = any(not re.search(r"\$|\[\s*\d+\s*\]", part) for part in operands.split(","))
-    return size * (widest if whole_register else 1), nesting
+    registers = sum(not _ONE_QUBIT.search(operand) for operand in operands.split(","))
+    return size * max(1, registers * width), nesting
 
 
 def _count(text: str) -> int:

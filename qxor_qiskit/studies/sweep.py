@@ -4,15 +4,19 @@ import json
 import os
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from importlib.util import find_spec
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
 import joblib
 from threadpoolctl import threadpool_limits
 
+from qxor_nmr.checks import invalid
 from qxor_nmr.files import write_atomically
 from qxor_qiskit.progress import Progress, no_progress
 from qxor_qiskit.studies.cell_keys import CellKeys
@@ -20,6 +24,7 @@ from qxor_qiskit.studies.cell_keys import CellKeys
 MAX_CELLS = 100_000
 OK = "ok"
 FAILED = "failed"
+_WORKER_DIED = "its worker process died, perhaps for lack of memory"
 
 Row = dict[str, Any]
 
@@ -66,12 +71,23 @@ def run_sweep(
             write_atomically(files[index], json.dumps(row))
         progress("Study", len(results), len(cells))
 
-    # Inputs travel inside the function. As arguments, joblib would scatter them to one Dask
-    # worker, and they would be lost with it.
-    shared = [partial(_attempt, i, cells[i].work) for i in pending if not cells[i].private]
-    with threadpool_limits(1), _workers(n_jobs, scheduler) as parallel:
-        for index, row in parallel(joblib.delayed(task)() for task in shared):
-            record(index, row)
+    shared = [index for index in pending if not cells[index].private]
+    with threadpool_limits(1, "blas"), _workers(n_jobs, scheduler) as parallel:
+        one_at_a_time = False
+        while left := [index for index in shared if index not in results]:
+            batch = left[:1] if one_at_a_time else left
+            # Inputs travel inside the function. As arguments, joblib would scatter them to one
+            # Dask worker, and they would be lost with it.
+            tasks = (partial(_attempt, index, cells[index].work) for index in batch)
+            try:
+                for index, row in parallel()(joblib.delayed(task)() for task in tasks):
+                    record(index, row)
+                one_at_a_time = False
+            except BrokenExecutor:
+                # Only running a cell alone shows whether it is the one that kills its worker.
+                one_at_a_time = len(batch) > 1
+                if not one_at_a_time:
+                    record(batch[0], {"status": FAILED, "note": _WORKER_DIED})
     for index in pending:
         if cells[index].private:
             record(*_attempt(index, cells[index].work))
@@ -86,25 +102,21 @@ def _attempt(index: int, work: Callable[[], Row]) -> tuple[int, Row]:
 
 
 @contextmanager
-def _workers(n_jobs: int | None, scheduler: str | None) -> Iterator[joblib.Parallel]:
-    parallel = partial(joblib.Parallel, n_jobs, return_as="generator_unordered", batch_size=1)
+def _workers(n_jobs: int | None, scheduler: str | None) -> Iterator[Callable[[], joblib.Parallel]]:
+    parallel = partial(joblib.Parallel, return_as="generator_unordered", batch_size=1)
     if scheduler is None:
-        yield parallel()
+        if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
+            raise invalid("n_jobs", "a number of processes, or -1 for one on each core", n_jobs)
+        yield partial(parallel, n_jobs)
         return
     if n_jobs is not None:
         raise ValueError("`n_jobs` has no effect with a `scheduler`, whose workers are all used")
-    try:
-        from distributed import Client
-    except ImportError:
-        raise RuntimeError(
-            "`scheduler` needs Dask: install it with pip install 'qxor-qiskit[dask]'"
-        ) from None
-    with (
-        Client(scheduler, set_as_default=False, timeout=10) as client,
-        joblib.parallel_config(backend="dask", client=client),
-    ):
-        # joblib runs in this process if it counts one worker thread, so it is never told one.
-        yield parallel(pre_dispatch="all")
+    if not find_spec("distributed"):
+        raise RuntimeError("`scheduler` needs Dask: pip install 'qxor-qiskit[dask]'")
+    from qxor_qiskit.studies.cluster import dask_backend
+
+    with dask_backend(scheduler) as backend:
+        yield partial(parallel, -1, backend=backend)
 
 
 def _checkpoint_files(

@@ -30,6 +30,7 @@ from qxor_qiskit.studies.circuit_costs import circuit_costs
 from qxor_qiskit.studies.devices import (
     Confirm,
     Workload,
+    compiler,
     measure_on_hardware,
     open_backends,
     simulate,
@@ -86,7 +87,7 @@ def transpile_study(
             at most this. With it, it is the one with the least feature error.
         noise: Also simulate each circuit under its device's noise. Nothing is submitted.
         hardware: Like `noise`, but remote backends really run the circuits.
-        shots: Per circuit. None simulates without sampling noise.
+        shots: Per circuit. None is the model's own or, failing that, no sampling noise.
         max_rows: The most test rows on which errors and accuracy are computed.
         random_state: Seeds the split and simulated shots.
         confirm: Called with the whole plan before the first job on hardware. It may raise.
@@ -98,6 +99,8 @@ def transpile_study(
     check_positive_int("max_rows", max_rows)
     if shots is not None and not noise:
         raise ValueError("`shots` has no effect unless `noise` or `hardware` is set")
+    if shots is None and noise:
+        shots = getattr(subject, "shots", None)
     base = getattr(subject, "execution", None) or ExecutionOptions()
     compilations = [
         replace(base, optimization_level=level, seed_transpiler=seed)
@@ -189,7 +192,10 @@ def _candidates(
         subject = _fit(exact_copy(subject, seed), split, noise)
     rows = subject.angles(split.X_test) if split else random_rows(len(subject.query_.inputs))
     own = Workload(subject.query_, rows, weights_of(subject), once)
-    return model_candidates(subject, split, own, circuits, noise, progress)
+    # A model that chose its own settings might choose others for another circuit.
+    chosen = getattr(subject, "best_params_", {})
+    candidates = model_candidates(subject, split, own, circuits, noise, progress)
+    return [replace(one, settings=chosen | one.settings) for one in candidates]
 
 
 def _fit(model: Any, split: Split, noise: bool) -> Any:
@@ -232,7 +238,7 @@ def _run_cell(
     if work is None:
         return {"status": FAILED}
     try:
-        costs = circuit_costs(Executor(backend, shots, options=options), work)
+        costs = circuit_costs(compiler(backend, options), work)
     except BackendTooSmall as error:
         return {"status": TOO_SMALL, "note": str(error)}
     if not simulated:

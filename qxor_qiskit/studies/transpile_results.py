@@ -8,9 +8,8 @@ import pandas as pd
 from qiskit.circuit import QuantumCircuit
 
 from qxor_nmr.checks import invalid
-from qxor_qiskit.execution.executor import Executor
 from qxor_qiskit.studies.circuit_costs import costliest_circuit
-from qxor_qiskit.studies.devices import Workload
+from qxor_qiskit.studies.devices import Workload, compiler
 from qxor_qiskit.studies.sweep import OK
 
 _COST_ORDER = ["failure", "two_qubit_gates", "duration_s", "two_qubit_depth"]
@@ -35,7 +34,7 @@ class TranspileStudy:
         """The recommended circuit as the backend would run it, with its inputs unbound."""
         settings, work = self._choices[self._recommended_row(backend)]
         assert work is not None
-        executor = Executor(settings["backend"], options=settings["execution"])
+        executor = compiler(settings["backend"], settings["execution"])
         trained = dict(zip(work.query.weights, work.weights, strict=True))
         return costliest_circuit(executor, work).assign_parameters(trained, strict=False)
 

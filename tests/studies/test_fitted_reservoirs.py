@@ -63,6 +63,7 @@ def test_a_fit_repeats_to_the_last_digit():
 @pytest.mark.parametrize("n_qubits", [13, 14])
 def test_a_long_chain_is_fitted_through_a_window(n_qubits):
     hamiltonian = ising_hamiltonian(n_qubits)
+    hamiltonian = hamiltonian[np.random.default_rng(0).permutation(len(hamiltonian))]
     start = Statevector([1])
     for seed in range(n_qubits):
         start = start.tensor(random_statevector(2, seed))
