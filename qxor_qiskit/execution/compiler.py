@@ -74,7 +74,11 @@ class Compiler:
         """Wrap a compiled circuit for submission, having checked that the backend can run it."""
         finish = self._finisher.run if self.runner.binds_first else None
         setting = Setting(circuit, parameters, observables, finish)
-        check_native(setting.example if finish else circuit, self.runner.target, self.runner.name)
+        backend, target = self.runner.backend, self.runner.target
+        if hasattr(backend, "has_resonators") and backend.has_resonators():
+            # IQM's last stage routes through these, which its ordinary target leaves out.
+            target = backend.target_with_resonators
+        check_native(setting.example if finish else circuit, target, self.runner.name)
         self.runner.check(setting)
         return setting
 

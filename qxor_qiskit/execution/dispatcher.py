@@ -18,6 +18,7 @@ from qxor_qiskit.execution.job import Job
 from qxor_qiskit.execution.options import ExecutionOptions
 from qxor_qiskit.execution.plan import Plan
 from qxor_qiskit.execution.query import FloatArray
+from qxor_qiskit.execution.resuming import end_call
 from qxor_qiskit.execution.runners.base import Runner
 from qxor_qiskit.execution.setting import Work
 from qxor_qiskit.execution.store import Entry, Journal, default_folder
@@ -71,7 +72,7 @@ class Dispatcher:
             try:
                 yield
                 if self._journal:
-                    self._journal.finish()
+                    end_call(self._journal)
             finally:
                 if self._journal:
                     self._journal.close()

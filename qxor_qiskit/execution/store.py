@@ -34,6 +34,7 @@ _SCHEMA = (
         updated REAL NOT NULL, finished INTEGER NOT NULL DEFAULT 0)""",
     "CREATE INDEX by_key ON entries (key, finished)",
     "CREATE INDEX by_run ON entries (run)",
+    "CREATE INDEX by_age ON entries (finished, updated)",
     f"PRAGMA user_version = {FORMAT_VERSION}",
 )
 
@@ -213,8 +214,13 @@ class Journal(Store):
         """Put this run's results out of reach, so that a deliberate repeat measures afresh."""
         expired = time.time() - KEEP_FINISHED_SECONDS
         with self._transaction() as database:
-            database.execute("DELETE FROM entries WHERE finished AND updated < ?", (expired,))
+            database.execute("DELETE FROM entries WHERE finished = 1 AND updated < ?", (expired,))
             database.execute("UPDATE entries SET finished = 1 WHERE run = ?", (self._run,))
+
+    def hand_over(self, heir: "Journal") -> None:
+        """Make this run's entries part of a longer run in the same store."""
+        with self._transaction() as database:
+            database.execute("UPDATE entries SET run = ? WHERE run = ?", (heir._run, self._run))
 
     def close(self) -> None:
         super().close()

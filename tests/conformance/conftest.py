@@ -31,6 +31,7 @@ BACKENDS = {
     "braket": (lambda: _provider("qiskit_braket_provider").BraketLocalBackend(), 0),
     "aqt": (lambda: _provider("qiskit_aqt_provider").AQTProvider().offline.ideal(), 0),
     "iqm": (lambda: _provider("iqm.qiskit_iqm").IQMFakeAdonis(), 0.35),
+    "iqm-resonator": (lambda: _provider("iqm.qiskit_iqm").IQMFakeDeneb(), 0.35),
     "ibm-batch": (lambda: _ibm("Batch")(get_backend("aer")), 0),
     "statevector-sampler": (lambda: StatevectorSampler(seed=1), 0),
     "counts-only": (StrictBackend, 0),

@@ -12,11 +12,12 @@ from qiskit.circuit import Parameter, ParameterVector
 from qiskit.circuit.library import PauliEvolutionGate
 from qiskit.circuit.random import random_circuit
 from qiskit.primitives import StatevectorSampler
-from qiskit.quantum_info import PauliList, SparsePauliOp, random_pauli_list
+from qiskit.quantum_info import PauliList, SparsePauliOp, Statevector, random_pauli_list
 from qiskit_aer import AerSimulator
 from qiskit_aer.noise import NoiseModel, depolarizing_error, pauli_error
 from qiskit_aer.primitives import SamplerV2 as AerSampler
 from qiskit_ibm_runtime.fake_provider import FakeManilaV2
+from scipy.linalg import expm
 
 from qxor_qiskit import ExecutionOptions, NMRBackend, QELMFeatures, make_xor, xor_qelm
 from qxor_qiskit.execution.executor import Executor
@@ -119,7 +120,6 @@ def test_idle_qubits_do_not_shift_what_is_read_without_shots():
     np.testing.assert_allclose(values[0], np.cos([1, 2]))
 
 
-@pytest.mark.filterwarnings("ignore::scipy.sparse.SparseEfficiencyWarning")
 def test_an_evolution_gate_stays_exact_when_transpiled():
     hamiltonian = SparsePauliOp(["ZZ", "XI", "IX", "IZ"], [1, 0.9, 0.9, 0.8])
     inner = QuantumCircuit(2)
@@ -127,7 +127,8 @@ def test_an_evolution_gate_stays_exact_when_transpiled():
     circuit = QuantumCircuit(2)
     circuit.append(inner.to_gate(), [1, 0])
     query = Query(circuit, PauliList(["IX", "ZI", "YZ"]))
-    expected = statevector_answer(Query(inner, PauliList(["XI", "IZ", "ZY"])), ONE_ROW)
+    state = Statevector(expm(-2j * hamiltonian.to_matrix())[:, 0].copy())
+    expected = [[state.expectation_value(pauli) for pauli in PauliList(["XI", "IZ", "ZY"])]]
     np.testing.assert_allclose(Executor(AER).expectations(query, ONE_ROW), expected, atol=1e-7)
 
 

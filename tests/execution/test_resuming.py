@@ -18,6 +18,7 @@ from qxor_qiskit import Budget, ExecutionOptions, xor_vqc
 from qxor_qiskit.execution import job as job_module
 from qxor_qiskit.execution.executor import Executor
 from qxor_qiskit.execution.job import ResubmissionWarning
+from qxor_qiskit.execution.resuming import resumable
 from tests.conformance.strict import make_target
 from tests.execution.providers import CloudBackend, FailingBackend
 from tests.execution.queries import turned_qubit, used_qubits
@@ -185,6 +186,30 @@ def test_another_call_neither_takes_nor_drops_what_was_left(change):
     values = measure(other := FailingBackend(), **change)
     measure(same := FailingBackend())
     assert (len(other.jobs), len(same.jobs)) == (len(values), 3)
+
+
+def test_a_block_of_calls_resumes_as_one():
+    def three_calls(backend):
+        with resumable():
+            first = measure(backend, None)
+            with resumable():
+                again = measure(backend, None)
+            return first, again, measure(backend, None, ROWS + 1)
+
+    with pytest.raises(ValueError, match="no credit"):
+        three_calls(FailingBackend({("submit", 13): ValueError("no credit")}))
+    first, again, _ = three_calls(backend := FailingBackend())
+    assert len(backend.jobs) == 3
+    assert (first != again).any()
+    three_calls(backend := FailingBackend())
+    assert len(backend.jobs) == 15
+
+
+def test_a_call_that_failed_inside_a_finished_block_still_resumes():
+    with resumable():
+        interrupt()
+    measure(backend := FailingBackend())
+    assert len(backend.jobs) == 3
 
 
 def test_a_resumed_call_stays_on_its_qubits_after_the_device_is_recalibrated():
