@@ -136,13 +136,15 @@ class QuantumEstimator(BaseEstimator):
             runtime.settings, runtime.measured = settings, {}
         return runtime.executor
 
-    def _fit_scaling(self, X: FloatArray, max_angles: int, weights: FloatArray | None) -> int:
+    def _fit_scaling(
+        self, X: FloatArray, max_angles: int, weights: FloatArray | None, blend: bool = False
+    ) -> int:
         """Set `scaling_`, and return the number of angles that a row becomes."""
         whiten = _same(self.scale, "whiten")
         if not (whiten or isinstance(self.scale, bool | np.bool_)):
             raise invalid("scale", "True, False or 'whiten'", self.scale)
         self.scaling_: Scaling | None = (
-            fit_scaling(X, max_angles, weights, whiten) if self.scale else None
+            fit_scaling(X, max_angles, weights, whiten, blend) if self.scale else None
         )
         return self.scaling_.n_angles if self.scaling_ else X.shape[1]
 

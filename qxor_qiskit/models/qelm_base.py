@@ -65,7 +65,7 @@ class QELMBase(ReservoirSettings, QuantumEstimator):
         check_encoding(self.encoding)
         n_qubits = self._stated_width()
         max_angles = count_angles(self.encoding, n_qubits or WIDEST_CHOICE)
-        n_inputs = self._fit_scaling(X, max_angles, weights)
+        n_inputs = self._fit_scaling(X, max_angles, weights, blend=True)
         if n_qubits is None:
             needed = -(-n_inputs // count_angles(self.encoding, 1))
             # Few inputs are repeated on several qubits, which gives them higher harmonics.

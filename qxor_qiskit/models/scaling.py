@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.fft import dct
 from sklearn.utils import gen_batches
 from sklearn.utils.extmath import svd_flip
 
@@ -43,12 +44,18 @@ class Scaling:
 
 
 def fit_scaling(
-    X: FloatArray, max_angles: int, sample_weight: FloatArray | None = None, whiten: bool = False
+    X: FloatArray,
+    max_angles: int,
+    sample_weight: FloatArray | None = None,
+    whiten: bool = False,
+    blend: bool = False,
 ) -> Scaling:
     """Learn a map from the columns of `X` to at most `max_angles` angles.
 
     A weight of k counts as k copies of the row. `whiten` gives every principal axis a similar
-    spread, so that thin directions of the data rise above shot noise.
+    spread, so that thin directions of the data rise above shot noise. Otherwise `blend` shares the
+    principal components evenly among the angles, and gives the strongest the spread of one
+    column, so that a fixed circuit answers to all of them almost linearly.
     """
     weights = np.ones(len(X)) if sample_weight is None else sample_weight
     if not weights.all():
@@ -69,14 +76,24 @@ def fit_scaling(
             scores[rows] = _standardise(X[rows, kept], center, width)
         axes, variances = _principal_axes(scores, weights)
         held = variances[:max_angles]
-        gains = 1 / np.sqrt(held + _WHITENING_FLOOR * held.mean()) if whiten else 1.0
-        components = axes[:, :max_angles] * gains / np.sqrt(np.mean(held * gains**2))
+        components = axes[:, :max_angles] @ _gains(held, whiten, blend)
+        verb = "reduced" if len(held) < len(kept) else "turned"
         kind = "whitened principal" if whiten else "principal"
         description += (
-            f"; reduced {len(kept)} columns to {len(held)} {kind} components,"
+            f"; {verb} {len(kept)} columns to {len(held)} {kind} components,"
             f" which hold {held.sum() / variances.sum():.1%} of their variance"
         )
     return Scaling(kept, center, width, components, description + ".")
+
+
+def _gains(variances: FloatArray, whiten: bool, blend: bool) -> FloatArray:
+    """The matrix from principal components with these variances to standard scores."""
+    if blend and not whiten:
+        return dct(np.eye(len(variances)), type=4, norm="ortho") / np.sqrt(variances[0])
+    gains = np.ones(len(variances))
+    if whiten:
+        gains /= np.sqrt(variances + _WHITENING_FLOOR * variances.mean())
+    return np.diag(gains) / np.sqrt(np.mean(variances * gains**2))
 
 
 def _center_and_width(column: FloatArray, weights: FloatArray) -> tuple[float, float]:

@@ -63,3 +63,11 @@ def test_weights_count_as_copies(max_angles):
     weighted = fit_scaling(X**9, max_angles, counts.astype(float))
     repeated = fit_scaling(np.repeat(X**9, counts, axis=0), max_angles)
     np.testing.assert_allclose(weighted.apply(X), repeated.apply(X), atol=1e-10)
+
+
+def test_blending_keeps_the_components_and_caps_their_spread():
+    plain = fit_scaling(CORRELATED, 3).apply(CORRELATED)
+    blended = fit_scaling(CORRELATED, 3, blend=True).apply(CORRELATED)
+    spreads = np.linalg.svd(blended, compute_uv=False) / np.sqrt(len(X))
+    np.testing.assert_allclose(spreads, SPREAD * plain.std(axis=0) / plain[:, 0].std(), rtol=0.01)
+    assert blended.std(axis=0).max() < 0.9 * SPREAD
