@@ -3,6 +3,7 @@ from .analysis.tomography import tomography as tomography
 from .execution.backends import get_backend as get_backend
 from .execution.options import ExecutionOptions as ExecutionOptions
 from .execution.plan import Budget as Budget
+from .execution.resuming import resumable as resumable
 from .models.files import load_model as load_model
 from .models.files import save_model as save_model
 from .models.qasm import to_qasm as to_qasm

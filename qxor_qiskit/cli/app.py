@@ -54,13 +54,16 @@ def qxor(
 
 
 def main(args: list[str] | None = None) -> None:
-    """Run a command. An error in what the user gave is one line, unless QXOR_DEBUG is set."""
+    """Run a command. Bad input or a failed job is one line, unless QXOR_DEBUG is set."""
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_: note(f"Warning: {message}")
             app(args, prog_name="qxor")
-    except (ValueError, OSError, RuntimeError) as error:
-        if os.environ.get("QXOR_DEBUG"):
+    except Exception as error:
+        from qiskit.exceptions import QiskitError
+
+        is_expected = isinstance(error, ValueError | OSError | RuntimeError | QiskitError)
+        if not is_expected or os.environ.get("QXOR_DEBUG"):
             raise
         note("\n".join([f"Error: {error}", *getattr(error, "__notes__", ())]))
         sys.exit(1)

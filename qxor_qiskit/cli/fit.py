@@ -33,6 +33,7 @@ def fit(
     from sklearn.metrics import accuracy_score, r2_score
 
     from ..csv_files.reading import CsvFormat, read_training_data
+    from ..execution.resuming import resumable
     from ..models.files import save_model
     from .estimators import new_estimator
 
@@ -45,7 +46,7 @@ def fit(
         numeric_target=model == "regressor",
         csv_format=CsvFormat(encoding, decimal),
     )
-    with common.progress_bar() as progress:
+    with common.progress_bar() as progress, resumable():
         estimator, remote = new_estimator(model, settings, backend, shots, seed, progress)
         if remote:
             common.confirm_remote(estimator.plan_fit(X, y), remote=True, yes=yes)

@@ -21,6 +21,7 @@ from threadpoolctl import threadpool_limits
 from qxor_nmr.checks import check_positive_int, invalid
 from qxor_qiskit.execution.plan import Plan
 from qxor_qiskit.execution.query import FloatArray
+from qxor_qiskit.execution.resuming import resumable
 from qxor_qiskit.models.qelm import QELMClassifier, QELMClassifierBase
 from qxor_qiskit.models.qelm_cv import QELMClassifierCV
 from qxor_qiskit.progress import Progress, no_progress
@@ -63,6 +64,7 @@ class Comparison:
         )
 
 
+@resumable()
 def compare(
     X: ArrayLike,
     y: ArrayLike,
