@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -16,7 +17,7 @@ from qxor_qiskit.execution.query import FloatArray
 from qxor_qiskit.models.inputs import check_labels, check_weights
 from qxor_qiskit.models.qelm_base import QELMBase
 from qxor_qiskit.models.qelm_features import QELMFeatures
-from qxor_qiskit.models.qelm_readout import fit_ridge, logistic_readout
+from qxor_qiskit.models.qelm_readout import fit_logistic, fit_ridge
 
 
 class QELMPredictor(QELMBase):
@@ -88,13 +89,13 @@ class QELMClassifier(QELMClassifierBase):
         self._begin_fit()
         rows, self.classes_, labels, weights = check_labels(self, X, y, sample_weight)
         if self.readout is None:
-            readout = logistic_readout(check_positive("C", self.C))
+            train = partial(fit_logistic, C=check_positive("C", self.C))
         elif self.C != QELMClassifier.C:
             raise ValueError("`C` has no effect with your own `readout`: leave it at its default")
         else:
-            readout = _copy_readout(self.readout, "classifier", weights)
+            train = partial(_fit, _copy_readout(self.readout, "classifier", weights))
         with self._fitting(rows, weights) as features:
-            self.readout_ = _fit(readout, features, labels, weights)
+            self.readout_ = train(features, labels, weights)
         return self
 
 
@@ -115,14 +116,11 @@ class QELMRegressor(RegressorMixin, QELMPredictor):
         rows, y = validate_data(self, X, y, dtype=np.float64, multi_output=True, y_numeric=True)
         targets = np.asarray(y, dtype=np.float64)
         weights = check_weights(sample_weight, rows)
-        readout = (
-            None if self.readout is None else _copy_readout(self.readout, "regressor", weights)
-        )
+        train: Callable[..., Any] = fit_ridge
+        if self.readout is not None:
+            train = partial(_fit, _copy_readout(self.readout, "regressor", weights))
         with self._fitting(rows, weights) as features:
-            if readout is None:
-                self.readout_ = fit_ridge(features, targets, weights)
-            else:
-                self.readout_ = _fit(readout, features, targets, weights)
+            self.readout_ = train(features, targets, weights)
         return self
 
     def predict(self, X: ArrayLike) -> FloatArray:

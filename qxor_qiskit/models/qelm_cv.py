@@ -15,7 +15,7 @@ from qxor_qiskit.execution.query import FloatArray
 from qxor_qiskit.models.inputs import check_labels
 from qxor_qiskit.models.qelm import QELMClassifierBase
 from qxor_qiskit.models.qelm_candidates import Candidate, list_candidates
-from qxor_qiskit.models.qelm_readout import logistic_readout
+from qxor_qiskit.models.qelm_readout import fit_logistic, one_blas_thread
 from qxor_qiskit.models.qelm_selection import select
 from qxor_qiskit.progress import no_progress
 
@@ -75,7 +75,7 @@ class QELMClassifierCV(QELMClassifierBase):
 
         executor = self._new_executor()
         candidates = list_candidates(self, rows, weights, self.random_state)
-        with executor.run(self._plan_search(executor, candidates, len(rows))):
+        with executor.run(self._plan_search(executor, candidates, len(rows))), one_blas_thread():
             if self._draws_unseeded():
                 candidates = list_candidates(self, rows, weights, executor.resumable_seed(rows))
             feature_sets = _feature_sets(candidates, executor, rows[searched])
@@ -89,7 +89,7 @@ class QELMClassifierCV(QELMClassifierBase):
                 features[~searched] = winner.measure(executor, rows[~searched])[
                     :, winner.columns[bank]
                 ]
-            self.readout_ = logistic_readout(best.C).fit(features, labels, weights)
+            self.readout_ = fit_logistic(features, labels, weights, best.C)
 
         settings = [trial.candidate[0].settings(trial.candidate[1]) for trial in trials]
         self.cv_results_ = {name: [entry[name] for entry in settings] for name in settings[0]}

@@ -4,11 +4,14 @@ Throughout, a weight of k counts as k copies of a row, and leaving it out remove
 """
 
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
+from functools import cache
 
 import numpy as np
 from scipy.linalg import cho_solve, cholesky, solve_triangular
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression, Ridge
+from threadpoolctl import ThreadpoolController
 
 from qxor_qiskit.execution.query import FloatArray
 
@@ -18,9 +21,23 @@ _RIDGE_PENALTIES = np.logspace(-2.5, 2, 10)
 _MAX_NEWTON_STEPS = 50
 
 
-def logistic_readout(C: float) -> LogisticRegression:
+def one_blas_thread() -> AbstractContextManager[object]:
+    """NumPy and SciPy each keep a pool of threads, and over many small products the two fight."""
+    return _thread_pools().limit(limits=1, user_api="blas")
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+def fit_logistic(
+    features: FloatArray, labels: np.ndarray, weights: FloatArray | None, C: float
+) -> LogisticRegression:
     # Gradients shrink with the penalty, so scikit-learn's own tolerance is too coarse past C = 10.
-    return LogisticRegression(C=C, tol=min(1e-4, 1e-3 / C), max_iter=5000)
+    readout = LogisticRegression(C=C, tol=min(1e-4, 1e-3 / C), max_iter=5000)
+    with one_blas_thread():
+        return readout.fit(features, labels, weights)
 
 
 def fit_ridge(features: FloatArray, y: FloatArray, weights: FloatArray | None) -> Ridge:
