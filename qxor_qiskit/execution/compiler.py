@@ -23,8 +23,6 @@ from qxor_qiskit.execution.targets import (
 )
 from qxor_qiskit.execution.zz_angles import open_unbound_entanglers, wrap_zz_angles
 
-__all__ = ["BackendTooSmall", "Compiler"]
-
 Layout = Sequence[int] | None
 
 

@@ -90,6 +90,16 @@ def test_a_circuit_that_ignores_its_inputs_runs_for_every_row(backend):
     assert len(np.unique(values)) > 3
 
 
+@pytest.mark.parametrize("backend", ["aer", "aer:density_matrix", "aer:matrix_product_state"])
+def test_jobs_that_cut_across_bases_keep_their_rows_in_order(backend):
+    query = chain(3)
+    rows = random_rows(query, 5)
+    executor = Executor(backend, 2000, 0, ExecutionOptions(max_circuits=4, max_shots=1500))
+    np.testing.assert_allclose(
+        executor.expectations(query, rows), statevector_answer(query, rows), atol=0.08
+    )
+
+
 def test_values_are_bound_by_parameter_not_by_name():
     x = [Parameter(f"x{index}") for index in (10, 2, 1)]
     circuit = QuantumCircuit(3)
