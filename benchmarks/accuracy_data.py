@@ -1,7 +1,7 @@
 """Data sets for accuracy.py: those that the defaults were tuned on, and those held out.
 
-The held-out synthetic families follow the descriptions in Bowles, Ahmed and Schuld, "Better than
-classical?" (arXiv 2403.07059). They are our own generators, not that paper's files.
+Apart from moons, the held-out families are modelled on PennyLane's qml-benchmarks collection.
+They are our own generators, not its files.
 """
 
 from collections.abc import Callable
@@ -81,7 +81,7 @@ def hidden_manifold(rng: np.random.Generator, n: int, d: int) -> Data:
 
 
 def two_curves(rng: np.random.Generator, n: int, d: int) -> Data:
-    """A random closed-form curve of degree 5, and a copy of it shifted by 0.1."""
+    """A random Fourier curve of degree 5, and a copy of it shifted by 0.1."""
     phases = np.outer(rng.uniform(size=n), np.arange(6))
     curve = np.hstack([np.cos(phases), np.sin(phases)]) @ rng.uniform(size=(12, d))
     y = rng.integers(2, size=n)

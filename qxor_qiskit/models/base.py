@@ -79,7 +79,7 @@ class QuantumEstimator(BaseEstimator):
         """The values that the circuit's inputs take for each row of `X`."""
         return self._to_angles(self._check_rows(X))
 
-    def bind(self, row: ArrayLike) -> QuantumCircuit:
+    def bind(self, row: Any) -> QuantumCircuit:
         """The unmeasured circuit for one row of input."""
         self._check_fitted()
         if hasattr(row, "to_frame"):
@@ -88,7 +88,7 @@ class QuantumEstimator(BaseEstimator):
             import pandas as pd
 
             row = pd.DataFrame([row], columns=self.feature_names_in_)
-        angles = self.angles(row if np.ndim(row) == 2 else [row])  # type: ignore[list-item]
+        angles = self.angles(row if np.ndim(row) == 2 else [row])
         if len(angles) != 1:
             raise ValueError(f"`row` must be one row, but is {len(angles)} rows")
         values = zip(
@@ -105,7 +105,7 @@ class QuantumEstimator(BaseEstimator):
 
     def _begin_fit(self) -> None:
         """Count as unfitted, so that a fit that fails leaves no half-renewed model."""
-        vars(self).pop("_runtime", None)
+        self.__dict__.pop("_runtime", None)
 
     def _end_fit(self, query: Query, executor: Executor | None = None) -> None:
         """Count as fitted with the present parameters, and keep the executor that the fit used."""
@@ -162,5 +162,5 @@ def _same(first: Any, second: Any) -> bool:
         return True
     if isinstance(first, list | tuple) and isinstance(second, list | tuple):
         return len(first) == len(second) and all(map(_same, first, second))
-    plain = str | Number | np.generic | np.ndarray
+    plain: Any = str | Number | np.generic | np.ndarray
     return isinstance(first, plain) and isinstance(second, plain) and np.array_equal(first, second)

@@ -86,9 +86,8 @@ class QELMClassifierCV(QELMClassifierBase):
             features = np.empty((len(rows), seen.shape[1]))
             features[searched] = seen
             if not searched.all():
-                features[~searched] = winner.measure(executor, rows[~searched])[
-                    :, winner.columns[bank]
-                ]
+                rest = winner.measure(executor, rows[~searched])
+                features[~searched] = rest[:, winner.columns[bank]]
             self.readout_ = fit_logistic(features, labels, weights, best.C)
 
         settings = [trial.candidate[0].settings(trial.candidate[1]) for trial in trials]

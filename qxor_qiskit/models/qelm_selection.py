@@ -83,7 +83,7 @@ def _climb(
     previous, rises = np.inf, 0
     for C, fits in zip(Cs, zip(*paths, strict=True), strict=True):
         fit = iter(fits)
-        held_out = [[_with_shot_noise(*next(fit), test) for _ in targets.T] for _, test in folds]
+        held_out = [[_with_shot_noise(next(fit), test) for _ in targets.T] for _, test in folds]
         # Indexed by class, tested row and value of the noise.
         logits = np.concatenate(held_out, axis=1)
         errors = (expit(logits) - truth.T[:, :, None]) ** 2
@@ -95,7 +95,9 @@ def _climb(
             return
 
 
-def _with_shot_noise(logits: FloatArray, norm: float, rows: np.ndarray) -> FloatArray:
+def _with_shot_noise(fit: tuple[FloatArray, float], rows: np.ndarray) -> FloatArray:
+    """Logits at the nodes of a quadrature over the noise, which grows with the weights' norm."""
+    logits, norm = fit
     return logits[rows, None] + _NOISE_NODES * norm / np.sqrt(ASSUMED_SHOTS)
 
 

@@ -13,6 +13,7 @@ from qxor_qiskit import (
     QELMFeatures,
     xor_qelm,
 )
+from tests.execution.providers import FailingBackend
 
 
 def test_a_fitted_model_moves_without_changing_its_circuit(xor):
@@ -103,3 +104,18 @@ def test_the_analog_reservoir_on_the_spins(xor, settings):
     X, y, X_test, y_test = xor
     model = xor_qelm(n_qubits=2, trotter_steps="analog", backend=NMRBackend(), **settings)
     assert model.fit(X, y).score(X_test, y_test) >= 0.95
+
+
+@pytest.mark.parametrize(
+    "model",
+    [QELMClassifier(), QELMClassifierCV(alpha=1, time=1, encoding="angle", observables=["Z0"])],
+    ids=["fixed", "search"],
+)
+def test_an_interrupted_fit_with_unseeded_disorder_resumes(xor, model):
+    X, y = xor[0][:6], [0, 1] * 3
+    model = clone(model).set_params(n_qubits=2, disorder=0.5, trotter_steps=1, shots=50)
+    with pytest.raises(ValueError, match="no credit"):
+        model.set_params(backend=FailingBackend({("submit", 4): ValueError("no credit")})).fit(X, y)
+    backend = FailingBackend()
+    model.set_params(backend=backend).fit(X, y)
+    assert backend.events.count("submit") == model.plan_fit(X, y).jobs - 3
