@@ -92,7 +92,7 @@ def noise_aware_section(study: pd.DataFrame) -> Section:
             f"device at drifts of 0 and ±{STUDY_DRIFT_HZ:g} Hz. Both are tested at other drifts. "
             f"Noise-aware training divides the loss by {table.ratio.min():.1f} to "
             f"{table.ratio.max():.0f}. No weights can undo imperfect preparation or relaxation, "
-            "so the gain is least where the transferred loss is already near that floor.",
+            "so the gain is least where the transferred loss is already low.",
             Figure("Loss at drifts that were not trained on.", _plot_losses(study)),
             Table(
                 "noise_aware",
