@@ -56,11 +56,18 @@ def calibrate(
     page = None
     if report:
         curves = Figure("Measured points with their standard errors, and the fits.", found.figure())
-        page = write_report(report, title, [Section("Results", [table, *found.notes, curves])])
+        page = write_report(
+            report, "NMR calibration", [Section("Results", [table, *found.notes, curves])]
+        )
     if json:
         common.print_json({"values": frame, "notes": found.notes, "output": output, "report": page})
     else:
-        _print([table], found.notes, output, page)
+        usage = (
+            (f"To use these values, name the instrument 'spinq:HOST?device={output}'.",)
+            if real
+            else ()
+        )
+        _print([table], found.notes + usage, output, page)
 
 
 def fit_device(
@@ -116,7 +123,7 @@ def fit_device(
     page = None
     if report:
         misses = Figure("What each device leaves unexplained.", fit.figure())
-        page = write_report(report, title, [Section("Results", [*tables, *notes, misses])])
+        page = write_report(report, "Device fit", [Section("Results", [*tables, *notes, misses])])
     if json:
         summary = {"values": fit.table(), "combinations": sums}
         misfits = {"error": fit.error, "misfit": fit.misfit, "misfit_before": fit.misfit_before}
@@ -159,5 +166,5 @@ def _print(tables: list[Table], notes: tuple[str, ...], output: Path, page: Path
         common.print_table(table)
     for note in notes:
         print(note)
-    print(f"Saved {output}. Use it as --backend nmr:{output}")
+    print(f"Saved {output}. Simulate it with --backend nmr:{output}")
     print(f"Saved {page}" if page else "For plots, add --report FOLDER.")

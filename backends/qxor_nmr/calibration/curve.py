@@ -15,7 +15,7 @@ from uncertainties import UFloat, correlated_values
 
 from ..checks import invalid
 
-FloatArray = NDArray[np.float64]
+FloatArray = NDArray[np.floating]
 # Called as terms(x, series, *shape); the arguments broadcast against each other.
 Terms = Callable[..., Sequence[Any]]
 
@@ -107,7 +107,7 @@ def solve(curve: Curve, terms: Terms, *grids: FloatArray, largest_misfit: float 
         )
     slopes = approx_fprime(shape, lambda trial: design(trial) @ weights)
     jacobian = np.hstack([slopes.reshape(len(curve.x), len(shape)), matrix])
-    unexplained = max(scatter**2 - curve.noise**2, (1e-9 * np.ptp(curve.y)) ** 2)
+    unexplained = max(scatter**2 - curve.noise**2, float(1e-9 * np.ptp(curve.y)) ** 2)
     # No cut-off: a direction that the data leave free must get a huge error, not a zero one.
     response = np.linalg.pinv(jacobian, rcond=0) * np.sqrt(curve.errors**2 + unexplained)
     values = correlated_values([*shape, *weights], response @ response.T)

@@ -20,12 +20,12 @@ _DETERMINED = 0.5
 # A smaller weight in a combination only obscures it.
 _NEGLIGIBLE = 0.03
 
-Status = Literal["determined", "only in combination", "not determined"]
+Status = Literal["determined", "weakly determined", "only in combination", "not determined"]
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """One key, such as "detuning_hz[0]". Only a determined one has a `standard_error`."""
+    """One key, such as "detuning_hz[0]". It has a `standard_error` if it is known on its own."""
 
     name: str
     before: float
@@ -68,7 +68,7 @@ class DeviceFit:
 
     @property
     def undetermined(self) -> list[str]:
-        """The keys that the states do not determine on their own."""
+        """The keys that the states do not determine well, each on its own."""
         return [one.name for one in self.estimates if one.status != "determined"]
 
     @property
@@ -134,15 +134,19 @@ def classify(
         blur = np.sqrt(np.diag(rows @ covariance @ rows.T))[:, None]
         rows[np.abs(rows) < np.maximum(blur / 2, _NEGLIGIBLE)] = 0
     rows = rows[np.count_nonzero(rows, axis=1) > 1]
-    clear = ~rows.any(axis=0) & ((spreads < _DETERMINED) | (np.abs(steps) > 2 * spreads))
-    needed = rows.any(axis=0) | (np.linalg.norm(slopes * steps, axis=0) > 1)
-    statuses = np.select([clear, needed], ["determined", "only in combination"], "not determined")
+    tests = {
+        "only in combination": rows.any(axis=0),
+        "determined": spreads < _DETERMINED,
+        "weakly determined": np.linalg.norm(slopes * steps, axis=0) > 1,
+    }
+    statuses = np.select(list(tests.values()), list(tests), "not determined")
     return statuses.tolist(), list(rows)
 
 
 def estimate(unknown: Unknown, step: float, variance: float, status: Status) -> Estimate:
     value = unknown.value_at(step)
-    error = unknown.value_at(step + np.sqrt(variance)) - value if status == "determined" else None
+    alone = status in ("determined", "weakly determined")
+    error = unknown.value_at(step + np.sqrt(variance)) - value if alone else None
     return Estimate(unknown.name, unknown.start, value, error, status)
 
 
@@ -152,7 +156,7 @@ def combination(
     """The sum that has weights `row` on the steps, in the unit of its first term."""
     widths = np.array([unknown.range.width for unknown in unknowns])
     terms = np.array([unknown.term_at(step) for unknown, step in zip(unknowns, steps, strict=True)])
-    used = np.flatnonzero(row)
+    used = np.flatnonzero(row).tolist()
     # The value and its error belong to the weights as they are printed.
     weights = np.array([float(f"{w:.3g}") for w in row / widths / (row / widths)[used[0]]])
     return Combination(

@@ -5,6 +5,7 @@ cost precision but add no bias. Every function raises CalibrationError when the 
 the curve, or do not pin the value down. `errors=None` takes the noise from the scatter.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -18,7 +19,7 @@ from .fit import Axis, Fit
 
 TAU = 2 * np.pi
 RabiShape = Literal["population", "transverse", "magnitude"]
-_RABI_SHAPES = {
+_RABI_SHAPES: dict[str, Callable[[FloatArray], FloatArray]] = {
     "population": np.cos,
     "transverse": np.sin,
     "magnitude": lambda angle: np.abs(np.sin(angle)),

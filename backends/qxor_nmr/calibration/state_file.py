@@ -18,7 +18,7 @@ _Matrix = tuple[tuple[Annotated[float, Field(strict=True)], ...], ...]
 
 
 class _Entry(Record):
-    circuit: str
+    circuit: Annotated[str, Field(min_length=1)]
     real: _Matrix
     imag: _Matrix
     qubits: tuple[StrictInt, ...] | None = None

@@ -97,13 +97,13 @@ def _numbers(matrices: Sequence[np.ndarray]) -> FloatArray:
 
 
 def _search(misfits: Misfits, unknowns: list[Unknown], error: float, n_numbers: int) -> FloatArray:
-    """Fit from the start and, unless that succeeds, from far away: phases wrap into false minima."""
+    """Fit from the start and, if that fails, from far away: phases wrap into false minima."""
 
     def cost(steps: FloatArray) -> float:
-        return np.sum((misfits(steps) / error) ** 2) + steps @ steps
+        return float(np.sum((misfits(steps) / error) ** 2) + steps @ steps)
 
     def fits(steps: FloatArray) -> bool:
-        return np.sum((misfits(steps) / error) ** 2) < 2 * n_numbers
+        return cost(steps) - float(steps @ steps) < 2 * n_numbers
 
     best, _ = _minimise(misfits, unknowns, np.zeros(len(unknowns)), error, _ROUGH)
     reach = np.array([_SEARCH_STEPS.get(unknown.key, 0) for unknown in unknowns])
