@@ -22,7 +22,7 @@ from qxor_qiskit.models.scaling import fit_scaling
 # Widths for `n_qubits=None`: enough pairs of qubits for a rich bank, and still quick to simulate.
 NARROWEST, WIDEST = 8, 10
 # The same-axis bank doubles with each qubit.
-WIDEST_SAME_AXIS = 9
+WIDEST_SAME_AXIS = 8
 # Whitening is tried when some direction has less than this share of the mean variance.
 _THIN = 0.1
 _SEARCHED = ("n_qubits", "scale", "encoding", "alpha", "time")
