@@ -17,10 +17,9 @@ from qiskit.circuit.library import PauliEvolutionGate
 from qiskit.result import sampled_expectation_value
 from qiskit.synthesis import LieTrotter, SuzukiTrotter
 
-from qxor_qiskit import QELMFeatures, get_backend, make_xor, xor_qelm
+from qxor_qiskit import QELMFeatures, get_backend, make_xor, transpile_study, xor_qelm
 from qxor_qiskit.circuits.ising import ising_hamiltonian
 from qxor_qiskit.execution.executor import Executor
-from qxor_qiskit.studies.transpile import transpile_study
 
 TOLERANCE = 0.05
 SHOTS = 32_768

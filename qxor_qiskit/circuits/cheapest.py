@@ -45,8 +45,8 @@ def cheapest_circuit(
     if hamiltonian.num_qubits > MAX_QUBITS:
         raise ValueError(
             f"`trotter_tolerance` is proven with dense matrices, on at most {MAX_QUBITS} qubits,"
-            f" but the model has {hamiltonian.num_qubits}. Set `trotter_steps`, with"
-            " `trotter_fitted=True` for a smaller error"
+            f" but the model has {hamiltonian.num_qubits}. Lower `n_qubits`, or set `trotter_steps`"
+            " with `trotter_fitted=True`"
         )
     labels = tuple(observables.to_labels())
     depth = _least_depth(hamiltonian_key(hamiltonian), time, tolerance, labels, repeats)

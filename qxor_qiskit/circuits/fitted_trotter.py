@@ -48,8 +48,14 @@ def fitted_blocks(hamiltonian: SparsePauliOp, time: float, depth: int) -> list[L
     """The parts of a fitted circuit with `depth` rounds, which need not make whole steps."""
     check_finite("time", time)
     n_qubits = hamiltonian.num_qubits
-    if n_qubits > MAX_FITTED_QUBITS:
+    if n_qubits > _WINDOW_QUBITS + 2 and _is_uniform_chain(hamiltonian):
         hamiltonian = _window(hamiltonian)
+    elif n_qubits > MAX_FITTED_QUBITS:
+        raise ValueError(
+            f"`trotter_fitted` takes any reservoir on up to {MAX_FITTED_QUBITS} qubits, and above"
+            f" that a uniform open chain, but this one has {n_qubits} qubits and is not such a"
+            " chain. Use plain Trotter steps"
+        )
     return [
         _stretched(
             _fit(hamiltonian_key(hamiltonian), time * part / depth if depth else time, part),
@@ -134,18 +140,17 @@ def _product_formula(hamiltonian: SparsePauliOp, time: float, depth: int) -> Lay
     return Layers(rotations(time * waits[:, None, None] * vectors), scaled)
 
 
+def _is_uniform_chain(hamiltonian: SparsePauliOp) -> bool:
+    n_qubits, terms = hamiltonian_key(hamiltonian)
+    kinds = Counter((letters, coefficient) for letters, _, coefficient in terms)
+    return all(on[-1] - on[0] <= 1 for _, on, _ in terms) and all(
+        count == n_qubits + 1 - len(letters) for (letters, _), count in kinds.items()
+    )
+
+
 def _window(hamiltonian: SparsePauliOp) -> SparsePauliOp:
     """A short chain with the same terms and parity as a long uniform one."""
     n_qubits, terms = hamiltonian_key(hamiltonian)
-    kinds = Counter((letters, coefficient) for letters, _, coefficient in terms)
-    if any(len(on) > 2 or on[-1] - on[0] > 1 for _, on, _ in terms) or any(
-        count != n_qubits + 1 - len(letters) for (letters, _), count in kinds.items()
-    ):
-        raise ValueError(
-            f"`trotter_fitted` takes any reservoir on up to {MAX_FITTED_QUBITS} qubits, and above"
-            f" that a uniform open chain, but this one has {n_qubits} qubits and is not such a"
-            " chain. Use plain Trotter steps"
-        )
     width = _WINDOW_QUBITS + n_qubits % 2
     return SparsePauliOp.from_sparse_list([t for t in terms if t[1][-1] < width], width)
 

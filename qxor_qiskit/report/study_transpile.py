@@ -45,7 +45,7 @@ def transpile_sections(study: TranspileStudy) -> list[Section]:
 def plot_trade_off(study: TranspileStudy) -> matplotlib.figure.Figure:
     """Error against two-qubit gates, in a panel for each backend that can run the model."""
     table = with_failure(study.table[study.table["status"] == OK])
-    kinds = table["circuit"] + table["order"].map(", order {:.0f}".format, "ignore").fillna("")
+    kinds = table["circuit"] + (", order " + table["order"].astype("string")).fillna("")
     styles: dict[str, dict[str, Any]] = {
         kind: {"color": COLORS[index % len(COLORS)], "marker": _MARKERS[index % len(_MARKERS)]}
         for index, kind in enumerate(kinds.unique())
@@ -73,10 +73,14 @@ def _draw_panel(
     axis: Axes, points: pd.DataFrame, styles: dict[str, dict[str, Any]], tolerance: float
 ) -> None:
     column = error_column(points)
+    points = points.dropna(subset=column)
+    if points.empty:
+        axis.text(0.5, 0.5, "States no error rates", ha="center", color=GREY)
+        axis.set(xticks=[], yticks=[])
+        return
     points = points.assign(
-        x=points["two_qubit_gates"].astype(float),
-        y=points[column].fillna(0).clip(lower=_SMALLEST_SHOWN),
-    )[points[column].notna() | points[column].isna().all()]
+        x=points["two_qubit_gates"].astype(float), y=points[column].clip(lower=_SMALLEST_SHOWN)
+    )
     front = points[points["pareto"]].sort_values("x")
     axis.plot(front["x"], front["y"], color=GREY, linewidth=1)
     for kind, group in points.groupby("kind"):

@@ -104,14 +104,17 @@ def model_candidates(
     analog = [_PLAIN | {"trotter_steps": "analog"}] * (width == 2 and _is_uniform_chain(base))
     listed = [current, *sweep, *analog]
     variants = [one for index, one in enumerate(listed) if one not in listed[:index]]
-    reference = _exact_values(_variant(own, base | _EXACT)) if _is_narrow(own) else None
-    window = _Window(base, own) if reference is None and _is_uniform_chain(base) else None
+    # Exact evolution on the last two widths is slow, and only the feature error needs it.
+    widest = MAX_DENSE_QUBITS if noise else WINDOW_QUBITS
+    window = _Window(base, own) if width > widest and _is_uniform_chain(base) else None
+    is_dense = _is_narrow(own) and not window
+    reference = _exact_values(_variant(own, base | _EXACT)) if is_dense else None
 
     candidates = []
     for settings in variants:
         try:
             work = own if settings is current else _variant(own, base | settings)
-            ideal = _exact_values(work) if noise or reference is not None else None
+            ideal = _exact_values(work) if noise or _is_narrow(own) else None
             candidate = Candidate(settings, work, settings is current, reference=reference)
             if window:
                 note = f"Trotter error estimated on {WINDOW_QUBITS} qubits"

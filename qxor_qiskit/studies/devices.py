@@ -3,7 +3,6 @@
 import pickle
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -22,6 +21,7 @@ from qxor_qiskit.execution.fourier import measure_series, plan_series
 from qxor_qiskit.execution.options import ExecutionOptions
 from qxor_qiskit.execution.plan import Plan
 from qxor_qiskit.execution.query import FloatArray, Query
+from qxor_qiskit.execution.resuming import resumable
 from qxor_qiskit.progress import Progress
 
 Confirm = Callable[[Plan], None]
@@ -99,17 +99,15 @@ def measure_on_hardware(
     tasks: Sequence[tuple[Executor, Workload]], confirm: Confirm | None, progress: Progress
 ) -> list[FloatArray]:
     """Run all tasks as one call: one budget, one question, and no job repeated after a failure."""
-    plans = [work.plan(executor) for executor, work in tasks]
-    total = sum(plans, Plan())
+    total = sum((work.plan(executor) for executor, work in tasks), Plan())
     for executor, _ in tasks:
         if executor.options.budget:
             executor.options.budget.check(total)
     if confirm and tasks:
         confirm(total)
     results = []
-    with ExitStack() as open_runs:
-        for (executor, work), plan in zip(tasks, plans, strict=True):
-            open_runs.enter_context(executor.run(plan))
+    with resumable():
+        for executor, work in tasks:
             results.append(work.measure(executor))
             progress("Hardware", len(results), len(tasks))
     return results

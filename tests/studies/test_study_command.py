@@ -47,7 +47,9 @@ def test_the_written_circuit_can_be_studied_again(qxor, tmp_path):
     assert read_qasm(path).count_ops()["cx"] == 24
     assert len(pd.read_csv(tmp_path / "transpile.csv")) == 5
     assert "data:image/png" in (tmp_path / "report.html").read_text()
-    result = qxor("study", "transpile", path, "--backend", "nmr", "--backend", "aer")
+    result = qxor(
+        "study", "transpile", path, "--backend", "nmr", "--backend", "aer", "--report", tmp_path
+    )
     assert "too small" in result.out
     assert "needs 4 qubits" in result.out
 

@@ -6,8 +6,9 @@ from functools import partial
 from pathlib import Path
 
 import pandas as pd
+import psutil
 import pytest
-from distributed import LocalCluster
+from distributed import Nanny, Scheduler, SpecCluster
 from qiskit_aer import AerSimulator
 from qiskit_aer.noise import NoiseModel, depolarizing_error
 
@@ -19,7 +20,7 @@ from qxor_qiskit.studies.accuracy import accuracy_study
 from qxor_qiskit.studies.cell_keys import CellKeys
 from qxor_qiskit.studies.sweep import Cell, run_sweep
 from qxor_qiskit.studies.transpile import transpile_study
-from tests.studies.cells import square
+from tests.studies.cells import device_key, square
 
 
 def squares(values, log=None):
@@ -28,7 +29,7 @@ def squares(values, log=None):
 
 def small_study(**sweep):
     model = xor_qelm(n_qubits=2, time=1)
-    backends = ["fake:manila", NMRBackend(NMRDevice.load("gemini-lab"))]
+    backends = ["fake:all-to-all:2", "nmr"]
     options = {"steps": [1, 2], "levels": [2], "noise": True, "shots": 64, "max_rows": 4}
     return transpile_study(model, backends, **options, **sweep).table
 
@@ -108,14 +109,18 @@ def test_backends_of_the_same_name_have_keys_of_their_own():
     assert len(keys - {None}) == len(backends)
 
 
-def test_another_process_resumes_a_study(tmp_path, serial_table):
+def test_a_kept_study_gives_the_same_table(tmp_path, serial_table):
     small_study(checkpoint=tmp_path)
     kept = {file: file.stat().st_mtime_ns for file in tmp_path.iterdir()}
-    script = f"from {__name__} import small_study; small_study(checkpoint={str(tmp_path)!r})"
-    subprocess.run([sys.executable, "-c", script], check=True, cwd=Path(__file__).parents[2])
+    pd.testing.assert_frame_equal(small_study(checkpoint=tmp_path), serial_table, check_exact=True)
     assert len(kept) == len(serial_table)
     assert {file: file.stat().st_mtime_ns for file in tmp_path.iterdir()} == kept
-    pd.testing.assert_frame_equal(small_study(checkpoint=tmp_path), serial_table, check_exact=True)
+
+
+def test_keys_are_the_same_in_another_process():
+    script = "from tests.studies.cells import device_key; print(device_key())"
+    output = subprocess.check_output([sys.executable, "-c", script], cwd=Path(__file__).parents[2])
+    assert output.decode().strip() == device_key()
 
 
 def test_two_processes_give_the_same_table(serial_table):
@@ -129,14 +134,13 @@ def test_a_cell_that_kills_its_process_fails_alone():
 
 
 def test_dask_gives_the_same_table_when_a_worker_is_killed(serial_table):
-    with LocalCluster(
-        n_workers=2,
-        threads_per_worker=1,
-        host="127.0.0.1",
-        dashboard_address="127.0.0.1:0",
-        scheduler_kwargs={"dashboard": False},
-        silence_logs=50,
-    ) as cluster:
+    # A LocalCluster's workers serve HTTP on every interface, whatever its `host`.
+    private = {"host": "127.0.0.1", "dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    workers = {name: {"cls": Nanny, "options": private | {"nthreads": 1}} for name in range(2)}
+    with SpecCluster(workers, {"cls": Scheduler, "options": private}, silence_logs=50) as cluster:
+        processes = [psutil.Process(), *(psutil.Process(w.pid) for w in cluster.workers.values())]
+        sockets = [one for process in processes for one in process.net_connections()]
+        assert {one.laddr.ip for one in sockets if one.status == "LISTEN"} == {"127.0.0.1"}
         victim = cluster.workers[0].pid
 
         def kill_a_worker(stage, done, total):
