@@ -1,5 +1,6 @@
 """Least-squares fitting of a layered circuit to the states that it should produce."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import reduce
 
@@ -149,7 +150,9 @@ def _actions(terms: list[Term], n_qubits: int) -> list[tuple[NDArray[np.intp], C
 
 def _apply_gates(states: ComplexArray, gates: ComplexArray) -> ComplexArray:
     """One gate on each qubit, as two matrix products: the low qubits, then the high ones."""
-    halves = ([np.eye(1), *half[::-1]] for half in np.array_split(gates, 2))
+    halves: Iterator[list[np.ndarray]] = (
+        [np.eye(1), *half[::-1]] for half in np.array_split(gates, 2)
+    )
     low, high = (reduce(np.kron, half) for half in halves)
     grid = (states.reshape(-1, len(low)) @ low.T).reshape(-1, len(high), len(low))
     return (high @ grid).reshape(states.shape)

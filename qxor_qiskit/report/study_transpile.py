@@ -1,6 +1,7 @@
 """A transpile study as tables and a plot of the trade-off."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import matplotlib.figure
@@ -9,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from qxor_qiskit.report.page import Figure, Section
+from qxor_qiskit.report.page import Figure, Section, Table
 from qxor_qiskit.report.study_tables import transpile_summary, transpile_table
 from qxor_qiskit.report.style import COLORS, GREY, new_figure, plain
 from qxor_qiskit.studies.sweep import OK
@@ -32,12 +33,18 @@ def transpile_sections(study: TranspileStudy) -> list[Section]:
         " The Trotter error is the largest difference from exact evolution in any feature of any"
         " test row. The feature error, where noise was asked for, is the RMS difference."
     )
-    blocks: list[str | Figure] = [explanation]
+    summary = transpile_summary(study)
+    notes = summary.frame.reindex(columns=["backend", "note"]).fillna("").to_numpy()
+    blocks: list[str | Table | Figure] = [
+        replace(summary, frame=summary.frame.drop(columns="note", errors="ignore")),
+        *(f"{backend}: {note}." for backend, note in notes if note),
+        explanation,
+    ]
     if (study.table["status"] == OK).any():
         caption = "Each point is one compiled circuit. The line joins the Pareto front."
         blocks.append(Figure(caption, plot_trade_off(study)))
     return [
-        Section("Which circuit to run", [transpile_summary(study), *blocks]),
+        Section("Which circuit to run", blocks),
         Section("All circuits", [transpile_table(study)]),
     ]
 
