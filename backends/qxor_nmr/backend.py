@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 from qiskit.circuit import Parameter, QuantumCircuit
-from qiskit.quantum_info import DensityMatrix, SparsePauliOp
+from qiskit.quantum_info import DensityMatrix, Pauli, SparsePauliOp
 from qiskit_aer import AerJob, AerSimulator
 
 from .checks import check_positive_int, invalid
@@ -54,8 +54,6 @@ class NMRBackend(AerSimulator):
         robust: bool = False,
         seed: int | None = None,
     ) -> None:
-        if seed is not None and not (isinstance(seed, int | np.integer) and seed >= 0):
-            raise invalid("seed", "a non-negative integer or None", seed)
         self._device = NMRDevice.load(device)
         self._robust = robust
         self._magnet = Magnet(self._device, seed)
@@ -114,6 +112,8 @@ class NMRBackend(AerSimulator):
         batches: dict[tuple[Program, int], list[tuple[int, np.ndarray]]] = defaultdict(list)
         for index, (circuit, bind) in enumerate(zip(circuits, binds, strict=True)):
             program, arguments = self._read_measured(circuit)
+            if len({np.size(column) for column in bind.values()}) > 1:
+                raise invalid("parameter_binds", "lists of one length for each circuit", bind)
             values: ArrayLike = np.column_stack(list(bind.values())) if bind else [[]]
             table = evaluate(arguments, list(bind), values)
             batches[program, index * drifts].append((index, table))
@@ -139,6 +139,8 @@ class NMRBackend(AerSimulator):
     ) -> np.ndarray:
         """Ensemble averages of Pauli labels or operators, as NMR reads them: without shots."""
         state = DensityMatrix(self.density_matrix(circuit))
+        if isinstance(observables, str | Pauli | SparsePauliOp):
+            observables = [observables]  # a sum would otherwise be read term by term
         operators = [SparsePauliOp(observable) for observable in observables]
         if any(operator.num_qubits != state.num_qubits for operator in operators):
             raise invalid("observables", f"a list of {state.num_qubits}-qubit Paulis", observables)

@@ -35,7 +35,10 @@ def _evaluate(
     used = sorted(expression.parameters, key=str)
     if missing := [parameter.name for parameter in used if parameter not in columns]:
         raise ValueError(f"the circuit has parameters with no value: {', '.join(missing)}")
-    slopes = [expression.gradient(parameter) for parameter in used]
+    try:
+        slopes = [expression.gradient(parameter) for parameter in used]
+    except RuntimeError:  # sign has no derivative
+        slopes = [expression]
     if any(map(_is_symbolic, slopes)):
         rows = np.column_stack([columns[parameter] for parameter in used]).tolist()
         return [float(expression.bind(dict(zip(used, row, strict=True)))) for row in rows]

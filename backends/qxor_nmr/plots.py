@@ -83,7 +83,7 @@ def plot_spectrum(spectrum: Spectrum, ax: Axes | None = None) -> Figure:
         xlabel=f"Offset from the {_literal(spectrum.nucleus)} carrier (Hz)",
         ylabel="Signal per Hz",
     )
-    ax.legend()
+    ax.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2, frameon=False)
     return _figure(ax)
 
 

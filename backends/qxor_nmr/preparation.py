@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from qiskit import QuantumCircuit
 
-from .checks import check_positive, check_positive_int
+from .checks import check_positive, check_positive_int, invalid
 from .device import NMRDevice
 from .physics.drift import Magnet
 from .physics.evolution import states_along
@@ -42,6 +42,8 @@ class Preparation:
 
 def preparation_block(device: NMRDevice) -> PulseSequence:
     """Pulses that leave the population of |00> alone and cycle the other three."""
+    if not isinstance(device, NMRDevice):
+        raise invalid("device", "an NMRDevice", device)
     if device.n_spins != 2 or device.j_hz(0, 1) <= 0:
         raise ValueError(
             "the preparation sequence is for two spins with a positive J, "

@@ -10,6 +10,8 @@ from numpy.typing import ArrayLike
 from .pulses import Pulse, PulseSequence
 
 MAX_DURATION_S = 1000.0
+# Times that differ by no more than this fraction are one time, reached by different sums.
+TIME_ROUNDING = 2e-15
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,11 @@ class Segments:
 
     def rows(self, which: slice | np.ndarray) -> "Segments":
         return Segments(*(getattr(self, field.name)[..., which] for field in fields(self)))
+
+    def part(self, which: slice) -> "Segments":
+        """These segments, without the frames that are owed at the end of them all."""
+        *timed, frames = (getattr(self, field.name) for field in fields(self))
+        return Segments(*(array[..., which, :] for array in timed), frames_rad=0 * frames)
 
     def split(self, pieces: np.ndarray) -> "Segments":
         """The same pulses, with each segment cut into its number of equal `pieces`."""
@@ -113,7 +120,7 @@ class Schedule:
         order = np.argsort(times, axis=0, kind="stable")
         times = np.take_along_axis(times, order, axis=0)
         widths = np.diff(times, axis=0)
-        kept = np.flatnonzero(widths.any(axis=1))
+        kept = np.flatnonzero((widths > TIME_ROUNDING * times[1:]).any(axis=1))
         settings = np.empty((3, n_spins, len(kept), n_rows))
         for spin, table in enumerate(tables):
             edges_passed = np.cumsum(owners[order] == spin, axis=0)[kept]

@@ -1,5 +1,7 @@
 """NMRBackend through plain Qiskit."""
 
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
 from qiskit import ClassicalRegister, QuantumCircuit, QuantumRegister, transpile
@@ -15,7 +17,8 @@ from qiskit_aer.noise import NoiseModel
 from qiskit_experiments.library import StateTomography
 
 from qxor_nmr import Detect, NMRBackend, NMRDevice, Play
-from tests.nmr.systems import J_HZ, NOISELESS, T_PI, lone_spin, paper_circuit
+from qxor_nmr.physics import evolution
+from tests.nmr.systems import J_HZ, NOISELESS, T_PI, lone_spin, paper_circuit, random_device
 
 IDEAL = NMRBackend("ideal")
 
@@ -198,3 +201,40 @@ def test_bad_run_options_and_missing_couplings_are_refused():
         IDEAL.run(circuit, shotz=10)
     with pytest.raises(ValueError, match="noise from the device"):
         IDEAL.run(circuit, noise_model=NoiseModel())
+
+
+@pytest.mark.parametrize("n_spins", [1, 2, 3])
+@pytest.mark.parametrize("drift", [0, 1e5])
+def test_rows_that_share_an_ending_give_what_each_gives_alone(n_spins, drift, monkeypatch):
+    rng = np.random.default_rng(n_spins)
+    device = random_device(rng, n_spins, t2_star_s=1e-3).replace(drift_hz_per_s=drift, recovery_s=0)
+    backend, free = NMRBackend(device), ParameterVector("p", n_spins)
+    circuit = QuantumCircuit(n_spins)
+    for spin in range(n_spins):
+        circuit.ry(free[spin], spin)
+    circuit.barrier()
+    for spin in [*range(n_spins)] * 2:
+        circuit.append(Play(1e-4, 0.7, rng.uniform(0, 6), 900), [spin])
+        circuit.delay(150, spin, "us")
+        circuit.rz(0.4, spin)
+        circuit.rx(1.1, spin)
+    values = rng.uniform(-3, 3, (12, n_spins))
+    alone = np.einsum("raa->ra", backend.density_matrices(circuit, free, values)).real
+    backend.reset_drift()
+    spy = Mock(wraps=evolution.played_backwards)
+    monkeypatch.setattr(evolution, "played_backwards", spy)
+    together = backend.probabilities(circuit.measure_all(inplace=False), free, values)
+    np.testing.assert_allclose(together, alone, atol=1e-7, rtol=0)
+    assert spy.called == (drift == 0)
+
+
+def test_an_angle_may_be_a_formula_without_a_derivative():
+    angle, circuit = Parameter("a"), QuantumCircuit(1)
+    circuit.ry(angle.sign(), 0)
+    states = IDEAL.density_matrices(circuit, [angle], [[-3], [2]])
+    assert 2 * states[:, 0, 1].real == pytest.approx(np.sin([-1, 1]), abs=1e-5)
+
+
+def test_one_operator_is_one_observable():
+    total = IDEAL.expectation_values(QuantumCircuit(2), SparsePauliOp(["IZ", "ZI"], [1, 2]))
+    assert total == pytest.approx([3])

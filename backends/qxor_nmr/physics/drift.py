@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from ..checks import invalid
 from ..device import NMRDevice
 from ..schedule import Segments
 
@@ -23,6 +24,10 @@ class Field:
     def rows(self, which: slice | np.ndarray) -> "Field":
         return Field(self.mean_hz[:, which], self.rise_hz[:, which])
 
+    def part(self, which: slice) -> "Field":
+        """The field during these segments."""
+        return Field(self.mean_hz[which], self.rise_hz[which])
+
 
 class Magnet:
     """The state that one acquisition hands to the next: the time, and the random offset."""
@@ -30,6 +35,8 @@ class Magnet:
     _lock = threading.Lock()
 
     def __init__(self, device: NMRDevice, seed: int | None = None) -> None:
+        if seed is not None and not (isinstance(seed, int | np.integer) and seed >= 0):
+            raise invalid("seed", "a non-negative integer or None", seed)
         self._device = device
         self._seed = seed
         self.reset()

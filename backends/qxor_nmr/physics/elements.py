@@ -1,6 +1,8 @@
 """The elements of the density matrix that can be non-zero, and their evolution with the RF off."""
 
+import copy
 from functools import lru_cache
+from typing import Self
 
 import numpy as np
 
@@ -34,6 +36,12 @@ class Elements:
         self.hop_rate = (self._z > 0) * down + (self._z < 0) * up
         self.decay_rate = self._dephasing + ((self._z > 0) * up + (self._z < 0) * down).sum(axis=0)
         self._splittings = [np.unique(j @ self._order, return_inverse=True) for j in system.j_hz]
+
+    def transposed(self) -> Self:
+        """The tables for carrying an observable backwards. Only the T1 hops are not symmetric."""
+        backwards = copy.copy(self)
+        backwards.hop_rate = np.take_along_axis(self.hop_rate, self.links[2], axis=1)
+        return backwards
 
     def turn(self, states: np.ndarray, angles: np.ndarray) -> None:
         """Rotate each spin about z, in place."""

@@ -1,5 +1,6 @@
 """The states of a spin system through segments of pulses."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from ..schedule import Segments
 from .drift import Field
 from .elements import Elements, matrix_elements
+from .endings import played_backwards, shared_ending
 from .ensemble import Members, choose_members
 from .spins import SpinSystem
 
@@ -29,16 +31,21 @@ def average_states(
     start = system.initial_state if initial is None else initial
     elements = _elements(system, segments, start)
     members = choose_members(system, segments, _dephasing_time(segments, start, populations_only))
-    n_rows, lanes = segments.width_s.shape[1], _BLOCK_ELEMENTS // len(elements.a)
-    rows_at_once = max(1, lanes // len(members.weights))
-    average = np.zeros((n_rows, *start.shape), dtype=complex)
-    for first_row in range(0, n_rows, rows_at_once):
-        rows = slice(first_row, first_row + rows_at_once)
-        for block in members.blocks(lanes):
-            states = _evolve(system, elements, segments.rows(rows), field.rows(rows), block, start)
+    n_rows, size = segments.width_s.shape[1], len(start)
+    average = np.zeros((n_rows, size, size), dtype=complex)
+    if populations_only and n_rows > size:
+        first = shared_ending(segments, field)
+        # The ending is played once for each population, and no longer once for each row.
+        if (len(segments.width_s) - first) * (n_rows - size) > n_rows:
+            average[:, range(size), range(size)] = _populations_from_both_ends(
+                system, elements, segments, field, members, start, first
+            )
+            return average
+    for block in members.blocks(_lanes(elements)):
+        for rows, states in _evolve_rows(system, elements, segments, field, block, start):
             average[rows, elements.a, elements.b] += (states @ block.weights).T
     if populations_only:
-        average *= np.eye(len(start))
+        average *= np.eye(size)
     return average
 
 
@@ -67,10 +74,11 @@ def transverse_signal(
     elements = _elements(system, segments, start)
     listening = times_s[-1] * (np.arange(system.n_spins) == spin)
     members = choose_members(system, segments, _dephasing_time(segments, start, False) + listening)
-    lanes = min(_BLOCK_ELEMENTS // len(elements.a), 512)
+    lanes = min(_lanes(elements), 512)
     signal = np.zeros(len(times_s), dtype=complex)
     for block in members.blocks(lanes):
-        states = _evolve(system, elements, segments, field, block, start)[:, 0] * block.weights
+        _, states = next(_evolve_rows(system, elements, segments, field, block, start))
+        states = states[:, 0] * block.weights
         detuning = system.detuning_hz[spin] + block.detuning_hz[spin]
         for first in range(0, len(times_s), lanes):
             points = slice(first, first + lanes)
@@ -79,6 +87,36 @@ def transverse_signal(
             elements.relax(turned[..., None], times_s[points])
             signal[points] += elements.transverse(turned, spin)
     return signal
+
+
+def _populations_from_both_ends(
+    system: SpinSystem,
+    elements: Elements,
+    segments: Segments,
+    field: Field,
+    members: Members,
+    start: np.ndarray,
+    first: int,
+) -> np.ndarray:
+    """The populations of rows that agree from segment `first` on, as (rows, d).
+
+    Each row's state goes forwards to there, and meets the projectors on the basis states, which
+    come backwards from the end.
+    """
+    size = len(start)
+    ending = played_backwards(system, segments, field, first, size)
+    opening = segments.part(slice(first)), field.part(slice(first))
+    projectors = (elements.a == elements.b)[:, None] & (elements.a[:, None] == np.arange(size))
+    populations = np.zeros((segments.width_s.shape[1], size))
+    for block in members.blocks(_lanes(elements) // size):
+        readers = _evolve(system, elements.transposed(), *ending, block, projectors) * block.weights
+        for rows, states in _evolve_rows(system, elements, *opening, block, start):
+            populations[rows] += np.tensordot(states, readers, ([0, 2], [0, 2])).real
+    return populations
+
+
+def _lanes(elements: Elements) -> int:
+    return _BLOCK_ELEMENTS // len(elements.a)
 
 
 def _elements(system: SpinSystem, segments: Segments, start: np.ndarray) -> Elements:
@@ -99,6 +137,25 @@ def _is_coherent(state: np.ndarray) -> bool:
     return bool(np.triu(state, 1).any())
 
 
+def _evolve_rows(
+    system: SpinSystem,
+    elements: Elements,
+    segments: Segments,
+    field: Field,
+    members: Members,
+    start: np.ndarray,
+) -> Iterator[tuple[slice, np.ndarray]]:
+    """`_evolve` from one density matrix, for as many rows at a time as fit the cache."""
+    step = max(1, _lanes(elements) // len(members.weights))
+    listed = start[elements.a, elements.b, None]
+    for first in range(0, segments.width_s.shape[1], step):
+        rows = slice(first, first + step)
+        yield (
+            rows,
+            _evolve(system, elements, segments.rows(rows), field.rows(rows), members, listed),
+        )
+
+
 def _evolve(
     system: SpinSystem,
     elements: Elements,
@@ -107,10 +164,10 @@ def _evolve(
     members: Members,
     start: np.ndarray,
 ) -> np.ndarray:
-    """The final state of every member in every row, as (elements, rows, members)."""
+    """The final (elements, rows, members) states, from an (elements, rows or 1) `start`."""
     shape = (segments.width_s.shape[1], len(members.weights))
     states = np.empty((len(elements.a), *shape), dtype=complex)
-    states[:] = start[elements.a, elements.b, None, None]
+    states[:] = start[..., None]
     # z rotations commute with all but the RF, so they are saved up until the next pulse.
     owed = np.zeros((system.n_spins, shape[0], 1))
     for index, width in enumerate(segments.width_s):
