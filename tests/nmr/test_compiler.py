@@ -61,7 +61,7 @@ def test_any_circuit_is_equivalent_and_plays_as_its_matrix(name, seed, level):
     assert set(compiled.count_ops()) <= {*backend.operation_names, "barrier"}
     assert Operator.from_circuit(compiled).equiv(Operator(circuit), atol=1e-6)
     # A robust fit gives up a little on the nominal device to do well on those around it.
-    allowed = 2e-4 if name == "robust" else 1e-8
+    allowed = 1e-4 if name == "robust" else 1e-8
     assert average_gate_fidelity(played(compiled, backend), Operator(compiled)) > 1 - allowed
 
 
@@ -316,3 +316,32 @@ def test_a_compiled_circuit_can_be_inverted_and_compiled_again():
     assert [infidelity(compiled, TIMED, level) for level in range(4)] == pytest.approx(
         [first] * 4, rel=0.05
     )
+
+
+@pytest.mark.parametrize(("gate", "phase"), [("x", 0), ("y", np.pi / 2)])
+def test_a_train_of_half_turns_keeps_its_axis_so_that_errors_add_up(gate, phase):
+    circuit = QuantumCircuit(2)
+    for _ in range(3):
+        getattr(circuit, gate)(0)
+    assert [pulse.phase_rad for pulse in pulses(circuit, 0, 0)] == pytest.approx([phase] * 3)
+
+
+def test_level_0_plays_column_by_column_unless_a_barrier_says_otherwise():
+    for barrier in (False, True):
+        circuit = QuantumCircuit(2)
+        circuit.rx(1, 1)
+        if barrier:
+            circuit.barrier()
+        circuit.rx(1, 0)
+        sequence = TIMED.pulse_sequence(transpile(circuit, TIMED, optimization_level=0))
+        assert (sequence.channels[0][0].amplitude == 0) == barrier
+
+
+def test_the_layout_says_where_a_removed_swap_leaves_each_qubit():
+    circuit = QuantumCircuit(2)
+    circuit.x(0)
+    circuit.swap(0, 1)
+    compiled = transpile(circuit, BACKENDS["plain"])
+    observables = [SparsePauliOp(label).apply_layout(compiled.layout) for label in ("IZ", "ZI")]
+    values = BACKENDS["plain"].expectation_values(compiled, observables)
+    assert values == pytest.approx([1, -1], abs=1e-6)

@@ -34,6 +34,7 @@ class OnePulsePerGate(TransformationPass):
 class PlayInTurn(TransformationPass):
     """Put barriers between pulses on different spins, so that only one channel is on at a time.
 
+    They go in the order in which the circuit is drawn, since the transpiler keeps no other.
     A pulse that follows a delay, or that is already compiled, keeps the time that it has.
     """
 
@@ -135,7 +136,11 @@ def _as_r(gate: Gate) -> Gate:
 def _append_matrix(dag: DAGCircuit, matrix: np.ndarray, qubits: Sequence[object]) -> None:
     theta, phi, lam, phase = _EULER.angles_and_phase(matrix)
     dag.global_phase += phase
+    axis, frame = np.pi / 2 - lam, phi + lam
+    if np.pi - theta < _NEGLIGIBLE:
+        # A half turn needs no frame. With one, the errors of a train of X gates would cancel.
+        axis, frame = axis + frame / 2, 0.0
     if theta > _NEGLIGIBLE:
-        dag.apply_operation_back(RGate(theta, np.pi / 2 - lam), qubits)
-    if abs(phi + lam) > _NEGLIGIBLE:
-        dag.apply_operation_back(RZGate(phi + lam), qubits)
+        dag.apply_operation_back(RGate(theta, axis), qubits)
+    if abs(frame) > _NEGLIGIBLE:
+        dag.apply_operation_back(RZGate(frame), qubits)

@@ -30,6 +30,8 @@ _DELAYS_PER_BLOCK = 6
 _RIDGE = 0.02  # a trim of 1 rad costs as much as an error of 0.02 rad
 # The cases of a robust fit: each spin's detuning, then its amplitude error, in orthogonal patterns.
 _ROBUST_CASES = np.array([[30.0], [30.0], [0.02], [0.02]]) * hadamard(8)[4:]
+# Against those, the believed device counts this much, so that a well-tuned machine loses little.
+_BELIEVED_WEIGHT = 3.0
 _STEP = 1e-6
 
 
@@ -106,8 +108,12 @@ def _fit(steps: tuple[Step, ...], device: NMRDevice, robust: bool) -> list[list[
         played = name if name == "rz" else f"{name}_trim"
         operations.append(Operation(played, spins, range(first, len(written))))
     program = Program(tuple(operations), ())
-    detunings, amplitude_errors = np.split(_ROBUST_CASES if robust else np.zeros((4, 1)), 2)
-    n_cases = detunings.shape[1]
+    cases, weights = np.zeros((4, 1)), np.ones(1)
+    if robust:
+        cases = np.hstack([cases, _ROBUST_CASES])
+        weights = np.array([_BELIEVED_WEIGHT, *[8**-0.5] * 8])
+    detunings, amplitude_errors = np.split(cases, 2)
+    n_cases = len(weights)
 
     def residuals(trims: np.ndarray) -> np.ndarray:
         arguments = np.tile(written, (len(trims) * n_cases, 1))
@@ -119,8 +125,8 @@ def _fit(steps: tuple[Step, ...], device: NMRDevice, robust: bool) -> list[list[
             spin_system(device), segments, np.tile(detunings, len(trims))
         )
         errors *= np.exp(-1j * np.angle(np.einsum("raa->r", errors)))[:, None, None]
-        errors = (errors - np.eye(4)).view(float).reshape(len(trims), -1) / np.sqrt(n_cases)
-        return np.hstack([errors, _RIDGE * trims])
+        errors = (errors - np.eye(4)).view(float).reshape(len(trims), n_cases, -1)
+        return np.hstack([(errors * weights[:, None]).reshape(len(trims), -1), _RIDGE * trims])
 
     def jacobian(trims: np.ndarray) -> np.ndarray:
         table = residuals(trims + _STEP * np.eye(len(free) + 1, len(free)))
