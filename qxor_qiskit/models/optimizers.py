@@ -1,5 +1,6 @@
 """Optimisers whose number of evaluations is known in advance, so that a plan can bound the cost."""
 
+import math
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -36,6 +37,11 @@ class History:
 
     def record(self, parameters: FloatArray, loss: float) -> bool:
         """Note a point on the path, and return whether training should stop there."""
+        if not math.isfinite(loss):
+            raise ValueError(
+                f"Training diverged, to a loss of {loss} at step {len(self.losses)}:"
+                " lower `learning_rate`, or raise `C`"
+            )
         self.parameters = parameters
         self.losses.append(loss)
         if self.on_step(len(self.losses) - 1, loss, parameters):

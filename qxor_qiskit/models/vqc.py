@@ -9,6 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import validate_data
 
@@ -151,7 +152,10 @@ class VQCClassifier(VQCBase):
         self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None
     ) -> tuple[FloatArray, np.ndarray, FloatArray | None]:
         """The rows, class indices and weights for a warm start, which may lack some classes."""
-        self._check_fitted()
+        try:
+            self._check_fitted()
+        except NotFittedError as error:
+            raise NotFittedError(f"{error}, with `warm_start=False`") from None
         rows, labels = validate_data(self, X, y, dtype=np.float64, reset=False)
         if unknown := labels[~np.isin(labels, self.classes_)].tolist():
             raise ValueError(

@@ -172,3 +172,17 @@ def test_the_default_optimiser_learns_under_shot_noise():
     assert model.n_iter_ == 50
     assert model.predict(BITS).tolist() == XOR
     assert model.set_params(shots=None).predict_proba(BITS)[range(4), XOR].min() > 0.7
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_a_fit_that_diverges_gives_no_model():
+    model = VQCClassifier(optimizer="gd", C=1e-4, random_state=0)
+    with pytest.raises(ValueError, match=r"diverged.*`learning_rate`"):
+        model.fit(X, Y)
+    assert not hasattr(model, "weights_")
+
+
+def test_a_warm_start_with_another_circuit_says_how_to_go_on():
+    model = VQCClassifier(max_iter=1, warm_start=True).fit(X, Y)
+    with pytest.raises(ValueError, match=r"`n_layers` has changed.*warm_start=False"):
+        model.set_params(n_layers=3).fit(X, Y)
