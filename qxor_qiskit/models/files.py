@@ -53,6 +53,7 @@ def save_model(model: QuantumEstimator, path: str | os.PathLike[str]) -> None:
         "saved_on": _describe_where(model),
         "parameters": _write_parameters(model),
         "fitted": fitted,
+        "output": getattr(model, "_sklearn_output_config", {}).get("transform"),
         "series": write_value(_measured(model).get("series")),
     }
     text = json.dumps({**document, "sha256": _checksum(document)}, allow_nan=False) + "\n"
@@ -77,6 +78,8 @@ def load_model(
         parameters = {k: v for k, v in document["parameters"].items() if k not in _NEVER_STORED}
         model = reader.estimator(kind, parameters, document["fitted"])
         model.set_params(backend=backend, execution=execution)._end_fit(model.query_)
+        if document["output"]:
+            model.set_output(transform=document["output"])
         series, saved_on = reader.read(document["series"]), document["saved_on"]
         old_backend, old_options = saved_on["backend"], ", ".join(saved_on["execution"])
     # A file can be wrong in as many ways as Qiskit, NumPy and skops have errors.

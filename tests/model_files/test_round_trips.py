@@ -166,3 +166,9 @@ def test_a_new_process_predicts_the_same(tmp_path):
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
     for name, model in models.items():
         np.testing.assert_array_equal(np.load(tmp_path / f"{name}.npy"), model.predict_proba(X))
+
+
+def test_a_transformer_keeps_its_kind_of_output(tmp_path):
+    model = QELMFeatures(trotter_steps=1).set_output(transform="pandas").fit(X)
+    save_model(model, tmp_path / "model")
+    pd.testing.assert_frame_equal(load_model(tmp_path / "model").transform(X), model.transform(X))
