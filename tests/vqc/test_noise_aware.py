@@ -37,8 +37,13 @@ def loss_on(model, backend):
 
 
 def test_noise_aware_training_halves_the_loss_at_unseen_drifts():
-    study = noise_aware_study()
+    study = noise_aware_study(DEVICE.nominal().replace_spins(amplitude_error=0.05, detuning_hz=40))
     assert not study.drift_hz.isin(STUDY_DRIFT_HZ * np.array(TRAINING_DRIFTS)).any()
+    assert (compare_losses(study).least_ratio >= 2).tolist() == [True] * 4
+
+
+def test_noise_aware_training_also_helps_with_relaxation_and_imperfect_preparation():
+    study = noise_aware_study()
     ratios = compare_losses(study).set_index(["pulses", "rotation"]).least_ratio
     # Compiled, the transferred Rx weights are already near the floor set by the preparation.
     assert ratios.pop(("compiled", "rx")) > 1
