@@ -42,7 +42,8 @@ def predict(
         names = getattr(estimator, "feature_names_in_", None)
         columns = estimator.n_features_in_ if names is None else names.tolist()
         # The whole file is checked, and set aside on disk, before any output or any job.
-        plan, sizes = Plan(), []
+        plan = Plan()
+        sizes: list[int] = []
         csv_format = CsvFormat(encoding, decimal)
         for rows, texts in read_inputs(data, columns, keep=keep, csv_format=csv_format):
             pickle.dump((rows, texts), spool)

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from qiskit.quantum_info import partial_trace
 
 from qxor_qiskit.analysis.tomography import TomographyResult
+from qxor_qiskit.execution.query import FloatArray
 from qxor_qiskit.report.page import Figure, Section, Table
 from qxor_qiskit.report.style import COLORS, GREY, new_figure, plain
 
@@ -88,9 +89,9 @@ def _draw_sphere(axes: Axes) -> None:
     axes.set(xlim=(-1.25, 1.25), ylim=(-1.25, 1.25), aspect="equal")
 
 
-def bloch_vector(matrix: ArrayLike) -> list[float]:
+def bloch_vector(matrix: ArrayLike) -> FloatArray:
     (upper, coherence), (_, lower) = np.asarray(matrix)
-    return [2 * coherence.real, -2 * coherence.imag, (upper - lower).real]
+    return np.array([2 * coherence.real, -2 * coherence.imag, (upper - lower).real])
 
 
 def tomography_section(state: TomographyResult) -> Section:
