@@ -95,6 +95,7 @@ def _compare(module: str, workload: Workload, peers: str, outcome: _Outcome) -> 
             ]
         )
     outcome.summary.append(_summary(workload, each))
+    print(*outcome.summary[-1], sep=" | ", file=sys.stderr)
 
 
 def _summary(workload: Workload, each: dict[str, float]) -> list[str]:

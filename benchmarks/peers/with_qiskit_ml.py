@@ -1,4 +1,4 @@
-"""Qiskit Machine Learning: an EstimatorQNN on Aer's exact estimator, the fastest that it takes."""
+"""Qiskit Machine Learning: an EstimatorQNN on Aer's estimator, with no sampling noise."""
 
 from functools import partial
 from typing import Any
