@@ -25,3 +25,8 @@ def qxor(capsys):
 @pytest.fixture(autouse=True)
 def _private_job_store(tmp_path, monkeypatch):
     monkeypatch.setenv("QXOR_JOB_STORE", str(tmp_path / "job-store"))
+
+
+def pytest_make_parametrize_id(val, argname):
+    # Protocol frames hold a timestamp, and parallel workers must agree on each test's name.
+    return argname if isinstance(val, bytes) else None
