@@ -24,15 +24,18 @@ _ROUNDING = 1e-13
 def invert(parities: FloatArray) -> ComplexArray:
     """Qiskit Experiments' linear inversion, which factorises over the qubits."""
     frequencies = _frequencies(parities)
-    count, n_bases, n_outcomes = frequencies.shape
-    states = frequencies.reshape(count, n_bases, n_outcomes, 1, 1).astype(complex)
+    count, size = len(frequencies), frequencies.shape[2]
+    k = size.bit_length() - 1
     # The last qubit is the lowest digit of a basis but the highest bit of an outcome.
-    while n_outcomes > 1:
-        n_bases, n_outcomes, size = n_bases // 3, n_outcomes // 2, states.shape[-1]
-        states = states.reshape(count, n_bases, 3, 2, n_outcomes, size, size)
-        states = np.einsum("nbasoij,askl->nboikjl", states, _one_qubit_inversion(), optimize=True)
-        states = states.reshape(count, n_bases, n_outcomes, 2 * size, 2 * size)
-    return states[:, 0, 0]
+    order = [axis for qubit in range(k) for axis in (k - qubit, k + 1 + qubit)]
+    values: NDArray[Any] = frequencies.reshape(count, *[3] * k, *[2] * k).transpose(0, *order)
+    # In Pauli coefficients, which are real and fewer, and then in matrix entries.
+    paulis = np.concatenate([[np.eye(2)], _PAULIS]).reshape(4, 4)
+    coefficients = (_one_qubit_inversion().reshape(6, 4) @ paulis.conj().T).real / 2
+    for step in [coefficients] * k + [paulis] * k:
+        values = values.reshape(count, len(step), -1).swapaxes(1, 2) @ step
+    rows_first = [*range(1, 2 * k, 2), *range(2, 2 * k + 1, 2)]
+    return values.reshape(count, *[2] * 2 * k).transpose(0, *rows_first).reshape(count, size, size)
 
 
 def nearest_states(matrices: ComplexArray) -> ComplexArray:
@@ -58,24 +61,54 @@ def figures(states: ComplexArray, ideal: ComplexArray) -> dict[str, NDArray[Any]
 
 
 def resample(
-    parities: FloatArray, errors: FloatArray, shots: int, count: int, rng: np.random.Generator
+    parities: FloatArray,
+    shots: int,
+    readings: FloatArray,
+    gain: float,
+    count: int,
+    rng: np.random.Generator,
 ) -> FloatArray:
-    """`count` data sets that scatter around one as repeats of the experiment would.
+    """`count` data sets that scatter around one as repeats of the whole experiment would.
 
-    Multinomial draws give the correlations within a basis. Their spread is scaled to `errors`,
-    which mitigation makes larger than the shots alone would.
+    Readout error is put back, the counts and the calibration are drawn anew, and each data set is
+    corrected with its own calibration.
+
+    Args:
+        readings: What Z read on each qubit after preparing 0 and 1, shaped (2, k). Without
+            mitigation that is 1 and -1.
+        gain: The factor by which zero-noise extrapolation amplifies shot noise.
     """
-    weights = np.maximum(_frequencies(parities), 0) + 0.5 / shots
+    raw = np.insert(parities, 0, 1, axis=1) @ _kron(_responses(readings)).T
+    weights = np.maximum(_frequencies(raw[:, 1:]), 0)
+    # An outcome that was never seen may still occur.
+    weights += 1 / (shots * weights.shape[1])
     weights /= weights.sum(axis=1, keepdims=True)
-    signs = hadamard(weights.shape[1])[:, 1:]
-    means = weights @ signs
-    drawn = rng.multinomial(shots, weights, size=(count, len(weights))) @ signs / shots
-    return parities + (drawn - means) * errors / np.sqrt((1 - means**2) / shots)
+    drawn = rng.multinomial(shots, weights, size=(count, len(weights))) / shots
+    repeats = raw + gain * (drawn - weights) @ hadamard(weights.shape[1], float)
+    zeros = rng.binomial(shots, np.clip((1 + readings) / 2, 0, 1), size=(count, *readings.shape))
+    corrections = _kron(np.linalg.pinv(_responses(2 * zeros / shots - 1)))
+    return (repeats @ corrections.swapaxes(1, 2))[..., 1:]
+
+
+def _responses(readings: FloatArray) -> FloatArray:
+    """For each qubit, the matrix that takes the true (1, Z) to what is read."""
+    zero, one = readings[..., 0, :], readings[..., 1, :]
+    entries = [np.ones_like(zero), np.zeros_like(zero), (zero + one) / 2, (zero - one) / 2]
+    return np.stack(entries, axis=-1).reshape(*zero.shape, 2, 2)
+
+
+def _kron(factors: NDArray[Any]) -> FloatArray:
+    """The tensor product of matrices shaped (..., qubits, 2, 2), with qubit 0 lowest."""
+    product = np.ones((1, 1))
+    for factor in np.moveaxis(factors, -3, 0):
+        blocks = np.einsum("...ij,...kl->...ikjl", factor, product)
+        product = blocks.reshape(*factor.shape[:-2], 2 * product.shape[-1], -1)
+    return product
 
 
 def _frequencies(parities: FloatArray) -> FloatArray:
     size = parities.shape[-1] + 1
-    return (1 + parities @ hadamard(size)[1:]) / size
+    return (1 + parities @ hadamard(size, float)[1:]) / size
 
 
 @cache

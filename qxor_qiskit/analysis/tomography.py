@@ -5,23 +5,26 @@ simulation of its target, and then reports success.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from numbers import Integral
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from qiskit.circuit import QuantumCircuit
+from qiskit.circuit import QuantumCircuit, Qubit
+from qiskit.circuit.library import Initialize
 from qiskit.quantum_info import DensityMatrix, PauliList
 
 from qxor_nmr.checks import check_choice, invalid
 from qxor_qiskit.analysis import state_fit
 from qxor_qiskit.execution.bases import Basis, GroupedQuery
+from qxor_qiskit.execution.estimate import Estimate, MitigatedEstimate
 from qxor_qiskit.execution.executor import Executor
+from qxor_qiskit.execution.mitigation import extrapolation_weights
 from qxor_qiskit.execution.options import ExecutionOptions
 from qxor_qiskit.execution.plan import Plan
-from qxor_qiskit.execution.query import FloatArray
+from qxor_qiskit.execution.query import FloatArray, Query
 
 MAX_QUBITS = 6
 RESAMPLES = 200
@@ -73,7 +76,7 @@ def tomography(
     circuit: QuantumCircuit,
     backend: Any = None,
     *,
-    qubits: Sequence[int] | None = None,
+    qubits: Sequence[int | Qubit] | None = None,
     shots: int | None = None,
     method: Literal["physical", "linear"] = "physical",
     random_state: Any = None,
@@ -83,6 +86,7 @@ def tomography(
 
     Args:
         circuit: Unmeasured, with no free parameters, such as `model.bind(row)`.
+        qubits: For a transpiled circuit the default is where its original qubits end up.
         backend, shots, random_state, execution: As for an estimator. `shots` is per basis, and k
             qubits take 3^k bases.
         method: "linear" is linear inversion, which is unbiased but may have negative eigenvalues.
@@ -91,15 +95,24 @@ def tomography(
     check_choice("method", method, ("physical", "linear"))
     qubits = _check_qubits(circuit, qubits)
     query = _query(circuit, qubits)
-    executor = Executor(backend, shots, random_state, execution)
+    executor = _executor(circuit, backend, shots, random_state, execution)
     shape = (1, 3 ** len(qubits), -1)
     # First, so that a circuit whose ideal state is out of reach spends nothing.
-    ideal = state_fit.invert(Executor().expectations(query, _ONE_ROW).reshape(shape))[0]
-    parities, errors = (part.reshape(shape) for part in executor.estimate(query, _ONE_ROW))
+    exact = _exact_values(query, qubits)
+    ideal = state_fit.invert(exact.reshape(shape))[0]
+    estimate = (
+        Estimate(exact, np.zeros(1)) if executor.is_exact else executor.estimate(query, _ONE_ROW)
+    )
+    parities, errors = estimate.values.reshape(shape), estimate.standard_errors
     if executor.shots is not None:
+        readings = np.repeat([[1.0], [-1.0]], len(qubits), axis=1)
+        if isinstance(estimate, MitigatedEstimate):
+            readings = estimate.readings[:, np.argsort(np.argsort(qubits))]
+        factors = executor.options.zero_noise_factors or (1,)
+        gain = float(np.linalg.norm(extrapolation_weights(factors)))
         # A fixed seed makes the error bars a function of the data.
         rng = np.random.default_rng(0)
-        repeats = state_fit.resample(parities[0], errors[0], executor.shots, RESAMPLES, rng)
+        repeats = state_fit.resample(parities[0], executor.shots, readings, gain, RESAMPLES, rng)
         parities = np.concatenate([parities, repeats])
     states = state_fit.invert(parities)
     if method == "physical":
@@ -124,13 +137,38 @@ def plan_tomography(
     circuit: QuantumCircuit,
     backend: Any = None,
     *,
-    qubits: Sequence[int] | None = None,
+    qubits: Sequence[int | Qubit] | None = None,
     shots: int | None = None,
     execution: ExecutionOptions | None = None,
 ) -> Plan:
     """What `tomography` would spend, without submitting anything."""
     query = _query(circuit, _check_qubits(circuit, qubits))
-    return Executor(backend, shots, None, execution).plan(query, 1)
+    return _executor(circuit, backend, shots, None, execution).plan(query, 1)
+
+
+def _executor(
+    circuit: QuantumCircuit,
+    backend: Any,
+    shots: int | None,
+    random_state: Any,
+    execution: ExecutionOptions | None,
+) -> Executor:
+    """One that keeps a circuit which was transpiled for this device on the qubits it was given."""
+    executor = Executor(backend, shots, random_state, execution)
+    options, target, width = executor.options, executor.target, circuit.num_qubits
+    is_placed = circuit.layout is not None and target is not None and target.num_qubits == width
+    if is_placed and options.initial_layout is None and options.pass_manager is None:
+        options = replace(options, initial_layout=range(width))
+        return Executor(executor.backend, shots, random_state, options)
+    return executor
+
+
+def _exact_values(query: GroupedQuery, qubits: tuple[int, ...]) -> FloatArray:
+    """The ideal value of each observable. Bases share most of theirs, which are computed once."""
+    paulis = query.observables
+    codes = (paulis.x[:, qubits] + 2 * paulis.z[:, qubits]) @ 4 ** np.arange(len(qubits))
+    _, first, inverse = np.unique(codes, return_index=True, return_inverse=True)
+    return Executor().expectations(Query(query.circuit, paulis[first]), _ONE_ROW)[:, inverse]
 
 
 def _check_qubits(circuit: QuantumCircuit, qubits: Any) -> tuple[int, ...]:
@@ -142,7 +180,10 @@ def _check_qubits(circuit: QuantumCircuit, qubits: Any) -> tuple[int, ...]:
     if any(step.clbits for step in circuit.data):
         raise ValueError("`circuit` must be unmeasured: call remove_final_measurements() first")
     every = range(circuit.num_qubits)
-    chosen = list(every if qubits is None else qubits if hasattr(qubits, "__iter__") else ())
+    if qubits is None:
+        qubits = circuit.layout.final_index_layout() if circuit.layout else every
+    chosen = list(qubits) if np.iterable(qubits) else []
+    chosen = [circuit.qubits.index(one) if one in circuit.qubits else one for one in chosen]
     are_qubits = all(isinstance(qubit, Integral) and qubit in every for qubit in chosen)
     if not chosen or not are_qubits or len(set(chosen)) < len(chosen):
         raise invalid("qubits", f"a list of different qubits below {len(every)}", qubits)
@@ -165,12 +206,27 @@ def _query(circuit: QuantumCircuit, qubits: tuple[int, ...]) -> GroupedQuery:
     z[:, qubits] = (subsets & (axes != 1)).reshape(-1, len(qubits))
     paulis = PauliList.from_symplectic(z, x)
     members = np.arange(len(paulis)).reshape(len(axes), n_subsets)
-    prepared = QuantumCircuit(width)
-    for step in circuit.data:
-        prepared.append(step.operation, [circuit.find_bit(qubit).index for qubit in step.qubits])
+    prepared = _preparation(circuit)
     # Without it the transpiler would merge each change of basis into the state's last gates.
     prepared.barrier()
     return GroupedQuery(prepared, paulis, bases=[Basis(paulis[int(m[-1])], m) for m in members])
+
+
+def _preparation(circuit: QuantumCircuit) -> QuantumCircuit:
+    """The circuit on plain qubits, without the resets of qubits that are still in 0."""
+    prepared = QuantumCircuit(circuit.num_qubits)
+    used: set[int] = set()
+    for step in circuit.data:
+        operation, qubits = step.operation, [circuit.find_bit(one).index for one in step.qubits]
+        if step.name in ("reset", "initialize") and not used.isdisjoint(qubits):
+            raise ValueError(f"`circuit` must be unitary, but has `{step.name}` after other gates")
+        if isinstance(operation, Initialize):
+            operation = operation.definition.data[-1].operation
+        if step.name != "reset":
+            prepared.append(operation, qubits)
+        if step.name not in ("reset", "barrier"):
+            used.update(qubits)
+    return prepared
 
 
 def _spread(values: NDArray[Any]) -> NDArray[Any]:

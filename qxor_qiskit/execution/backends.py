@@ -99,7 +99,7 @@ def _python(reference: str) -> Any:
         raise invalid("backend", "python:MODULE:NAME", f"python:{reference}")
     try:
         found = pkgutil.resolve_name(reference)
-    except (ImportError, AttributeError) as error:
+    except (ImportError, AttributeError, ValueError) as error:
         raise ValueError(f"cannot load the backend python:{reference}: {error}") from error
     backend = found() if callable(found) else found
     if backend is None:

@@ -25,7 +25,7 @@ class Basis(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class GroupedQuery(Query):
-    """A query that says in which basis each observable is to be measured."""
+    """A query with bases of its own, all on the same qubits. Its circuit ends in a barrier."""
 
     bases: Sequence[Basis] = ()
 

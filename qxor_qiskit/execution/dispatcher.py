@@ -167,9 +167,12 @@ class Dispatcher:
             # A job that fails as well stays recorded as it is, for the next call to deal with.
             with suppress(Exception):
                 job.rescue(wait)
-        error.add_note(
-            f"Finished jobs are kept in {self._journal.folder}: the same call resumes from them."
-        )
+        note = f"Finished jobs are kept in {self._journal.folder}: the same call resumes from them."
+        if wait:
+            error.add_note(note)
+        else:
+            # A command or a notebook shows nothing of a KeyboardInterrupt.
+            logger.warning(note)
 
     def _key(self, identity: Sequence[Any]) -> str:
         kind = type(self.runner.backend).__qualname__

@@ -14,3 +14,13 @@ class Estimate(NamedTuple):
 
     values: FloatArray
     standard_errors: FloatArray
+
+
+class MitigatedEstimate(Estimate):
+    """An estimate with the readout calibration that all its values share.
+
+    `readings` is shaped (2, qubits): what Z read on each qubit of the first basis, after
+    preparing 0 and after preparing 1.
+    """
+
+    readings: FloatArray

@@ -44,6 +44,9 @@ class Measurer:
         return {name: value for name, value in vars(self).items() if not name.startswith("_")}
 
     def program(self, query: Query) -> Program:
+        if self.runner.refresh():
+            self._programs.clear()
+            vars(self).pop("_compiler", None)
         if query not in self._programs:
             self._compile(query, None)
         return self._programs[query]

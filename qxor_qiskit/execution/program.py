@@ -13,17 +13,19 @@ from qxor_qiskit.circuits.light_cone import prune
 from qxor_qiskit.execution import mitigation
 from qxor_qiskit.execution.bases import (
     Basis,
+    GroupedQuery,
     measured_in,
     measurement_bases,
     side_by_side,
     z_products,
 )
 from qxor_qiskit.execution.compiler import Compiler, Layout
-from qxor_qiskit.execution.estimate import Estimate
+from qxor_qiskit.execution.estimate import Estimate, MitigatedEstimate
 from qxor_qiskit.execution.query import FloatArray, Query
 from qxor_qiskit.execution.rewriting import with_exact_evolutions
 from qxor_qiskit.execution.setting import RowSource, Setting, Work
 from qxor_qiskit.execution.shift import ShiftRule
+from qxor_qiskit.execution.splicing import Compile, spliced
 
 
 class _Group(NamedTuple):
@@ -104,7 +106,13 @@ class CountsProgram(Program):
     def __init__(self, query: Query, compiler: Compiler, layout: Layout = None) -> None:
         super().__init__(query, compiler, layout)
         self._factors = compiler.options.zero_noise_factors or (1,)
-        self._groups = [self._group(basis) for basis in measurement_bases(query)]
+        compile_basis: Compile = self._compile_basis
+        # A pulse compiler or the user's pass manager may treat a change of basis as a whole.
+        is_plain = compiler.options.pass_manager is None and not compiler.runner.keeps_qubit_order
+        if isinstance(query, GroupedQuery) and is_plain and len(self._copies) == 1:
+            compile_basis = spliced(compile_basis, self._read)
+        bases = measurement_bases(query)
+        self._groups = [self._group(basis, compile_basis(basis.pauli)) for basis in bases]
         self.settings = [setting for group in self._groups for setting in group.settings]
 
     def work(self, count: int, rows: RowSource) -> list[Work]:
@@ -136,7 +144,16 @@ class CountsProgram(Program):
         reads = np.maximum(reads, 1)
         shots = self._compiler.runner.shots or np.inf
         errors = np.sqrt((np.maximum(variances, 0) + shared_errors**2) / shots) / reads
-        return Estimate(values * ((1 - observables.phase) / reads), errors)
+        values *= (1 - observables.phase) / reads
+        if not self._calibrations:
+            return Estimate(values, errors)
+        estimate = MitigatedEstimate(values, errors)
+        estimate.readings = self._readings_of(self._groups[0], readings)
+        return estimate
+
+    def _readings_of(self, group: _Group, readings: FloatArray) -> FloatArray:
+        qubits = group.settings[0].measured_qubits
+        return readings[:, np.searchsorted(self._calibrated_qubits, qubits)]
 
     def _extrapolate(
         self, group: _Group, results: Iterator[FloatArray], readings: FloatArray
@@ -144,9 +161,8 @@ class CountsProgram(Program):
         """A group's parities, their variance in one shot, and one shot's calibration error."""
         correction = None
         if self._calibrations:
-            qubits = group.settings[0].measured_qubits
-            bits = np.searchsorted(self._calibrated_qubits, qubits)
-            correction = mitigation.ReadoutCorrection(group.supports, qubits, readings[:, bits])
+            qubits, own = group.settings[0].measured_qubits, self._readings_of(group, readings)
+            correction = mitigation.ReadoutCorrection(group.supports, qubits, own)
         values = variances = np.zeros(())
         for weight in mitigation.extrapolation_weights(self._factors):
             raw = next(results)
@@ -156,9 +172,12 @@ class CountsProgram(Program):
             return values, variances, np.zeros_like(values)
         return values, variances, np.sqrt(correction.calibration_variance(values))
 
-    def _group(self, basis: Basis) -> _Group:
+    def _compile_basis(self, pauli: Pauli) -> QuantumCircuit:
+        return self._compiler.compile(self._measured(pauli), self.layout)
+
+    def _group(self, basis: Basis, circuit: QuantumCircuit) -> _Group:
         compiler, observables = self._compiler, self.query.observables
-        acts = (observables.x | observables.z)[basis.members][:, basis.qubits]
+        acts = (observables.x[basis.members] | observables.z[basis.members])[:, basis.qubits]
         wanted = [
             tuple((np.flatnonzero(row) + copy * acts.shape[1]).tolist())
             for copy in range(len(self._copies))
@@ -170,7 +189,6 @@ class CountsProgram(Program):
         column = {support: index for index, support in enumerate(supports)}
         columns = np.reshape([column[support] for support in wanted], (len(self._copies), -1))
 
-        circuit = compiler.compile(self._measured(basis.pauli), self.layout)
         parities = z_products(supports, circuit.num_clbits)
         circuits = (
             circuit if factor == 1 else compiler.translate(mitigation.fold(circuit, factor))

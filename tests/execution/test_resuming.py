@@ -74,9 +74,10 @@ def test_when_job_3_of_5_is_refused_the_first_two_are_kept():
     assert len(backend.jobs) == 3
 
 
-def test_ctrl_c_leaves_running_jobs_to_be_collected(tmp_path):
+def test_ctrl_c_leaves_running_jobs_to_be_collected(tmp_path, caplog):
     with pytest.raises(KeyboardInterrupt):
         measure(CloudBackend(tmp_path / "cloud", {("result", 3): KeyboardInterrupt()}))
+    assert "the same call resumes" in caplog.text
     values = measure(backend := CloudBackend(tmp_path / "cloud"))
     assert backend.events == ["result"] * 3
     np.testing.assert_array_equal(values, measure(FailingBackend()))

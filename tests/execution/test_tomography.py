@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from qiskit import QuantumCircuit
+from qiskit import QuantumCircuit, QuantumRegister, transpile
 from qiskit.circuit import Parameter
 from qiskit.circuit.random import random_circuit
+from qiskit.providers.fake_provider import GenericBackendV2
 from qiskit.quantum_info import Pauli, Statevector, partial_trace, state_fidelity
 from qiskit_aer import AerSimulator
 from qiskit_aer.noise import NoiseModel, depolarizing_error
@@ -14,7 +15,9 @@ from scipy.linalg import hadamard
 from qxor_qiskit import ExecutionOptions, NMRBackend, tomography
 from qxor_qiskit.analysis import state_fit
 from qxor_qiskit.analysis.tomography import plan_tomography
+from qxor_qiskit.execution.compiler import Compiler
 from tests.conformance.strict import StrictBackend, make_target
+from tests.execution.queries import used_qubits
 
 
 def entangled():
@@ -76,23 +79,66 @@ def test_only_linear_inversion_has_negative_eigenvalues():
     assert least("physical") > -1e-12
 
 
-# Mitigated bases share one calibration, which the figures that combine them do not allow for.
-@pytest.mark.parametrize(
-    ("mitigate", "names"),
-    [(False, ["fidelity", "purity", "bloch_vector"]), (True, ["bloch_vector"])],
-)
-def test_error_bars_describe_the_scatter(mitigate, names):
-    backend, options = noisy_aer(0.1), ExecutionOptions(readout_mitigation=mitigate)
-    results = [
-        tomography(
-            entangled(), backend, qubits=[1], shots=400, random_state=seed, execution=options
-        )
-        for seed in range(40)
-    ]
-    for name in names:
-        scatter = np.std([getattr(result, name) for result in results], axis=0)
+@pytest.mark.parametrize("mitigate", [False, True])
+def test_error_bars_describe_the_scatter(mitigate):
+    backend, options = noisy_aer(), ExecutionOptions(readout_mitigation=mitigate)
+    backend.options.noise_model.add_readout_error([[0.85, 0.15], [0.35, 0.65]], [0])
+    arguments = {"qubits": [1, 0], "shots": 500, "method": "linear", "execution": options}
+    results = [tomography(entangled(), backend, random_state=k, **arguments) for k in range(40)]
+    for name in "fidelity", "purity", "bloch_vector":
+        scatter = np.std([getattr(result, name) for result in results], axis=0, ddof=1)
         claimed = np.mean([getattr(result, f"{name}_error") for result in results], axis=0)
         np.testing.assert_allclose(claimed, scatter, rtol=0.35)
+
+
+def test_resampled_bases_share_their_calibration():
+    # Each axis of a mixed qubit has the variance v / a^2 of its shots, and half as much again
+    # from the offset of the calibration, which moves all three together.
+    readings, rng = np.array([[0.5], [-0.5]]), np.random.default_rng(0)
+    repeats = state_fit.resample(np.zeros((3, 1)), 10_000, readings, 1.0, 20_000, rng)
+    expected = (np.eye(3) + (1 - 0.5**2) / 2) / 0.5**2
+    np.testing.assert_allclose(np.cov(repeats[..., 0].T) * 10_000, expected, atol=0.15)
+
+
+def test_a_single_shot_does_not_claim_certainty():
+    assert tomography(entangled(), shots=1, random_state=0).fidelity_error > 0.05
+
+
+@pytest.mark.parametrize("level", [0, 1, 2, 3])
+def test_all_bases_come_from_three_transpilations(level, monkeypatch):
+    compiled, original = [], Compiler.compile
+    monkeypatch.setattr(Compiler, "compile", lambda *all: compiled.append(1) or original(*all))
+    circuit = random_circuit(4, 3, max_operands=2, seed=level)
+    circuit.cx([0, 1, 3], [1, 3, 0])
+    line = [[0, 1], [1, 2], [2, 3], [3, 4]]
+    target = GenericBackendV2(5, coupling_map=line, seed=0, noise_info=False).target
+    options = ExecutionOptions(optimization_level=level)
+    result = tomography(circuit, AerSimulator(target=target), qubits=[3, 0, 2], execution=options)
+    np.testing.assert_allclose(result.density_matrix, result.ideal, atol=1e-7)
+    assert (len(compiled), result.usage.circuits) == (3, 27)
+
+
+def test_initialize_leading_resets_and_registers():
+    data, spare = QuantumRegister(2), QuantumRegister(1)
+    circuit, state = QuantumCircuit(spare, data), [0.6, 0, 0.48j, 0.64]
+    circuit.reset(circuit.qubits)
+    circuit.initialize(state, data)
+    circuit.initialize("+", spare)
+    result = tomography(circuit, "aer", qubits=data)
+    assert state_fidelity(result.density_matrix, Statevector(state)) == pytest.approx(1)
+    np.testing.assert_allclose(tomography(circuit, qubits=[0]).bloch_vector, [1, 0, 0], atol=1e-10)
+    circuit.reset(0)
+    with pytest.raises(ValueError, match="must be unitary, but has `reset`"):
+        tomography(circuit)
+
+
+def test_a_transpiled_circuit_stays_where_it_was_placed():
+    backend = StrictBackend(GenericBackendV2(7, seed=0).target)
+    placed = transpile(entangled(), backend, initial_layout=[5, 2])
+    result = tomography(placed, backend, shots=2000, random_state=0)
+    assert result.qubits == (5, 2)
+    assert set().union(*map(used_qubits, backend.circuits)) == {2, 5}
+    assert state_fidelity(result.density_matrix, Statevector(entangled())) > 0.95
 
 
 def test_the_named_backend_is_measured_and_not_a_model_of_its_target():

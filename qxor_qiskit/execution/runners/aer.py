@@ -12,8 +12,10 @@ from qiskit.transpiler import Target
 from qxor_nmr.expressions import evaluate
 from qxor_qiskit.execution.query import FloatArray
 from qxor_qiskit.execution.rewriting import name_angles
-from qxor_qiskit.execution.runners.aer_noise import fake_device_on, measurement_channels, noise_on
-from qxor_qiskit.execution.runners.base import Parts, Runner
+from qxor_qiskit.execution.runners.aer_noise import compiled_in, fake_device_on, noise_on
+from qxor_qiskit.execution.runners.aer_probabilities import draw_counts, saving_probabilities
+from qxor_qiskit.execution.runners.base import Computed, Parts, Runner
+from qxor_qiskit.execution.runners.counts import exact_parities
 from qxor_qiskit.execution.setting import Setting
 from qxor_qiskit.execution.targets import BackendTooSmall, relaxed_target
 
@@ -21,6 +23,10 @@ MAX_DENSITY_QUBITS = 13
 MAX_UNSAMPLED_WEIGHT = 20
 # Up to here a circuit is too small to share among cores, so each core takes circuits of its own.
 _SMALL_QUBITS = 10
+# Up to here a density matrix is the quickest way to simulate any noise.
+_SMALL_NOISY_QUBITS = 6
+# Without a density matrix, one run of these gives one random branch.
+_BRANCHING = frozenset({"reset", "initialize", "kraus", "quantum_channel"})
 # Where Aer samples noise shot by shot, shot k of a job's circuit i has the seed s + 2113 i + k.
 # With more shots than that, neighbouring rows would share their noise.
 _UNSHARED_SHOTS = 2048
@@ -46,7 +52,8 @@ class Template(NamedTuple):
         return [(self.circuit, dict(zip(self.angles, table.T.tolist(), strict=True)))]
 
 
-_TEMPLATES: WeakKeyDictionary[Setting, Template] = WeakKeyDictionary()
+# By setting, and by whether it saves probabilities.
+_TEMPLATES: WeakKeyDictionary[Setting, dict[bool, Template]] = WeakKeyDictionary()
 
 
 def _make_template(simulated: QuantumCircuit) -> Template:
@@ -54,15 +61,18 @@ def _make_template(simulated: QuantumCircuit) -> Template:
     if any(isinstance(gate, ControlledGate) for gate in unbound):
         # Aer's bulk binding passes over controlled rotations, and runs them with wrong angles.
         return Template(simulated, {})
+    if not simulated.parameters:
+        return Template(simulated, {})
     circuit, angles = name_angles(simulated, set(simulated.parameters), "Aer's angle")
     return Template(circuit, angles)
 
 
 class AerRunner(Runner):
-    """Aer draws the shots."""
+    """Aer draws the shots: for small circuits, from the probabilities that it first computes."""
 
     job_size = 2000
     binds_first = False
+    _compiled_for: list[Any] | None = None
 
     @cached_property
     def target(self) -> Target:
@@ -72,53 +82,91 @@ class AerRunner(Runner):
             return relaxed_target(target, any_width=True)
         return target
 
+    def refresh(self) -> bool:
+        # Gates compiled before `set_options(noise_model=...)` could escape the new noise.
+        noise = self._option("noise_model")
+        current = [self._option("method"), noise and compiled_in(noise)]
+        if current == self._compiled_for:
+            return False
+        self._compiled_for = current
+        vars(self).pop("target", None)
+        return True
+
     def max_shots(self, width: int) -> int | None:
         declared = super().max_shots(width)
         if self._samples_noise(width):
             return min(declared or _UNSHARED_SHOTS, _UNSHARED_SHOTS)
         return declared
 
-    def simulated_circuit(self, setting: Setting) -> QuantumCircuit:
-        return setting.circuit
-
     def prepare(self, parts: Parts, shots: int, seed: int) -> Callable[[], Any]:
         if self.is_remote:
             # An overridden `run` need not know Aer's own arguments.
             return super().prepare(parts, shots, seed)
-        pairs = [one for part in parts for one in self._template(part[0]).experiments(*part)]
+        if not all(self._has_cheap_probabilities(setting) for setting, _ in parts):
+            return self._simulation(parts, False, shots=shots, seed_simulator=seed)
+        simulate = self._probabilities(parts)
+
+        def draw() -> Computed:
+            saved = [vars(one.data)["0"] for one in _experiments(simulate().result())]
+            return Computed(draw_counts(saved, shots, seed))
+
+        return draw
+
+    def read(self, result: Any) -> list[Any]:
+        if self.is_remote or isinstance(result, Computed):
+            return super().read(result)
+        return [one.data.counts for one in _experiments(result)]
+
+    def _has_cheap_probabilities(self, setting: Setting) -> bool:
+        from qiskit_aer.backends.backend_utils import BASIS_GATES
+
+        width, gates = len(setting.active_qubits), setting.circuit.count_ops().keys()
+        if gates & _BRANCHING or self._samples_noise(width):
+            return False
+        if self._is_noisy:
+            known = {"measure", "barrier", *BASIS_GATES["density_matrix"]}
+            return width <= _SMALL_NOISY_QUBITS and gates <= known
+        return width <= _SMALL_QUBITS and self._option("method") in ("automatic", "statevector")
+
+    def _probabilities(self, parts: Parts) -> Callable[[], Any]:
+        # Any other method would sample the noise.
+        method = {"method": "density_matrix"} if self._is_noisy else {}
+        return self._simulation(parts, True, shots=1, **method)
+
+    def _simulation(self, parts: Parts, saves: bool, **options: Any) -> Callable[[], Any]:
+        qubits = frozenset().union(*(setting.active_qubits for setting, _ in parts))
+        backend = self._simulator(qubits)
+        options = self.run_options | options
+        if noise := options.get("noise_model", backend.options.noise_model):
+            options["noise_model"] = noise_on(noise, qubits)
+        pairs = []
+        for setting, values in parts:
+            templates = _TEMPLATES.setdefault(setting, {})
+            if saves not in templates:
+                templates[saves] = _make_template(
+                    saving_probabilities(setting, noise, _saved_bits(setting))
+                    if saves
+                    else setting.circuit
+                )
+            pairs += templates[saves].experiments(setting, values)
         circuits, binds = map(list, zip(*pairs, strict=True))
         width = max(len(setting.active_qubits) for setting, _ in parts)
-        options = self._job_options(shots, seed)
         if width <= _SMALL_QUBITS:
             options["max_parallel_experiments"] = self._option("max_parallel_experiments") or 0
             if self.shots and all(binds) and not self._samples_noise(width):
                 options["runtime_parameter_bind_enable"] = True
-        qubits = frozenset().union(*(setting.active_qubits for setting, _ in parts))
-        backend = self.backend
-        if getattr(backend, "sim", True) is None:
-            if qubits not in self._fake_devices:
-                self._fake_devices[qubits] = fake_device_on(backend, qubits)
-            backend = self._fake_devices[qubits]
-        elif noise := self._option("noise_model"):
-            options["noise_model"] = noise_on(noise, qubits)
         return lambda: backend.run(circuits, parameter_binds=binds, **options)
 
-    def read(self, result: Any) -> list[Any]:
-        if self.is_remote:
-            return super().read(result)
-        return [one.data.counts for one in _experiments(result)]
-
-    def _template(self, setting: Setting) -> Template:
-        if setting not in _TEMPLATES:
-            _TEMPLATES[setting] = _make_template(self.simulated_circuit(setting))
-        return _TEMPLATES[setting]
+    def _simulator(self, qubits: frozenset[int]) -> Any:
+        if getattr(self.backend, "sim", True) is not None:
+            return self.backend
+        if qubits not in self._fake_devices:
+            self._fake_devices[qubits] = fake_device_on(self.backend, qubits)
+        return self._fake_devices[qubits]
 
     @cached_property
     def _fake_devices(self) -> dict[frozenset[int], Any]:
         return {}
-
-    def _job_options(self, shots: int, seed: int) -> dict[str, Any]:
-        return {**self.run_options, "shots": shots, "seed_simulator": seed}
 
     def _samples_noise(self, width: int) -> bool:
         """Whether Aer may run each shot by itself. Its automatic method does on wide circuits."""
@@ -131,9 +179,6 @@ class AerRunner(Runner):
         noise = self._option("noise_model")
         is_fake_device = hasattr(self.backend, "sim")
         return is_fake_device or (noise is not None and not noise.is_ideal())
-
-    def _option(self, name: str) -> Any:
-        return self.run_options.get(name, getattr(self.backend.options, name, None))
 
 
 class AerExpectationRunner(AerRunner):
@@ -156,42 +201,38 @@ class AerExpectationRunner(AerRunner):
                 f"without shots, Aer reads observables on at most {MAX_UNSAMPLED_WEIGHT} qubits, "
                 f"but one acts on {weight}: set `shots`"
             )
+        if branching := setting.circuit.count_ops().keys() & _BRANCHING:
+            raise ValueError(
+                f"without shots the circuit must be unitary, but has `{min(branching)}`: "
+                "set `shots`"
+            )
 
-    def simulated_circuit(self, setting: Setting) -> QuantumCircuit:
-        from qiskit_aer.library import SaveProbabilities
-
-        circuit = setting.circuit.copy_empty_like()
-        for step in setting.circuit.data:
-            if step.name != "measure":
-                circuit.append(step)
-        qubits = np.array(setting.measured_qubits)
-        if self._is_noisy:
-            for qubit in setting.measured_qubits:
-                for channel in measurement_channels(self._option("noise_model"), qubit):
-                    circuit.append(channel, [qubit])
-        # Not SaveExpectationValue: where a circuit has idle qubits, Aer applies it to wrong ones.
-        for index, mask in enumerate(setting.observables.z):
-            save = SaveProbabilities(int(mask.sum()), label=str(index))
-            circuit.append(save, qubits[mask].tolist())
-        return circuit
+    def prepare(self, parts: Parts, shots: int, seed: int) -> Callable[[], Any]:
+        return self._probabilities(parts)
 
     def read(self, result: Any) -> list[Any]:
         return [vars(one.data) for one in _experiments(result)]
 
     def reduce(self, setting: Setting, records: Sequence[Any]) -> FloatArray:
-        columns = []
-        for index in range(len(setting.observables)):
-            probabilities = np.array([record[str(index)] for record in records])
-            is_odd = np.bitwise_count(np.arange(probabilities.shape[1])) % 2
-            columns.append(probabilities @ (1.0 - 2.0 * is_odd))
-        return np.column_stack(columns)
+        masks, groups = setting.observables.z, _saved_bits(setting)
+        columns = [
+            exact_parities([record[str(index)] for record in records], own[:, bits])
+            for index, (bits, own) in enumerate(
+                zip(groups, np.split(masks, len(groups)), strict=True)
+            )
+        ]
+        return np.hstack(columns)
 
-    def _job_options(self, shots: int, seed: int) -> dict[str, Any]:
-        # Any other method would sample the noise.
-        return {"shots": 1, "method": "density_matrix"} if self._is_noisy else {"shots": 1}
+
+def _saved_bits(setting: Setting) -> list[list[int]]:
+    """All bits together where they are few, or else those of each observable."""
+    if setting.circuit.num_clbits <= _SMALL_QUBITS:
+        return [list(range(setting.circuit.num_clbits))]
+    return [np.flatnonzero(mask).tolist() for mask in setting.observables.z]
 
 
 def _experiments(result: Any) -> list[Any]:
     if not result.success:
-        raise RuntimeError(f"the simulation failed: {result.status}")
+        # The status repeats the cause for every circuit.
+        raise RuntimeError(f"the simulation failed: {result.status.split(' [Experiment 1]')[0]}")
     return result.results

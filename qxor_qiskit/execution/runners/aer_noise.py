@@ -23,12 +23,24 @@ def noise_on(noise: Any, qubits: Set[int]) -> Any:
 
 
 def fake_device_on(device: Any, qubits: Set[int]) -> Any:
-    """A copy of an unused fake device that will build its noise model for these qubits only."""
+    """A copy of an unused fake device with a noise model for these qubits only."""
     part = copy.copy(device)
     gates = [gate for gate in device._props_dict["gates"] if qubits >= set(gate["qubits"])]
     part._props_dict = {**device._props_dict, "gates": gates}
     part._options = copy.copy(device.options)
+    part._setup_sim()
     return part
+
+
+def compiled_in(noise: Any) -> list[Any]:
+    """What compiled circuits take from a model: its gates, and its errors in measuring."""
+    return [
+        list(noise.basis_gates),
+        dict(noise._local_quantum_errors.get("measure", {})),
+        noise._default_quantum_errors.get("measure"),
+        dict(noise._local_readout_errors),
+        noise._default_readout_error,
+    ]
 
 
 def measurement_channels(noise: Any, qubit: int) -> list[Instruction]:

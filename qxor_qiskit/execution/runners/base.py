@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from qiskit.circuit import QuantumCircuit
@@ -42,6 +42,15 @@ def runs_locally(backend: Any) -> bool:
     return f"{run.__module__}.{run.__qualname__}".startswith(_LOCAL_RUNS)
 
 
+class Computed(NamedTuple):
+    """Stands in for a job whose records are already there."""
+
+    records: list[Any]
+
+    def result(self) -> "Computed":
+        return self
+
+
 class Runner:
     """Submits circuits to a backend, and reads one record for each, which JSON can hold."""
 
@@ -78,7 +87,7 @@ class Runner:
     @property
     def default_seed(self) -> int | None:
         """The seed that the user gave the backend itself."""
-        return getattr(self.backend.options, "seed_simulator", None)
+        return self._option("seed_simulator")
 
     @property
     def retrieve(self) -> Callable[[str], Any] | None:
@@ -127,6 +136,10 @@ class Runner:
         """Whether an error in submitting shows that no job was accepted."""
         return isinstance(error, ValueError | TypeError | ConnectionRefusedError)
 
+    def refresh(self) -> bool:
+        """Take note of changes to the backend, and say whether circuits must be compiled anew."""
+        return False
+
     def check(self, setting: Setting) -> None:
         """Refuse, before anything is submitted, a setting that cannot run."""
 
@@ -141,9 +154,14 @@ class Runner:
 
     def read(self, result: Any) -> list[Any]:
         """One record for each circuit of a job's result."""
+        if isinstance(result, Computed):
+            return result.records
         # Only counts are alike across providers: memory may be missing, in hex or in bits.
         return [dict(result.get_counts(index)) for index in range(len(result.results))]
 
     def reduce(self, setting: Setting, records: Sequence[Any]) -> FloatArray:
         """The setting's observables, shaped (records, observables)."""
         return parities(records, np.asarray(setting.observables.z))
+
+    def _option(self, name: str) -> Any:
+        return self.run_options.get(name, getattr(self.backend.options, name, None))

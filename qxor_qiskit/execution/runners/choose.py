@@ -1,5 +1,6 @@
 """Which runner a backend needs."""
 
+import copy
 import sys
 from typing import Any
 
@@ -18,8 +19,14 @@ _RUNTIME = "qiskit_ibm_runtime"
 def choose_runner(backend: Any, shots: int | None, **run_options: Any) -> Runner:
     if type(backend) is BackendSamplerV2:
         # It is only a wrapper, and one that misreads a backend whose memory is not in hex.
-        options = backend.options.run_options or {}
-        return choose_runner(backend.backend, shots or DEFAULT_SHOTS, **options)
+        inner, options = backend.backend, dict(backend.options.run_options or {})
+        if backend.options.seed_simulator is not None:
+            options["seed_simulator"] = backend.options.seed_simulator
+        if "noise_model" in options and _is(inner, "qiskit_aer", "AerSimulator"):
+            # Its target then has the noise model's gates, so that none escapes the noise.
+            inner = copy.deepcopy(inner)
+            inner.set_options(noise_model=options.pop("noise_model"))
+        return choose_runner(inner, shots or DEFAULT_SHOTS, **options)
     if _is(backend, _RUNTIME, "IBMBackend") or _is(backend, _RUNTIME, "Session"):
         return IBMRunner(sys.modules[_RUNTIME].SamplerV2(mode=backend), shots)
     if isinstance(backend, BaseSamplerV2):

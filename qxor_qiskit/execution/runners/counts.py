@@ -38,6 +38,13 @@ def parities(counts: Sequence[Mapping[str, int]], masks: NDArray[np.bool_]) -> F
     return 1 - 2 * np.hstack(odd) / totals[:, None]
 
 
+def exact_parities(distributions: Sequence[FloatArray], masks: NDArray[np.bool_]) -> FloatArray:
+    """The same from the probabilities of all outcomes."""
+    numbers = masks @ 2 ** np.arange(masks.shape[1])
+    is_odd = np.bitwise_count(np.arange(2 ** masks.shape[1])[:, None] & numbers) % 2
+    return np.array(distributions) @ (1.0 - 2.0 * is_odd)
+
+
 def _bits(keys: Sequence[str], width: int) -> NDArray[np.uint8]:
     numbers = [int(key, 16) if key[:2] == "0x" else int(key.replace(" ", ""), 2) for key in keys]
     if max(numbers) >> width:

@@ -2,14 +2,16 @@
 
 import warnings
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from qiskit.circuit import QuantumCircuit
 
 from qxor_qiskit.execution.plan import Plan
 from qxor_qiskit.execution.query import FloatArray
-from qxor_qiskit.execution.runners.base import Parts, Runner
+from qxor_qiskit.execution.runners.aer_probabilities import draw_counts
+from qxor_qiskit.execution.runners.base import Computed, Parts, Runner
+from qxor_qiskit.execution.runners.counts import exact_parities
 from qxor_qiskit.execution.setting import Setting
 
 
@@ -32,6 +34,11 @@ class NMRRunner(SpinRunner):
     def prepare(self, parts: Parts, shots: int, seed: int) -> Callable[[], Any]:
         if self.is_remote:
             return super().prepare(parts, shots, seed)
+        # Only `run` can seed a random drift, or refuse options that do not apply.
+        if not (
+            self.backend.device.random_drift_hz or self.run_options or self._option("noise_model")
+        ):
+            return lambda: Computed(draw_counts(_distributions(self.backend, parts), shots, seed))
         circuits, binds = [], []
         for setting, values in parts:
             columns = setting.select(values).T.tolist()
@@ -41,15 +48,6 @@ class NMRRunner(SpinRunner):
             binds += [table] * copies
         options = {**self.run_options, "shots": shots, "seed_simulator": seed}
         return lambda: self.backend.run(circuits, parameter_binds=binds, **options)
-
-
-class _Computed(NamedTuple):
-    """Stands in for a job whose result is already there."""
-
-    records: list[Any]
-
-    def result(self) -> list[Any]:
-        return self.records
 
 
 class NMRProbabilityRunner(SpinRunner):
@@ -63,21 +61,20 @@ class NMRProbabilityRunner(SpinRunner):
         self.is_remote = False
 
     def prepare(self, parts: Parts, shots: int, seed: int) -> Callable[[], Any]:
-        records: list[Any] = []
-        for setting, values in parts:
-            parameters = list(setting.circuit.parameters)
-            records.extend(
-                self.backend.probabilities(setting.circuit, parameters, setting.select(values))
-            )
-        return lambda: _Computed(records)
-
-    def read(self, result: Any) -> list[Any]:
-        return result
+        return lambda: Computed(_distributions(self.backend, parts))
 
     def reduce(self, setting: Setting, records: Sequence[Any]) -> FloatArray:
-        width = setting.circuit.num_clbits
-        bits = np.arange(2**width)[:, None] >> np.arange(width) & 1
-        return np.array(records) @ (1 - 2 * (bits @ setting.observables.z.T % 2))
+        return exact_parities(records, setting.observables.z)
+
+
+def _distributions(backend: Any, parts: Parts) -> list[FloatArray]:
+    return [
+        row
+        for one, values in parts
+        for row in backend.probabilities(
+            one.circuit, list(one.circuit.parameters), one.select(values)
+        )
+    ]
 
 
 class EnsembleRunner(SpinRunner):
