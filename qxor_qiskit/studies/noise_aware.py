@@ -69,6 +69,8 @@ def train_noise_aware(
     if check_finite("drift_hz", drift_hz) < 0:
         raise invalid("drift_hz", "zero or more", drift_hz)
     check_positive_int("n_starts", n_starts, at_most=_CANDIDATES)
+    if isinstance(backend, str):
+        backend = backend.removeprefix("nmr:")  # as an estimator's `backend` names a device
     backend = backend if isinstance(backend, NMRBackend) else NMRBackend(backend)
     settings = model.get_params(deep=False)
     if not model.__sklearn_is_fitted__():

@@ -50,6 +50,8 @@ def rotation_axis_study(
         raise invalid("n_seeds", "at least 2", n_seeds)
     for error in sizes:
         check_choice("sizes", error, SIZES)
+    if not sizes or any(np.ndim(values) != 1 or not len(values) for values in sizes.values()):
+        raise invalid("sizes", "a list of sizes for each of one or more errors", sizes)
     device = NMRDevice.load(device)
     axes = {rotation: _Solutions(rotation, n_seeds, device) for rotation in ("ry", "rx")}
     cells = [(error, size) for error, values in sizes.items() for size in values]

@@ -126,3 +126,14 @@ def test_the_interval_is_that_of_a_paired_t_test(shift, winner):
     interval = stats.ttest_rel(ry, rx).confidence_interval()
     assert (row.difference - row.margin, row.difference + row.margin) == pytest.approx(interval)
     assert row.winner == winner
+
+
+def test_the_device_may_be_named_as_for_an_estimator():
+    aware = train_noise_aware(xor_vqc(), X, Y, "nmr:gemini", drift_hz=0, n_starts=1, max_iter=1)
+    assert aware.backend.device.name == "gemini"
+
+
+@pytest.mark.parametrize("sizes", [{}, {"pulse_error": 0.05}, {"pulse_error": []}])
+def test_sizes_must_be_lists(sizes):
+    with pytest.raises(ValueError, match="a list of sizes"):
+        rotation_axis_study(sizes=sizes)
