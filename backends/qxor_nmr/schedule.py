@@ -29,8 +29,9 @@ class Segments:
 
     def part(self, which: slice) -> "Segments":
         """These segments, without the frames that are owed at the end of them all."""
-        *timed, frames = (getattr(self, field.name) for field in fields(self))
-        return Segments(*(array[..., which, :] for array in timed), frames_rad=0 * frames)
+        amplitude, phase, offset = self.amplitude, self.phase_rad, self.offset_hz
+        settings = amplitude[:, which], phase[:, which], offset[:, which]
+        return Segments(self.width_s[which], *settings, 0 * self.frames_rad)
 
     def split(self, pieces: np.ndarray) -> "Segments":
         """The same pulses, with each segment cut into its number of equal `pieces`."""
