@@ -18,7 +18,7 @@ from qxor_qiskit.execution.job import Job
 from qxor_qiskit.execution.options import ExecutionOptions
 from qxor_qiskit.execution.plan import Plan
 from qxor_qiskit.execution.query import FloatArray
-from qxor_qiskit.execution.resuming import end_call
+from qxor_qiskit.execution.resuming import begin_call, end_call
 from qxor_qiskit.execution.runners.base import Runner
 from qxor_qiskit.execution.setting import Work
 from qxor_qiskit.execution.store import Entry, Journal, default_folder
@@ -67,7 +67,7 @@ class Dispatcher:
                 return
             store = self.options.store
             if store or (store is None and self.runner.is_remote):
-                self._journal = Journal(store or default_folder(), self.runner.name)
+                self._journal = begin_call(store or default_folder(), self.runner.name)
             self._spent = Plan()
             try:
                 yield

@@ -162,8 +162,7 @@ class Job:
         else:
             cause = "a submission broke off before the provider answered"
         warnings.warn(
-            f"{self._runner.name}: {cause}. It may have run; its {self._size} circuits are "
-            "submitted again.",
+            f"{self._runner.name}: {cause}. It may have run, and is submitted again.",
             ResubmissionWarning,
             stacklevel=2,
         )

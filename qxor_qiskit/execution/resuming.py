@@ -1,5 +1,6 @@
 """Several calls that resume as one."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -31,6 +32,13 @@ def resumable() -> Iterator[None]:
         _BLOCK.reset(token)
         for journal in journals.values():
             journal.close()
+
+
+def begin_call(folder: str | os.PathLike[str], backend_name: str) -> Journal:
+    """A call's journal. A block says only once that it resumes."""
+    journal = Journal(folder, backend_name)
+    journal.has_resumed = any(one.has_resumed for one in (_BLOCK.get() or {}).values())
+    return journal
 
 
 def end_call(journal: Journal) -> None:

@@ -173,7 +173,7 @@ class Journal(Store):
         self._run = uuid.uuid4().hex
         self._lock = FileLock(self._lock_path(self._run))
         self._lock.acquire()
-        self._has_resumed = False
+        self.has_resumed = False
 
     def claim(self, key: str) -> Entry:
         """The oldest entry for `key` that an interrupted run left, or else a new one."""
@@ -219,6 +219,7 @@ class Journal(Store):
 
     def hand_over(self, heir: "Journal") -> None:
         """Make this run's entries part of a longer run in the same store."""
+        heir.has_resumed |= self.has_resumed
         with self._transaction() as database:
             database.execute("UPDATE entries SET run = ? WHERE run = ?", (heir._run, self._run))
 
@@ -228,7 +229,7 @@ class Journal(Store):
         self._lock_path(self._run).unlink(missing_ok=True)
 
     def _announce(self, updated: float) -> None:
-        if not self._has_resumed:
-            self._has_resumed = True
+        if not self.has_resumed:
+            self.has_resumed = True
             when = time.strftime("%Y-%m-%d %H:%M", time.localtime(updated))
             logger.warning("Resuming the run on %s of %s", self._backend_name, when)

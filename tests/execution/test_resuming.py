@@ -189,7 +189,7 @@ def test_another_call_neither_takes_nor_drops_what_was_left(change):
     assert (len(other.jobs), len(same.jobs)) == (len(values), 3)
 
 
-def test_a_block_of_calls_resumes_as_one():
+def test_a_block_of_calls_resumes_as_one(caplog):
     def three_calls(backend):
         with resumable():
             first = measure(backend, None)
@@ -201,6 +201,7 @@ def test_a_block_of_calls_resumes_as_one():
         three_calls(FailingBackend({("submit", 13): ValueError("no credit")}))
     first, again, _ = three_calls(backend := FailingBackend())
     assert len(backend.jobs) == 3
+    assert caplog.text.count("Resuming") == 1
     assert (first != again).any()
     three_calls(backend := FailingBackend())
     assert len(backend.jobs) == 15
