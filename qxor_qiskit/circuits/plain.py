@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 
-from qiskit.circuit import Operation, QuantumCircuit
+from qiskit.circuit import Operation, Parameter, ParameterExpression, QuantumCircuit
 from qiskit.circuit.library import get_standard_gate_name_mapping
 from qiskit.transpiler.passes import HighLevelSynthesis
+
+from qxor_qiskit.circuits.formulas import Formula
 
 STANDARD_GATES = {
     name: gate.base_class
@@ -17,7 +19,21 @@ def plain_circuit(circuit: QuantumCircuit, keep: tuple[type, ...]) -> QuantumCir
     """`circuit` in Qiskit's standard gates and those in `keep`, with all others written out."""
     plain = QuantumCircuit(circuit.num_qubits, name=circuit.name)
     _inline(circuit, range(circuit.num_qubits), plain, keep)
+    for angle in (plain.global_phase, *(angle for item in plain.data for angle in item.params)):
+        _check_printing(angle)
     return plain
+
+
+def _check_printing(angle: object) -> None:
+    """Files hold an angle as Qiskit prints it, which for a few formulas is another formula."""
+    if not isinstance(angle, ParameterExpression) or isinstance(angle, Parameter):
+        return
+    index = {parameter: place for place, parameter in enumerate(angle.parameters)}
+    if index and not Formula(angle, index).is_as_printed:
+        raise ValueError(
+            f"Qiskit prints one of the circuit's angles as {angle}, which could not be confirmed to"
+            " be its value. Write it another way, such as -x / (a * b) for x / -(a * b)"
+        )
 
 
 def _inline(

@@ -6,7 +6,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from qiskit.circuit import QuantumCircuit
+from qiskit.circuit import Parameter, QuantumCircuit
 from qiskit.circuit.library import PauliEvolutionGate, efficient_su2, zz_feature_map
 from qiskit.quantum_info import Pauli, SparsePauliOp
 from qiskit.transpiler import CouplingMap
@@ -28,6 +28,7 @@ from qxor_qiskit import (
     VQCClassifier,
     load_model,
     save_model,
+    to_qasm,
 )
 
 X = np.random.default_rng(0).normal(size=(60, 3))
@@ -172,3 +173,21 @@ def test_a_transformer_keeps_its_kind_of_output(tmp_path):
     model = QELMFeatures(trotter_steps=1).set_output(transform="pandas").fit(X)
     save_model(model, tmp_path / "model")
     pd.testing.assert_frame_equal(load_model(tmp_path / "model").transform(X), model.transform(X))
+
+
+def test_an_angle_that_qiskit_misprints_is_never_written(tmp_path):
+    x, a, b = Parameter("x"), Parameter("a"), Parameter("b")
+    X = np.random.default_rng(0).uniform(1, 2, (4, 3))
+
+    def fitted(angle):
+        encoding = QuantumCircuit(1)
+        encoding.ry(angle, 0)
+        return QELMFeatures(encoding=encoding, reservoir=None, scale=False).fit(X)
+
+    misprinted = fitted(x / -(a * b))
+    if "(" not in str(x / -(a * b)):
+        for write in (lambda model: save_model(model, tmp_path / "model"), to_qasm):
+            with pytest.raises(ValueError, match="Write it another way"):
+                write(misprinted)
+    save_model(fitted(-x / (a * b)), tmp_path / "model")
+    np.testing.assert_allclose(load_model(tmp_path / "model").transform(X), misprinted.transform(X))

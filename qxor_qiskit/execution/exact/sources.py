@@ -3,7 +3,7 @@
 import numpy as np
 from qiskit.circuit import Parameter, ParameterExpression
 
-from qxor_qiskit.execution.exact.formulas import Formula
+from qxor_qiskit.circuits.formulas import Formula
 from qxor_qiskit.execution.query import FloatArray, Query
 
 CONSTANT = -1

@@ -88,7 +88,8 @@ class Formula:
             return None
         pairs = zip(found, bound, strict=True)
         agreements = [math.isclose(a, b, rel_tol=1e-12) for a, b in pairs if math.isfinite(b)]
-        return tree if agreements and all(agreements) else None
+        # The far probe is a last resort: binding caps large intermediate values at 2**63.
+        return tree if agreements and all(agreements[:2]) else None
 
     def _bind_each(self, expression: Any, values: Any) -> Any:
         if not isinstance(expression, ParameterExpression):
