@@ -9,13 +9,21 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
+from typing import NamedTuple
 
 SEPARATORS = ",;\t|"
 HEADER_SEARCH_LINES = 100
 BLOCK_CELLS = 200_000
 
-# The line number of each row, and its cells.
-Block = tuple[list[int], list[list[str]]]
+
+class Block(NamedTuple):
+    """Rows as one flat list: a list for each would keep the garbage collector busy."""
+
+    lines: list[int]
+    cells: list[str]
+
+    def column(self, index: int) -> list[str]:
+        return self.cells[index :: len(self.cells) // len(self.lines)]
 
 
 def fold(name: str) -> str:
@@ -55,8 +63,8 @@ class Sheet:
         """The rows that hold anything, each as wide as the header, a bounded number at a time."""
         width = len(self.names)
         reader = csv.reader(self.lines, delimiter=self.separator, skipinitialspace=True)
-        numbers: list[int] = []
-        rows: list[list[str]] = []
+        lines: list[int] = []
+        cells: list[str] = []
         next_line = self.header_line + 1
         for row in reader:
             line, next_line = next_line, self.header_line + reader.line_num + 1
@@ -69,13 +77,13 @@ class Sheet:
                         f"a value that contains {self.separator!r} needs quotes"
                     )
                 row = row[:width] + [""] * (width - len(row))
-            numbers.append(line)
-            rows.append(row)
-            if len(rows) * width >= BLOCK_CELLS:
-                yield numbers, rows
-                numbers, rows = [], []
-        if rows:
-            yield numbers, rows
+            lines.append(line)
+            cells += row
+            if len(cells) >= BLOCK_CELLS:
+                yield Block(lines, cells)
+                lines, cells = [], []
+        if lines:
+            yield Block(lines, cells)
 
 
 @contextmanager

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -113,7 +112,7 @@ def read_inputs(
         numbers = NumberReader(sheet.separator, csv_format.decimal)
         block = None
         for block in sheet.blocks():
-            texts = [[row[at].strip() for row in block[1]] for at in kept]
+            texts = [[cell.strip() for cell in block.column(at)] for at in kept]
             yield _read_numbers(sheet, block, inputs, numbers), texts
         if block is None:
             raise ValueError("there are no rows below the header")
@@ -122,22 +121,21 @@ def read_inputs(
 def _read_numbers(
     sheet: Sheet, block: Block, columns: list[int], numbers: NumberReader
 ) -> NDArray[np.float64]:
-    lines, rows = block
+    lines = block.lines
     cells: list[str] = []
     for at in columns:
-        cells += map(itemgetter(at), rows)
+        cells += block.column(at)
 
     def locate(index: int) -> str:
-        column, row = divmod(index, len(rows))
+        column, row = divmod(index, len(lines))
         return f"row {lines[row]}, column {sheet.title(columns[column])!r}"
 
-    return numbers.read(cells, locate).reshape(len(columns), len(rows)).T
+    return numbers.read(cells, locate).reshape(len(columns), len(lines)).T
 
 
 def _read_labels(sheet: Sheet, block: Block, at: int) -> list[str]:
-    lines, rows = block
-    labels = [row[at].strip() for row in rows]
-    for line, label in zip(lines, labels, strict=True):
+    labels = [cell.strip() for cell in block.column(at)]
+    for line, label in zip(block.lines, labels, strict=True):
         if label in _MISSING_LABELS:
             raise ValueError(
                 f"row {line}, column {sheet.title(at)!r}: the label is missing ({label!r}); "
@@ -170,7 +168,7 @@ def _classes(labels: list[str], name: str) -> NDArray[Any]:
 
 def _refuse_unnamed(sheet: Sheet, block: Block, columns: list[int]) -> None:
     for at in columns:
-        if not sheet.names[at] and any(row[at].strip() for row in block[1]):
+        if not sheet.names[at] and "".join(block.column(at)).strip():
             raise ValueError(
                 f"{sheet.title(at)} has values but no name; name it, "
                 f"or leave it out with --ignore {sheet.title(at)!r}"

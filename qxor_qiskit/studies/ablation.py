@@ -1,22 +1,25 @@
 """Did the quantum part help? A QELM beside its ablations and rivals, on the same folds."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from scipy import stats
+from sklearn import config_context
 from sklearn.base import clone
 from sklearn.kernel_approximation import RBFSampler
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GridSearchCV, StratifiedKFold
-from sklearn.pipeline import Pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.model_selection import StratifiedKFold
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.svm import SVC
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_X_y
-from threadpoolctl import threadpool_limits
 
 from qxor_nmr.checks import check_positive_int, invalid
 from qxor_qiskit.execution.plan import Plan
@@ -24,6 +27,7 @@ from qxor_qiskit.execution.query import FloatArray
 from qxor_qiskit.execution.resuming import resumable
 from qxor_qiskit.models.qelm import QELMClassifier, QELMClassifierBase
 from qxor_qiskit.models.qelm_cv import QELMClassifierCV
+from qxor_qiskit.models.qelm_readout import one_blas_thread
 from qxor_qiskit.progress import Progress, no_progress
 
 MAX_ROWS = 50_000
@@ -147,24 +151,34 @@ def _quantum_models(model: QELMClassifierBase | None, seed: int) -> dict[str, QE
 
 def _fit_rivals(X: FloatArray, y: NDArray[np.intp], n_features: int, seed: int) -> dict[str, Any]:
     gammas = _GAMMA_TIMES_COLUMNS / X.shape[1]
-    linear = LogisticRegression(max_iter=5000)
-    fourier = RBFSampler(n_components=n_features, random_state=seed)
-    rivals: dict[str, tuple[Any, Any, dict[str, Any]]] = {
-        "raw inputs": ("passthrough", linear, {}),
-        "RBF SVC": ("passthrough", SVC(), {"fit__gamma": gammas}),
-        "random Fourier features": (fourier, linear, {"map__gamma": gammas}),
+    logistic = partial(LogisticRegression, max_iter=5000)
+    fourier = partial(RBFSampler, n_components=n_features, random_state=seed)
+    # Each option is a map of the standardised columns, and a maker of the classifier from C.
+    options: dict[str, list[tuple[Any, Callable[..., Any]]]] = {
+        "raw inputs": [(FunctionTransformer(), logistic)],
+        "RBF SVC": [(FunctionTransformer(), partial(SVC, gamma=gamma)) for gamma in gammas],
+        "random Fourier features": [(fourier(gamma=gamma), logistic) for gamma in gammas],
     }
     tuning = _sample_by_class(y, seed)
-    inner = StratifiedKFold(_INNER_FOLDS, shuffle=True, random_state=seed)
-    scaled = StandardScaler().fit_transform(X)[tuning]
+    rows, labels = StandardScaler().fit_transform(X)[tuning], y[tuning]
+    inner = list(StratifiedKFold(_INNER_FOLDS, shuffle=True, random_state=seed).split(rows, labels))
+
+    # GridSearchCV would spend longer on checks and bookkeeping than on these small fits.
+    def trials(mapping: Any, make: Callable[..., Any]) -> Iterator[tuple[int, Any, Any]]:
+        mapped = mapping.fit_transform(rows)
+        for C in _C_VALUES:
+            hits = 0
+            for train, test in inner:
+                classifier = make(C=C).fit(mapped[train], labels[train])
+                hits += np.count_nonzero(classifier.predict(mapped[test]) == labels[test])
+            yield hits, mapping, make(C=C)
+
     fitted = {}
-    # On arrays this small, BLAS threads cost more than they save.
-    with threadpool_limits(1):
-        for name, (mapping, classifier, grid) in rivals.items():
-            pipeline = Pipeline([("map", mapping), ("fit", classifier)])
-            search = GridSearchCV(pipeline, grid | {"fit__C": _C_VALUES}, cv=inner, refit=False)
-            best = clone(pipeline).set_params(**search.fit(scaled, y[tuning]).best_params_)
-            fitted[name] = Pipeline([("scale", StandardScaler()), *best.steps]).fit(X, y)
+    with one_blas_thread(), config_context(assume_finite=True, skip_parameter_validation=True):
+        for name, choices in options.items():
+            tried = (trial for choice in choices for trial in trials(*choice))
+            _, *steps = max(tried, key=itemgetter(0))
+            fitted[name] = make_pipeline(StandardScaler(), *steps).fit(X, y)
     return fitted
 
 
