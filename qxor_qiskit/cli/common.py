@@ -126,8 +126,10 @@ def progress_bar() -> Iterator[Progress]:
         if stage not in tasks:
             # Starting late leaves the terminal free for a question about the plan.
             bars.start()
-            tasks[stage] = bars.add_task(stage)
-        bars.update(tasks[stage], completed=done, total=total, visible=done < total)
+            tasks[stage] = bars.add_task(stage, visible=False)
+        # A finished bar goes at once, or the next line of output would join it.
+        ended = done >= total
+        bars.update(tasks[stage], completed=done, total=total, visible=not ended, refresh=ended)
 
     try:
         yield report
@@ -144,13 +146,22 @@ def print_table(table: Table) -> None:
     console = Console(markup=False, highlight=False, emoji=False)
     if not console.is_terminal:
         console.width = 200
-    grid = Grid(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
-    for name, numeric in table.columns:
-        grid.add_column(name, justify="right" if numeric else "left", overflow="fold")
-    for row in table.rows:
-        grid.add_row(*row)
+    rows = table.rows
+    # Text wraps between words only. What still does not fit runs over, and loses nothing.
+    widths = [
+        max(map(len, " ".join([name, *(row[at] for row in rows)]).split()), default=1)
+        for at, (name, _) in enumerate(table.columns)
+    ]
     console.print(table.caption)
-    console.print(grid)
+    is_tight = sum(widths) + 2 * len(widths) > console.width
+    console.width = max(console.width, sum(widths) + len(widths))
+    padding = (0, 0 if is_tight else 1, 0, 0)
+    grid = Grid(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=padding)
+    for (name, numeric), width in zip(table.columns, widths, strict=True):
+        grid.add_column(name, justify="right" if numeric else "left", min_width=width)
+    for row in rows:
+        grid.add_row(*row)
+    console.print(grid, "", crop=False)
     if (hidden := len(table.frame) - table.max_rows) > 0:
         console.print(f"({hidden} more rows)")
 

@@ -15,6 +15,8 @@ def check_labels(
 ) -> tuple[FloatArray, np.ndarray, np.ndarray, FloatArray | None]:
     """The rows, the classes, each row's index into them, and the weights."""
     rows, y = validate_data(model, X, y, dtype=np.float64)
+    if y.dtype == object and None in y:
+        raise ValueError(f"`y` must have no missing label, but item {list(y).index(None)} is None")
     check_classification_targets(y)
     weights = check_weights(sample_weight, rows)
     classes, labels = np.unique(y, return_inverse=True)

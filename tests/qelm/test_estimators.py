@@ -129,3 +129,8 @@ def test_prediction_does_not_hold_all_features(xor):
     tracemalloc.stop()
     assert peak < len(rows) * 66 * 8 / 3
     np.testing.assert_array_equal(labels, np.tile(model.predict(xor[0]), 1500))
+
+
+def test_a_missing_label_is_named():
+    with pytest.raises(ValueError, match="item 1 is None"):
+        QELMClassifier().fit([[0], [1], [2]], ["a", None, "b"])
