@@ -146,24 +146,31 @@ def print_table(table: Table) -> None:
     console = Console(markup=False, highlight=False, emoji=False)
     if not console.is_terminal:
         console.width = 200
-    rows = table.rows
-    # Text wraps between words only. What still does not fit runs over, and loses nothing.
-    widths = [
-        max(map(len, " ".join([name, *(row[at] for row in rows)]).split()), default=1)
-        for at, (name, _) in enumerate(table.columns)
-    ]
     console.print(table.caption)
-    is_tight = sum(widths) + 2 * len(widths) > console.width
-    console.width = max(console.width, sum(widths) + len(widths))
-    padding = (0, 0 if is_tight else 1, 0, 0)
-    grid = Grid(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=padding)
+    rows = table.rows
+    texts = [[name, *(row[at] for row in rows)] for at, (name, _) in enumerate(table.columns)]
+    widths, gap = _column_widths(texts, console.width)
+    grid = Grid(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, gap - 1, 0, 0))
     for (name, numeric), width in zip(table.columns, widths, strict=True):
-        grid.add_column(name, justify="right" if numeric else "left", min_width=width)
+        grid.add_column(name, justify="right" if numeric else "left", width=width)
     for row in rows:
         grid.add_row(*row)
-    console.print(grid, "", crop=False)
+    # What does not fit runs over, where Rich would cut it off.
+    console.width = max(console.width, sum(widths) + gap * len(widths))
+    console.print(grid, "")
     if (hidden := len(table.frame) - table.max_rows) > 0:
         console.print(f"({hidden} more rows)")
+
+
+def _column_widths(columns: list[list[str]], room: int) -> tuple[list[int], int]:
+    """Widths that fit `room` if wrapping between words can do that, and the gap between columns."""
+    widths = [max(map(len, texts)) or 1 for texts in columns]
+    least = [max(map(len, " ".join(texts).split()), default=1) for texts in columns]
+    gaps = len(columns) - 1
+    gap = 2 if sum(least) + 2 * gaps <= room else 1
+    while sum(widths) + gap * gaps > room and widths != least:
+        widths[max(range(len(widths)), key=lambda at: widths[at] - least[at])] -= 1
+    return widths, gap
 
 
 def print_json(document: Any) -> None:

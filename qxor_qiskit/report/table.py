@@ -1,9 +1,12 @@
 """A captioned table, formatted the same way for a page and for a terminal."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import pandas as pd
+
+_UNIT = re.compile(r"_(µ?s)$")
 
 
 @dataclass(frozen=True)
@@ -23,7 +26,7 @@ class Table:
     def columns(self) -> list[tuple[str, bool]]:
         """Each column's heading, and whether it holds numbers."""
         return [
-            (str(name).replace("_", " "), dtype.kind in "iufc")
+            (_UNIT.sub(r" (\1)", str(name)).replace("_", " "), dtype.kind in "iufc")
             for name, dtype in self.frame.dtypes.items()
         ]
 

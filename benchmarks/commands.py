@@ -1,0 +1,58 @@
+"""How long users wait for each command, imports included: `python -m benchmarks.commands`."""
+
+import os
+import shlex
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+COMMANDS = (
+    "reproduce",
+    "fit wine.csv --target target --output wine.qxor",
+    "fit wine.csv --target target --output wine.qxor --model qelm-cv",
+    "compare wine.csv --target target --report out",
+    "fit 100k.csv --target y --output model.qxor",
+    "predict model.qxor 100k.csv",
+    "predict model.qxor 1000k.csv",
+    "tomography model.qxor --row 1,1,1,1,1,1,1,1 --qubits 0,1,2,3 --shots 1024",
+    "study transpile",
+    "study all --report out",
+    "calibrate --output device.toml",
+    "experiment --emulate",
+)
+# In a process of its own, since a child's peak memory starts from its parent's.
+WRITE_DATA = """
+import numpy as np, pandas as pd
+from sklearn.datasets import load_wine
+load_wine(as_frame=True).frame.to_csv("wine.csv", index=False)
+X = np.random.default_rng(0).normal(size=(1_000_000, 8)).round(5)
+table = pd.DataFrame(X, columns=list("abcdefgh")).assign(y=X[:, 0] * X[:, 1] > 0)
+table.to_csv("1000k.csv", index=False)
+table[:100_000].to_csv("100k.csv", index=False)
+"""
+
+
+def measure(command: str, folder: Path) -> tuple[float, float]:
+    """Seconds, and peak megabytes on Linux."""
+    arguments = [sys.executable, "-m", "qxor_qiskit", *shlex.split(command)]
+    start = time.perf_counter()
+    process = subprocess.Popen(arguments, cwd=folder, stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"qxor {command} failed")
+    return time.perf_counter() - start, usage.ru_maxrss / 1000
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        subprocess.run([sys.executable, "-c", WRITE_DATA], cwd=folder, check=True)
+        print("| Command | Time | Peak memory |\n| --- | --- | --- |")
+        for command in COMMANDS:
+            seconds, megabytes = min(measure(command, Path(folder)) for _ in range(2))
+            print(f"| `qxor {command}` | {seconds:.1f} s | {megabytes:.0f} MB |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
