@@ -31,11 +31,17 @@ def _thread_pools() -> ThreadpoolController:
     return ThreadpoolController()
 
 
+def logistic_regression(C: float, tol: float = 1e-4) -> LogisticRegression:
+    """The same model on every scikit-learn: 1.10, which needs Python 3.12, has alpha for 1 / C."""
+    penalty = {"alpha": 1 / C} if hasattr(LogisticRegression(), "alpha") else {"C": C}
+    return LogisticRegression(**penalty, solver="lbfgs", tol=tol, max_iter=5000)
+
+
 def fit_logistic(
     features: FloatArray, labels: np.ndarray, weights: FloatArray | None, C: float
 ) -> LogisticRegression:
     # Gradients shrink with the penalty, so scikit-learn's own tolerance is too coarse past C = 10.
-    readout = LogisticRegression(C=C, tol=min(1e-4, 1e-3 / C), max_iter=5000)
+    readout = logistic_regression(C, tol=min(1e-4, 1e-3 / C))
     with one_blas_thread():
         return readout.fit(features, labels, weights)
 

@@ -13,7 +13,6 @@ from scipy import stats
 from sklearn import config_context
 from sklearn.base import clone
 from sklearn.kernel_approximation import RBFSampler
-from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import StratifiedKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
@@ -27,7 +26,7 @@ from qxor_qiskit.execution.query import FloatArray
 from qxor_qiskit.execution.resuming import resumable
 from qxor_qiskit.models.qelm import QELMClassifier, QELMClassifierBase
 from qxor_qiskit.models.qelm_cv import QELMClassifierCV
-from qxor_qiskit.models.qelm_readout import one_blas_thread
+from qxor_qiskit.models.qelm_readout import logistic_regression, one_blas_thread
 from qxor_qiskit.progress import Progress, no_progress
 
 MAX_ROWS = 50_000
@@ -151,13 +150,14 @@ def _quantum_models(model: QELMClassifierBase | None, seed: int) -> dict[str, QE
 
 def _fit_rivals(X: FloatArray, y: NDArray[np.intp], n_features: int, seed: int) -> dict[str, Any]:
     gammas = _GAMMA_TIMES_COLUMNS / X.shape[1]
-    logistic = partial(LogisticRegression, max_iter=5000)
     fourier = partial(RBFSampler, n_components=n_features, random_state=seed)
     # Each option is a map of the standardised columns, and a maker of the classifier from C.
     options: dict[str, list[tuple[Any, Callable[..., Any]]]] = {
-        "raw inputs": [(FunctionTransformer(), logistic)],
+        "raw inputs": [(FunctionTransformer(), logistic_regression)],
         "RBF SVC": [(FunctionTransformer(), partial(SVC, gamma=gamma)) for gamma in gammas],
-        "random Fourier features": [(fourier(gamma=gamma), logistic) for gamma in gammas],
+        "random Fourier features": [
+            (fourier(gamma=gamma), logistic_regression) for gamma in gammas
+        ],
     }
     tuning = _sample_by_class(y, seed)
     rows, labels = StandardScaler().fit_transform(X)[tuning], y[tuning]

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 from qiskit.quantum_info import PauliList
-from sklearn.linear_model import LogisticRegression
 
 from qxor_nmr.checks import check_choice
 from qxor_nmr.spinq.backend import SpinQBackend
@@ -17,6 +16,7 @@ from qxor_qiskit.execution.options import ExecutionOptions
 from qxor_qiskit.execution.plan import Plan
 from qxor_qiskit.execution.query import Query
 from qxor_qiskit.models.qelm_features import QELMFeatures
+from qxor_qiskit.models.qelm_readout import logistic_regression
 from qxor_qiskit.models.vqc import VQCClassifier
 from qxor_qiskit.models.xor import make_xor, xor_vqc
 from qxor_qiskit.progress import Progress, no_progress
@@ -195,7 +195,7 @@ class InstrumentProcedure:
             # The check error is one of the results, whatever its size.
             warnings.filterwarnings("ignore", "the series measured once")
             features = reservoir.fit_transform(self._X)
-        readout = LogisticRegression(C=10).fit(features[train], self._y[train])
+        readout = logistic_regression(C=10).fit(features[train], self._y[train])
         check_error = reservoir.series().check_error if reservoir.measure_once else np.nan
         return QELMRun(
             features[test], readout.predict(features[test]) == self._y[test], check_error

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 from qiskit.circuit import QuantumCircuit
-from sklearn.linear_model import LogisticRegression
 
 from qxor_qiskit.execution.query import FloatArray
+from qxor_qiskit.models.qelm_readout import logistic_regression
 from qxor_qiskit.models.xor import make_xor, xor_qelm
 from qxor_qiskit.progress import Progress, no_progress
 from qxor_qiskit.studies.published import TUTORIAL_ACCURACY, TUTORIAL_GRID, TUTORIAL_TRAINING_ROWS
@@ -31,7 +31,7 @@ def reproduce_tutorial(random_state: int = 0, progress: Progress = no_progress) 
     is_training = np.arange(len(X)) < TUTORIAL_TRAINING_ROWS
     two_spins = {"n_qubits": 2, "time": 1.0, "backend": "nmr:gemini-lab"}
     ablation = {
-        "raw inputs": LogisticRegression(C=10.0),
+        "raw inputs": logistic_regression(C=10.0),
         "encoding alone": xor_qelm(reservoir=None),
         "QELM": xor_qelm(trotter_steps="exact"),
     }

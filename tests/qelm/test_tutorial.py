@@ -51,7 +51,8 @@ def test_cost_and_error_of_the_layered_circuit(steps, gates, depth, error):
 
 def test_presets_take_overrides(xor):
     assert xor_qelm(C=1.0, time=1.0).get_params()["C"] == 1.0
-    assert xor_qelm(readout=LogisticRegression()).fit(*xor[:2]).readout_.C == 1.0
+    own = LogisticRegression(max_iter=77)
+    assert xor_qelm(readout=own).fit(*xor[:2]).readout_.get_params() == own.get_params()
     assert xor_vqc("rx", max_iter=3).get_params()["max_iter"] == 3
 
 
