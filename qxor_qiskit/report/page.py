@@ -3,6 +3,7 @@
 import base64
 import io
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,6 +21,7 @@ from .table import Table
 __all__ = ["Figure", "Section", "Table", "png", "write_report"]
 
 _DPI = 150
+_OWNED = re.compile(rb'<meta name="qxor-files" content="([^"]*)">')
 _CSS_PIXELS_PER_INCH = 100
 
 
@@ -53,7 +55,11 @@ def write_report(
     sections: Sequence[Section],
     progress: Progress = no_progress,
 ) -> Path:
-    """Write `report.html`, and a CSV file for each table, into `folder`. Returns the page."""
+    """Write `report.html`, and a CSV file for each table, into `folder`. Returns the page.
+
+    Files of earlier reports are replaced. Where another file has one of the names, it stays, and
+    the report's own gets the prefix "qxor-".
+    """
     blocks = [block for section in sections for block in section.blocks]
     figures = [block.figure for block in blocks if isinstance(block, Figure)]
     images = {}
@@ -61,6 +67,17 @@ def write_report(
         images[figure] = base64.b64encode(png(figure)).decode()
         progress("Drawing figures", done, len(figures))
 
+    target = Path(folder)
+    target.mkdir(parents=True, exist_ok=True)
+    earlier = _earlier_files(target)
+
+    def free_name(name: str) -> str:
+        is_taken = (target / name).exists() and name not in earlier
+        return free_name(f"qxor-{name}") if is_taken else name
+
+    page = free_name("report.html")
+    tables = [table for section in sections for table in section.tables]
+    files = {table.name: free_name(f"{table.name}.csv") for table in tables}
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."), autoescape=True, trim_blocks=True
     )
@@ -70,11 +87,17 @@ def write_report(
         images=images,
         pixels_per_inch=_CSS_PIXELS_PER_INCH,
         version=__version__,
+        files=files,
+        owned=sorted({page, *files.values(), *earlier}),
     )
-    target = Path(folder)
-    target.mkdir(parents=True, exist_ok=True)
-    for section in sections:
-        for table in section.tables:
-            write_atomically(target / f"{table.name}.csv", to_csv(table.frame))
-    write_atomically(target / "report.html", html)
-    return target / "report.html"
+    write_atomically(target / page, html)
+    for table in tables:
+        write_atomically(target / files[table.name], to_csv(table.frame))
+    return target / page
+
+
+def _earlier_files(folder: Path) -> set[str]:
+    """The files in `folder` that its reports list as their own."""
+    lists = (_OWNED.search(page.read_bytes()) for page in folder.glob("*report.html"))
+    names = {name for found in lists if found for name in found[1].decode().split("/")}
+    return {name for name in names if (folder / name).exists()}

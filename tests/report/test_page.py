@@ -22,3 +22,20 @@ def test_users_text_stays_text_in_the_page_and_its_tables(tmp_path):
         "<b>,",
         "-1,0.3333333333333333",
     ]
+
+
+def test_a_report_replaces_its_own_files_and_no_others(tmp_path):
+    for name in ("features.csv", "report.html"):
+        (tmp_path / name).write_text("the user's")
+    for names, value in ((["features", "folds"], 1), (["other"], 2), (["features", "folds"], 3)):
+        tables = [Table(name, "", pd.DataFrame({"x": [value]})) for name in names]
+        page = write_report(tmp_path, "", [Section("", tables)])
+
+    assert page.name == "qxor-report.html"
+    assert {path.name: path.read_text() for path in tmp_path.iterdir() if path != page} == {
+        "features.csv": "the user's",
+        "report.html": "the user's",
+        "qxor-features.csv": "x\n3\n",
+        "folds.csv": "x\n3\n",
+        "other.csv": "x\n2\n",
+    }
