@@ -40,7 +40,7 @@ def calibrate(
     if backend.strip().partition(":")[0].lower() not in ("nmr", "spinq", "python"):
         raise ValueError(f"`--backend` must be nmr:DEVICE or spinq:HOST, but is {backend!r}")
     machine = get_backend(backend)
-    output = _prepare(output, report)
+    output = _prepare(output)
     real = hasattr(machine, "calibration_cost")
     if real:
         common.confirm_remote(machine.calibration_cost(), remote=True, yes=yes)
@@ -99,7 +99,7 @@ def fit_device(
     from ..studies.qasm_files import read_qasm
 
     measured = read_states(states, read_qasm)
-    output = _prepare(output, report, states)
+    output = _prepare(output, states)
     with common.progress_bar() as progress:
         progress("Fitting", 0, 1)
         fit = fitting.fit_device(
@@ -132,15 +132,13 @@ def fit_device(
         _print(tables, notes, output, page)
 
 
-def _prepare(output: Path | None, report: Path | None, source: Path | None = None) -> Path:
+def _prepare(output: Path | None, source: Path | None = None) -> Path:
     """The device file's path. Anything that cannot be written fails before the measurements."""
     if output is None:
         output = Path("calibrated.toml")
         if output.exists():
             raise FileExistsError(f"{output} exists: name a file with --output, even this one")
     common.check_output(output, source)
-    if report:
-        report.mkdir(parents=True, exist_ok=True)
     return output
 
 

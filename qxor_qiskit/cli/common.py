@@ -19,6 +19,15 @@ if TYPE_CHECKING:
     from ..progress import Progress
     from ..report.table import Table
 
+
+def _make_folder(folder: Path | None) -> Path | None:
+    """An unusable folder should fail before the measurements, not after them."""
+    if folder is not None:
+        folder.mkdir(parents=True, exist_ok=True)
+        check_writable(folder / "report.html")
+    return folder
+
+
 Backend = Annotated[
     str | None,
     typer.Option(help="Where to run, such as aer or nmr:gemini-lab. See `qxor backends`."),
@@ -33,7 +42,8 @@ Model = Annotated[Path, typer.Argument(help="A model file, from `qxor fit` or `s
 Json = Annotated[bool, typer.Option("--json", help="Print JSON instead.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Use remote hardware without asking.")]
 Report = Annotated[
-    Path | None, typer.Option(help="Folder for an HTML report with plots, and its tables as CSV.")
+    Path | None,
+    typer.Option(callback=_make_folder, help="Folder for an HTML report, and its tables as CSV."),
 ]
 Settings = Annotated[
     list[str] | None,

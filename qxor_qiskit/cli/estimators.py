@@ -4,8 +4,10 @@ from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
+from qiskit.circuit import QuantumCircuit
+
 import qxor_qiskit
-from qxor_qiskit.cli.common import parse_settings
+from qxor_qiskit.cli.common import parse_list, parse_settings
 from qxor_qiskit.execution.executor import Executor
 from qxor_qiskit.execution.options import ExecutionOptions
 from qxor_qiskit.execution.plan import Budget
@@ -62,6 +64,18 @@ def saved_estimator(
     if seed is not None:
         parameters["random_state"] = seed
     return estimator.set_params(**parameters)
+
+
+def bind_row(estimator: Any, row: str) -> QuantumCircuit:
+    """The circuit for the text of `--row`."""
+    values = parse_list("--row", row, float)
+    if len(values) != estimator.n_features_in_:
+        names = ", ".join(getattr(estimator, "feature_names_in_", ()))
+        raise ValueError(
+            f"`--row` must have {estimator.n_features_in_} values{f' ({names})' if names else ''}, "
+            f"but has {len(values)}"
+        )
+    return estimator.bind(values)
 
 
 def _split(settings: list[str] | None, known: set[str]) -> tuple[dict[str, Any], ExecutionOptions]:

@@ -10,7 +10,17 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from .common import Json, Report, Yes, confirm_remote, note, print_json, print_table, progress_bar
+from .common import (
+    Json,
+    Report,
+    Yes,
+    check_output,
+    confirm_remote,
+    note,
+    print_json,
+    print_table,
+    progress_bar,
+)
 
 if TYPE_CHECKING:
     from qxor_nmr.spinq.backend import SpinQBackend
@@ -128,9 +138,6 @@ def experiment(
         instrument = _instrument(backend, send, device)
         procedure = InstrumentProcedure(instrument, qelm=qelm)
         confirm_remote(procedure.plan(), remote=not emulated, yes=yes)
-        if report:
-            # An unusable folder should fail before the measurements, not after them.
-            report.mkdir(parents=True, exist_ok=True)
         instrument.log_in()
         with progress_bar() as progress:
             results = procedure.run(progress)
@@ -168,7 +175,6 @@ def angles(
     from qiskit import transpile
 
     from qxor_nmr import NMRBackend
-    from qxor_nmr.checks import invalid
     from qxor_nmr.files import write_atomically
     from qxor_nmr.spinq.pulse_file import write_spinq
 
@@ -179,17 +185,16 @@ def angles(
     from ..report.table import Table
     from ..studies.instrument_angles import angle_table
     from ..studies.published import XOR_INPUTS, XOR_TARGETS
+    from .estimators import bind_row
 
     text = "1,1" if row is None else row
-    try:
-        values = [float(value) for value in text.split(",")]
-    except ValueError:
-        raise invalid("--row", "numbers separated by commas", row) from None
+    for path in filter(None, (output, pulse_file)):
+        check_output(path, model)
     if model:
         fitted = load_model(model, "exact")
     else:
         fitted = xor_vqc(rotation or "ry").fit(XOR_INPUTS, XOR_TARGETS)
-    circuit = fitted.bind(values)
+    circuit = bind_row(fitted, text)
     frame = angle_table(circuit, device)
     if as_json:
         print_json(frame)

@@ -31,11 +31,11 @@ def tomography(
     from ..analysis import tomography as analysis
     from ..report.page import write_report
     from ..report.tomography import tomography_section
-    from .estimators import saved_estimator
+    from .estimators import bind_row, saved_estimator
 
     with common.progress_bar() as progress:
         estimator = saved_estimator(model, settings, backend, shots, seed, progress)
-        circuit = _bind(estimator, row)
+        circuit = bind_row(estimator, row)
         where: dict[str, Any] = {
             "backend": estimator.backend,
             "qubits": None if qubits is None else common.parse_list("--qubits", qubits, int),
@@ -67,19 +67,9 @@ def export(
     """Print a saved model's circuit as OpenQASM 3."""
     from ..models.files import load_model
     from ..models.qasm import to_qasm
+    from .estimators import bind_row
 
     estimator = load_model(model, "exact")
     if row is None and estimator.scaling_:
         common.note("The inputs take the model's `angles(X)`, not the raw columns.")
-    print(to_qasm(estimator if row is None else _bind(estimator, row)), end="")
-
-
-def _bind(estimator: Any, row: str) -> Any:
-    values = common.parse_list("--row", row, float)
-    if len(values) != estimator.n_features_in_:
-        names = ", ".join(getattr(estimator, "feature_names_in_", ()))
-        raise ValueError(
-            f"`--row` must have {estimator.n_features_in_} values{f' ({names})' if names else ''}, "
-            f"but has {len(values)}"
-        )
-    return estimator.bind(values)
+    print(to_qasm(estimator if row is None else bind_row(estimator, row)), end="")
