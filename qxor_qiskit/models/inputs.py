@@ -14,12 +14,13 @@ def check_labels(
     model: BaseEstimator, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None
 ) -> tuple[FloatArray, np.ndarray, np.ndarray, FloatArray | None]:
     """The rows, the classes, each row's index into them, and the weights."""
-    rows, y = validate_data(model, X, y, dtype=np.float64)
-    if y.dtype == object and None in y:
-        raise ValueError(f"`y` must have no missing label, but item {list(y).index(None)} is None")
-    check_classification_targets(y)
+    rows, given = validate_data(model, X, y, dtype=np.float64)
+    if given.dtype == object and None in given:
+        at = list(given).index(None)
+        raise ValueError(f"`y` must have no missing label, but item {at} is None")
+    check_classification_targets(given)
     weights = check_weights(sample_weight, rows)
-    classes, labels = np.unique(y, return_inverse=True)
+    classes, labels = np.unique(given, return_inverse=True)
     if np.count_nonzero(np.bincount(labels, weights)) < 2:
         raise ValueError("`y` must have at least two classes, but has one class")
     return rows, classes, labels, weights

@@ -170,7 +170,7 @@ def _fit_rivals(X: FloatArray, y: NDArray[np.intp], n_features: int, seed: int) 
             hits = 0
             for train, test in inner:
                 classifier = make(C=C).fit(mapped[train], labels[train])
-                hits += np.count_nonzero(classifier.predict(mapped[test]) == labels[test])
+                hits += int(np.sum(classifier.predict(mapped[test]) == labels[test]))
             yield hits, mapping, make(C=C)
 
     fitted = {}
