@@ -71,9 +71,8 @@ def diagnose(model: Any, X: ArrayLike, shots: int = 1024) -> Diagnostics:
     if len(rows) > MAX_ROWS:
         rows = np.random.default_rng(0).choice(rows, MAX_ROWS, replace=False)
     values = Executor().expectations(query, rows)
-    pairs, covariances = _single_shot_covariances(query, rows, values)
-    mean_covariance = np.zeros((values.shape[1],) * 2)
-    mean_covariance[*pairs] = covariances.mean(axis=0)
+    one_shot = _OneShotNoise(query, rows, values)
+    mean_covariance = one_shot.mean_covariance()
 
     # In the basis that whitens the signal, V r = beta^2 G r is an ordinary eigenproblem.
     centered = (values - values.mean(axis=0)) / np.sqrt(len(values))
@@ -92,34 +91,44 @@ def diagnose(model: Any, X: ArrayLike, shots: int = 1024) -> Diagnostics:
         }
     )
     features["signal_to_noise"] = features["spread"] / features["shot_noise"]
-    needed = _shots_needed(model, values, pairs, covariances)
+    needed = _shots_needed(model, values, one_shot)
     return Diagnostics(features, len(whitening), np.append(0.0, ratios), shots, needed)
 
 
-def _single_shot_covariances(
-    query: Query, rows: FloatArray, values: FloatArray
-) -> tuple[NDArray[np.intp], FloatArray]:
-    """The pairs of features that share a circuit, and each row's covariance of their estimates."""
-    bases = measurement_bases(query)
-    shares = np.zeros((len(bases), values.shape[1]))
-    for share, basis in zip(shares, bases, strict=True):
-        share[basis.members] = 1
-    # A feature that several circuits determine is the mean of their readings.
-    shares /= shares.sum(axis=0).clip(min=1)
-    overlap = shares.T @ shares
-    first, second = pairs = np.array(np.nonzero(overlap))
-    bits = np.hstack([query.observables.z, query.observables.x])
-    distinct, which = np.unique(bits[first] ^ bits[second], axis=0, return_inverse=True)
-    products = Query(
-        query.circuit, PauliList.from_symplectic(*np.hsplit(distinct, 2)), query.inputs
-    )
-    moments = Executor().expectations(products, rows)[:, which]
-    return pairs, overlap[first, second] * (moments - values[:, first] * values[:, second])
+class _OneShotNoise:
+    """Each row's covariance of the features in one shot: overlap_ij (<P_i P_j> - <P_i><P_j>).
+
+    It is never built row by row, since pairs of features far outnumber their distinct products.
+    """
+
+    def __init__(self, query: Query, rows: FloatArray, values: FloatArray) -> None:
+        bases = measurement_bases(query)
+        shares = np.zeros((len(bases), values.shape[1]))
+        for share, basis in zip(shares, bases, strict=True):
+            share[basis.members] = 1
+        # A feature that several circuits determine is the mean of their readings.
+        shares /= shares.sum(axis=0).clip(min=1)
+        self._values, self._overlap = values, shares.T @ shares
+        self._pairs = first, second = np.nonzero(self._overlap)
+        places = 1 << np.arange(2 * query.circuit.num_qubits)
+        codes = np.hstack([query.observables.z, query.observables.x]) @ places
+        distinct, self._product = np.unique(codes[first] ^ codes[second], return_inverse=True)
+        products = PauliList.from_symplectic(*np.hsplit((distinct[:, None] & places) > 0, 2))
+        self._moments = Executor().expectations(Query(query.circuit, products, query.inputs), rows)
+
+    def mean_covariance(self) -> FloatArray:
+        covariance = -self._values.T @ self._values / len(self._values)
+        covariance[self._pairs] += self._moments.mean(axis=0)[self._product]
+        return self._overlap * covariance
+
+    def variances(self, weights: FloatArray, rows: NDArray[np.bool_]) -> FloatArray:
+        """That of `features @ weights` in each of the chosen rows."""
+        form = self._overlap * np.outer(weights, weights)
+        moments = self._moments[rows] @ np.bincount(self._product, form[self._pairs])
+        return moments - np.sum(self._values[rows] @ form * self._values[rows], axis=1)
 
 
-def _shots_needed(
-    model: Any, values: FloatArray, pairs: NDArray[np.intp], covariances: FloatArray
-) -> int | None:
+def _shots_needed(model: Any, values: FloatArray, one_shot: _OneShotNoise) -> int | None:
     """From the normal approximation to the margin between each row's two likeliest classes."""
     if not hasattr(model, "classes_") or not hasattr(model.readout_, "predict_proba"):
         return None
@@ -131,8 +140,10 @@ def _shots_needed(
         slopes, scores = np.vstack([0 * slopes, slopes]), np.hstack([0 * scores, scores])
     runner_up, winner = np.argsort(scores, axis=1)[:, -2:].T
     margins = np.diff(np.sort(scores, axis=1)[:, -2:])[:, 0]
-    contrast = slopes[winner] - slopes[runner_up]
-    variances = np.sum(contrast[:, pairs[0]] * covariances * contrast[:, pairs[1]], axis=1)
+    variances = np.empty(len(values))
+    for first, second in set(zip(winner, runner_up, strict=True)):
+        rows = (winner == first) & (runner_up == second)
+        variances[rows] = one_shot.variances(slopes[first] - slopes[second], rows)
     sigmas = margins / np.sqrt(variances.clip(min=np.finfo(float).tiny))
     changed = ndtr(-np.outer(np.sqrt(_SHOT_CHOICES), sigmas)).mean(axis=1)
     enough = _SHOT_CHOICES[changed < CHANGED_PREDICTIONS]
