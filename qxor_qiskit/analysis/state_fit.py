@@ -50,7 +50,7 @@ def figures(states: ComplexArray, ideal: ComplexArray) -> dict[str, NDArray[Any]
     root = vectors * _root(weights)
     root_fidelity = _root(np.linalg.eigvalsh(root.conj().T @ states @ root)).sum(axis=1)
     n_qubits = len(ideal).bit_length() - 1
-    bloch = np.stack([_bloch_vectors(states, qubit) for qubit in range(n_qubits)], axis=1)
+    bloch = np.stack([bloch_vectors(states, qubit) for qubit in range(n_qubits)], axis=1)
     return {
         "density_matrix": states,
         "fidelity": root_fidelity**2,
@@ -124,7 +124,8 @@ def _one_qubit_inversion() -> ComplexArray:
     return np.reshape(matrices, (3, 2, 2, 2))
 
 
-def _bloch_vectors(states: ComplexArray, qubit: int) -> FloatArray:
+def bloch_vectors(states: ComplexArray, qubit: int) -> FloatArray:
+    """(x, y, z) of one qubit in each state."""
     above, below = states.shape[1] >> qubit + 1, 1 << qubit
     split = states.reshape(-1, above, 2, below, above, 2, below)
     return np.einsum("nij,pji->np", np.einsum("naibajb->nij", split), _PAULIS).real

@@ -110,13 +110,12 @@ def compare(
     yes: common.Yes = False,
 ) -> None:
     """Did the quantum part help? Set a QELM beside its ablations and classical rivals."""
-    from sklearn.base import clone
-
     from ..analysis.diagnostics import diagnose
     from ..csv_files.reading import CsvFormat, read_training_data
     from ..report.models import comparison_section, diagnostics_section
     from ..report.page import write_report
     from ..studies import ablation
+    from ..studies.subjects import exact_copy
     from .estimators import new_estimator
 
     X, y = read_training_data(
@@ -137,9 +136,8 @@ def compare(
 
     sections = [comparison_section(result)]
     summary = {"summary": result.summary, "folds": result.folds, "verdict": result.verdict}
-    exact = clone(estimator).set_params(backend=None, shots=None, execution=None)
     try:
-        found = diagnose(exact.set_params(measure_once=False).fit(X, y), X, shots or 1024)
+        found = diagnose(exact_copy(estimator, seed).fit(X, y), X, shots or 1024)
     except ValueError as error:
         common.note(f"No diagnostics: {error}")
     else:

@@ -9,6 +9,8 @@ from sklearn.utils.validation import _check_sample_weight, validate_data
 from qxor_qiskit.execution.executor import Executor
 from qxor_qiskit.execution.query import FloatArray, Query
 
+MAX_QUBITS = 2_000
+
 
 def check_labels(
     model: BaseEstimator, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None

@@ -26,9 +26,8 @@ from qxor_qiskit.execution.fourier import FourierSeries, measure_series, plan_se
 from qxor_qiskit.execution.plan import Plan
 from qxor_qiskit.execution.query import FloatArray, Query
 from qxor_qiskit.models.base import QuantumEstimator
-from qxor_qiskit.models.inputs import agreed_width, check_width
+from qxor_qiskit.models.inputs import MAX_QUBITS, agreed_width, check_width
 
-MAX_QUBITS = 2_000
 # With `n_qubits=None`, scaling reduces the columns until they fit on this many qubits.
 WIDEST_CHOICE = 12
 # Rows are predicted in batches of about this many features, which bounds memory.

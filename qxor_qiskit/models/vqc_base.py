@@ -14,11 +14,10 @@ from qxor_qiskit.circuits.reservoir import unitary_part
 from qxor_qiskit.execution.plan import Plan
 from qxor_qiskit.execution.query import FloatArray, Query
 from qxor_qiskit.models.base import QuantumEstimator
-from qxor_qiskit.models.inputs import agreed_width, check_width
+from qxor_qiskit.models.inputs import MAX_QUBITS, agreed_width, check_width
 from qxor_qiskit.models.vqc_readout import READOUTS, BornReadout, Readout
 
 ENCODINGS = ("angle", "dense", "reuploading", "basis")
-MAX_QUBITS = 2_000
 MAX_LAYERS = 1_000
 # With `n_qubits=None`, scaling reduces the columns to at most this many qubits.
 WIDEST_CHOICE = 8

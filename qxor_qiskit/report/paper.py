@@ -4,10 +4,11 @@ import pandas as pd
 from matplotlib.figure import Figure as Drawing
 
 from qxor_nmr import plot_pulses
+from qxor_qiskit.analysis.state_fit import bloch_vectors
 from qxor_qiskit.report.discrepancies import discrepancies
 from qxor_qiskit.report.page import Figure, Section, Table
 from qxor_qiskit.report.style import COLORS, new_figure, plot_circuit
-from qxor_qiskit.report.tomography import bloch_vector, draw_matrix, plot_bloch_spheres
+from qxor_qiskit.report.tomography import draw_matrix, plot_bloch_spheres
 from qxor_qiskit.studies.paper import INPUT_NAMES, SHOTS, AxisRun, PaperResults
 from qxor_qiskit.studies.published import PAPER, STOPPING_LOSS
 
@@ -93,13 +94,13 @@ def _tomography(results: PaperResults) -> Section:
     fidelities, means = results.fidelities(), results.means()
     spheres = {
         f"{axis.title()}, input {name}": {
-            "ideal": bloch_vector(state.ideal.data),
+            "ideal": bloch_vectors(state.ideal.data[None], 0)[0],
             "NMR model": state.bloch_vector,
-            "published": bloch_vector(published),
+            "published": published,
         }
         for axis, run in results.runs.items()
         for name, state, published in zip(
-            INPUT_NAMES, run.states, PAPER[axis].density_matrices, strict=True
+            INPUT_NAMES, run.states, bloch_vectors(PAPER[axis].density_matrices, 0), strict=True
         )
     }
     return Section(

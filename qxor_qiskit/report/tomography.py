@@ -9,10 +9,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure as Drawing
 from matplotlib.lines import Line2D
 from numpy.typing import ArrayLike
-from qiskit.quantum_info import partial_trace
 
+from qxor_qiskit.analysis.state_fit import bloch_vectors
 from qxor_qiskit.analysis.tomography import TomographyResult
-from qxor_qiskit.execution.query import FloatArray
 from qxor_qiskit.report.page import Figure, Section, Table
 from qxor_qiskit.report.style import COLORS, GREY, new_figure, plain
 
@@ -89,11 +88,6 @@ def _draw_sphere(axes: Axes) -> None:
     axes.set(xlim=(-1.25, 1.25), ylim=(-1.25, 1.25), aspect="equal")
 
 
-def bloch_vector(matrix: ArrayLike) -> FloatArray:
-    (upper, coherence), (_, lower) = np.asarray(matrix)
-    return np.array([2 * coherence.real, -2 * coherence.imag, (upper - lower).real])
-
-
 def tomography_section(state: TomographyResult) -> Section:
     """The figures of merit, the density matrix and each qubit's Bloch sphere."""
     vectors = np.atleast_2d(state.bloch_vector)
@@ -106,8 +100,7 @@ def tomography_section(state: TomographyResult) -> Section:
     for index, qubit in enumerate(state.qubits):
         names = [f"<{axis}{qubit}>" for axis in "XYZ"]
         rows += zip(names, vectors[index], errors[index], strict=True)
-        others = [other for other in range(len(state.qubits)) if other != index]
-        ideal = bloch_vector(partial_trace(state.ideal, others).data)
+        [ideal] = bloch_vectors(state.ideal.data[None], index)
         spheres[f"qubit {qubit}"] = {"ideal": ideal, "measured": vectors[index]}
 
     figure, (left, right) = new_figure(1, 2, size=(8, 3.8))

@@ -15,6 +15,7 @@ from qxor_qiskit.execution.executor import Executor
 from qxor_qiskit.execution.options import ExecutionOptions
 from qxor_qiskit.execution.plan import Plan
 from qxor_qiskit.execution.query import Query
+from qxor_qiskit.execution.resuming import resumable
 from qxor_qiskit.models.qelm_features import QELMFeatures
 from qxor_qiskit.models.qelm_readout import logistic_regression
 from qxor_qiskit.models.vqc import VQCClassifier
@@ -167,7 +168,7 @@ class InstrumentProcedure:
         executor = _as_written(backend, options)
         states = {}
         # The QELM is inside the scope too, so that its failure keeps the VQCs' results.
-        with executor.run(Plan()):
+        with resumable():
             for axis, vqc in self._vqcs.items():
                 rows = vqc.angles(XOR_INPUTS)
                 paulis = executor.expectations(self._queries[axis], rows, vqc.weights_)

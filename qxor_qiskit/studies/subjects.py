@@ -19,11 +19,11 @@ from qxor_qiskit.models.base import QuantumEstimator
 from qxor_qiskit.models.files import load_model
 from qxor_qiskit.models.qelm_base import QELMBase
 from qxor_qiskit.models.xor import make_xor
+from qxor_qiskit.studies.published import TUTORIAL_TRAINING_ROWS, XOR_INPUTS, XOR_TARGETS
 from qxor_qiskit.studies.qasm_files import read_qasm
 
 QASM_SUFFIXES = (".qasm", ".qasm2", ".qasm3")
 TEST_SHARE = 0.4
-_TUTORIAL_TRAINING_ROWS = 288
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,10 +58,9 @@ def takes_bits(model: QuantumEstimator) -> bool:
 def xor_split(model: QuantumEstimator, max_rows: int) -> Split:
     """The tutorial's rows as it splits them or, for a model of bits, the truth table twice."""
     if takes_bits(model):
-        bits = np.array([[0, 0], [0, 1], [1, 0], [1, 1]])
-        return Split(bits, bits, *[bits[:, 0] ^ bits[:, 1]] * 2)
+        return Split(XOR_INPUTS, XOR_INPUTS, XOR_TARGETS, XOR_TARGETS)
     X, y = make_xor(random_state=0)
-    train, test = slice(_TUTORIAL_TRAINING_ROWS), slice(_TUTORIAL_TRAINING_ROWS, None)
+    train, test = slice(TUTORIAL_TRAINING_ROWS), slice(TUTORIAL_TRAINING_ROWS, None)
     return Split(X[train], X[test][:max_rows], y[train], y[test][:max_rows])
 
 

@@ -17,6 +17,7 @@ from qxor_qiskit.execution.options import ExecutionOptions
 from qxor_qiskit.execution.query import FloatArray
 from qxor_qiskit.execution.targets import BackendTooSmall
 from qxor_qiskit.models.qelm import QELMClassifier, QELMRegressor
+from qxor_qiskit.models.qelm_base import QELMBase
 from qxor_qiskit.models.qelm_features import QELMFeatures
 from qxor_qiskit.models.xor import xor_qelm
 from qxor_qiskit.progress import Progress, no_progress
@@ -213,11 +214,8 @@ def _fit(model: Any, split: Split, noise: bool) -> Any:
 def _common_settings(subject: Any, shots: int | None, seed: int) -> dict[str, Any]:
     """What a recommendation needs beside its circuit and backend to repeat the study."""
     settings: dict[str, Any] = {} if shots is None else {"shots": shots}
-    reservoir = getattr(subject, "reservoir", None)
-    is_drawn = getattr(subject, "disorder", 0) or (
-        isinstance(reservoir, str) and reservoir == "random"
-    )
-    if is_drawn and not subject.__sklearn_is_fitted__() and subject.random_state is None:
+    is_drawn = isinstance(subject, QELMBase) and subject._draws_unseeded()
+    if is_drawn and not subject.__sklearn_is_fitted__():
         settings["random_state"] = seed
     return settings
 
