@@ -19,13 +19,17 @@ def plain_circuit(circuit: QuantumCircuit, keep: tuple[type, ...]) -> QuantumCir
     """`circuit` in Qiskit's standard gates and those in `keep`, with all others written out."""
     plain = QuantumCircuit(circuit.num_qubits, name=circuit.name)
     _inline(circuit, range(circuit.num_qubits), plain, keep)
-    for angle in (plain.global_phase, *(angle for item in plain.data for angle in item.params)):
-        _check_printing(angle)
+    check_printing(plain)
     return plain
 
 
-def _check_printing(angle: object) -> None:
+def check_printing(circuit: QuantumCircuit) -> None:
     """Files hold an angle as Qiskit prints it, which for a few formulas is another formula."""
+    for angle in (circuit.global_phase, *(angle for item in circuit.data for angle in item.params)):
+        _check_angle(angle)
+
+
+def _check_angle(angle: object) -> None:
     if not isinstance(angle, ParameterExpression) or isinstance(angle, Parameter):
         return
     index = {parameter: place for place, parameter in enumerate(angle.parameters)}

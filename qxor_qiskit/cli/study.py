@@ -72,10 +72,9 @@ def transpile(
     yes: common.Yes = False,
 ) -> None:
     """Show what each device costs, and recommend a circuit for it."""
-    from qiskit import qasm3
-
     from qxor_nmr.files import write_atomically
     from qxor_qiskit.cli import study_options
+    from qxor_qiskit.models.qasm import compiled_to_qasm
     from qxor_qiskit.report.study_tables import transpile_summary, transpile_table
     from qxor_qiskit.studies.transpile import BACKENDS, transpile_study
 
@@ -108,7 +107,7 @@ def transpile(
 
         saved.append(write_report(report, "Transpile study", transpile_sections(study)))
     if output:
-        write_atomically(output, qasm3.dumps(study.circuit(), disable_constants=True))
+        write_atomically(output, compiled_to_qasm(study.circuit()))
         saved.append(output)
     if json:
         common.print_json({"table": study.table, "recommended": advice, "saved": saved})

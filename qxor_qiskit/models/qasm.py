@@ -1,10 +1,10 @@
 """OpenQASM 3 export."""
 
 from qiskit import qasm3
-from qiskit.circuit import Barrier, Delay, Parameter, ParameterVectorElement, QuantumCircuit
+from qiskit.circuit import Barrier, Delay, Gate, Parameter, ParameterVectorElement, QuantumCircuit
 
 from qxor_nmr.checks import invalid
-from qxor_qiskit.circuits.plain import plain_circuit
+from qxor_qiskit.circuits.plain import check_printing, plain_circuit
 from qxor_qiskit.execution.rewriting import with_exact_evolutions
 from qxor_qiskit.models.base import QuantumEstimator
 
@@ -26,5 +26,22 @@ def to_qasm(source: QuantumEstimator | QuantumCircuit) -> str:
     indexed = [item for item in plain.parameters if isinstance(item, ParameterVectorElement)]
     digits = len(str(max((item.index for item in indexed), default=0)))
     names = {item: Parameter(f"{item.vector.name}_{item.index:0{digits}}") for item in indexed}
+    return _dumps(plain.assign_parameters(names))
+
+
+def compiled_to_qasm(circuit: QuantumCircuit) -> str:
+    """OpenQASM 3 for a transpiled circuit, with its measurements and its place on the device."""
+    # The NMR compiler's gates carry pulse corrections as arguments that their definitions lack.
+    own = {
+        item.name
+        for item in circuit.data
+        if isinstance(item.operation, Gate) and not item.is_standard_gate()
+    }
+    circuit = circuit.decompose(sorted(own)) if own else circuit
+    check_printing(circuit)
+    return _dumps(circuit)
+
+
+def _dumps(circuit: QuantumCircuit) -> str:
     # With constants on, an angle near a fraction of pi would be rounded to it.
-    return qasm3.dumps(plain.assign_parameters(names), disable_constants=True)
+    return qasm3.dumps(circuit, disable_constants=True)

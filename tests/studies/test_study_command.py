@@ -3,8 +3,12 @@ import shlex
 
 import pandas as pd
 import pytest
+from qiskit import qasm3
+from qiskit.circuit import Parameter, QuantumCircuit
+from qiskit.quantum_info import Statevector
 
-from qxor_qiskit import ExecutionOptions, load_model, make_xor
+from qxor_qiskit import ExecutionOptions, load_model, make_xor, xor_vqc
+from qxor_qiskit.models.qasm import compiled_to_qasm
 from qxor_qiskit.studies import transpile
 from qxor_qiskit.studies.qasm_files import read_qasm
 from tests.conformance.strict import StrictBackend
@@ -108,3 +112,23 @@ def test_mistakes_get_one_line(qxor, words, message):
     result = qxor("study", *words.split())
     assert result.code == 1
     assert message in result.err
+
+
+def test_a_circuit_compiled_for_nmr_is_written(qxor, tmp_path):
+    path = tmp_path / "nmr.qasm"
+    options = ("--backend", "nmr", "--levels", 3, "--output", path)
+    assert qxor("study", "transpile", "vqc", *options).code == 0
+    written = qasm3.load(path).remove_final_measurements(inplace=False)
+    model = xor_vqc().fit([[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0])
+    state = Statevector(written.assign_parameters([0, 1]))
+    assert state.probabilities([1]) == pytest.approx(model.predict_proba([[0, 1]])[0])
+
+
+def test_a_misprinted_angle_is_not_written_after_transpiling():
+    x, a, b = map(Parameter, "xab")
+    circuit = QuantumCircuit(1)
+    circuit.rz(x / -(a * b), 0)
+    if "(" in str(x / -(a * b)):
+        pytest.skip("this Qiskit prints it correctly")
+    with pytest.raises(ValueError, match="Write it another way"):
+        compiled_to_qasm(circuit)
