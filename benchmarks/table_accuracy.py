@@ -19,11 +19,11 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import SVC, SVR
 from sklearn.utils import resample
 
+from qxor_common.progress import no_progress
 from qxor_qiskit.cli.estimators import for_table, new_estimator
 from qxor_qiskit.cli.groups import RunOptions
 from qxor_qiskit.io.csv.reading import read_training_data
 from qxor_qiskit.io.pipelines.stages import split_pipeline
-from qxor_qiskit.progress import no_progress
 
 TUNING_ROWS = 1_500
 

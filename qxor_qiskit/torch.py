@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 from qiskit.circuit import Parameter, QuantumCircuit
 
-from qxor_qiskit._checks import check_choice, invalid
+from qxor_common.checks import check_choice, invalid
 from qxor_qiskit._typing import BackendLike, RandomState
 from qxor_qiskit.circuits.observables import Observables, parse_observables
 from qxor_qiskit.circuits.query import InputGradientQuery, Query

@@ -12,9 +12,9 @@ from qiskit.circuit.parameterexpression import ParameterValueType
 from qiskit.quantum_info import DensityMatrix, Pauli, SparsePauliOp
 from qiskit_aer import AerJob, AerSimulator
 
+from qxor_common.checks import check_choice, check_positive_int, invalid
+from qxor_common.expressions import evaluate
 from qxor_nmr import outcomes
-from qxor_nmr._util.checks import check_choice, check_positive_int, invalid
-from qxor_nmr._util.expressions import evaluate
 from qxor_nmr.device import NMRDevice
 from qxor_nmr.outcomes import Binds, Circuits
 from qxor_nmr.physics.drift import Field, Magnet

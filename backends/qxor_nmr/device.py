@@ -11,8 +11,8 @@ import tomli_w
 from numpy.typing import ArrayLike
 from pydantic import Field, field_validator, model_validator
 
-from qxor_nmr._util.checks import invalid
-from qxor_nmr._util.files import write_atomically
+from qxor_common.checks import invalid
+from qxor_common.files import write_atomically
 from qxor_nmr._util.notebook import html_table
 from qxor_nmr._util.records import Record, read_toml
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from qiskit.quantum_info import DensityMatrix
 
-from qxor_nmr._util.checks import check_choice, check_positive_int, invalid
+from qxor_common.checks import check_choice, check_positive_int, invalid
 from qxor_nmr.device import NMRDevice
 from qxor_nmr.physics.drift import Magnet
 from qxor_nmr.physics.evolution import states_along

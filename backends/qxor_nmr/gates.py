@@ -10,7 +10,7 @@ from qiskit.quantum_info import SparsePauliOp
 from qiskit.synthesis import two_qubit_cnot_decompose
 from scipy.linalg import expm
 
-from qxor_nmr._util.checks import check_finite
+from qxor_common.checks import check_finite
 
 
 class IsingGate(Gate):

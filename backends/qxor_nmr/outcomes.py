@@ -9,7 +9,7 @@ from qiskit.circuit import Parameter, QuantumCircuit
 from qiskit.providers import BackendV2
 from qiskit_aer.library import SetStatevector
 
-from qxor_nmr._util.checks import check_positive_int, invalid
+from qxor_common.checks import check_positive_int, invalid
 from qxor_nmr.device import NMRDevice
 from qxor_nmr.pulse.native_circuit import CircuitShape
 

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 from mpl_toolkits.mplot3d import Axes3D
 
-from qxor_nmr._util.checks import invalid
+from qxor_common.checks import invalid
 from qxor_nmr.device import NMRDevice
 from qxor_nmr.dynamics import BlochTrajectory
 from qxor_nmr.preparation import Preparation

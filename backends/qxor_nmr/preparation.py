@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from qiskit import QuantumCircuit
 
-from qxor_nmr._util.checks import check_positive, check_positive_int, invalid
+from qxor_common.checks import check_positive, check_positive_int, invalid
 from qxor_nmr.device import NMRDevice
 from qxor_nmr.physics.drift import Magnet
 from qxor_nmr.physics.evolution import states_along

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from scipy.fft import fft, fftfreq, fftshift
 
-from qxor_nmr._util.checks import check_finite, check_positive, invalid
+from qxor_common.checks import check_finite, check_positive, invalid
 from qxor_nmr.device import NMRDevice
 from qxor_nmr.physics.drift import Field, Magnet
 from qxor_nmr.physics.spins import spin_system

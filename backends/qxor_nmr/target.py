@@ -9,7 +9,7 @@ from qiskit.providers import QubitProperties
 from qiskit.quantum_info import Operator
 from qiskit.transpiler import InstructionProperties, Target
 
-from qxor_nmr._util.expressions import evaluate
+from qxor_common.expressions import evaluate
 from qxor_nmr.device import NMRDevice
 from qxor_nmr.gates import DesignedPulse, Detect, IsingGate, Play, TrimmedRGate, TrimmedRZZGate
 from qxor_nmr.physics.spins import spin_system

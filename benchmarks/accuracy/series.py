@@ -21,7 +21,7 @@ from reservoirpy.nodes import Reservoir
 from sklearn.model_selection import ParameterGrid
 
 from qxor_qiskit import QRCRegressor
-from qxor_qiskit.models.series.readout import fit_moments
+from qxor_qiskit.models.linear.ridge import fit_moments
 
 N_FEATURES = 336
 QUANTUM = ParameterGrid(

@@ -14,7 +14,7 @@ from scipy.special import ndtr
 from sklearn.base import BaseEstimator, is_regressor
 from sklearn.pipeline import Pipeline
 
-from qxor_qiskit._checks import check_choice, check_positive, check_positive_int, invalid
+from qxor_common.checks import check_choice, check_positive, check_positive_int, invalid
 from qxor_qiskit._typing import FloatArray
 from qxor_qiskit.circuits.observables import pauli_names
 from qxor_qiskit.circuits.query import Query

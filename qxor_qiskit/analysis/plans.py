@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from qiskit.exceptions import QiskitError
 from sklearn.base import BaseEstimator
 
-from qxor_qiskit._checks import invalid
+from qxor_common.checks import invalid
 from qxor_qiskit._typing import BackendLike
 from qxor_qiskit.execution.by_name import get_backend
 from qxor_qiskit.execution.cost import Plan, Prices
@@ -87,8 +87,8 @@ def compare_plans(
 
 def _as_on_the_device(backend: BackendLike, shots: int | None) -> dict[str, object]:
     """A simulation of a device draws no shots by default, but the device would."""
+    from qxor_qiskit.execution.known import FAKE_DEVICE, is_a
     from qxor_qiskit.execution.providers.base import DEFAULT_SHOTS
-    from qxor_qiskit.execution.providers.known import FAKE_DEVICE, is_a
     from qxor_qiskit.execution.providers.rehearsal import Rehearsal
 
     if isinstance(backend, str):

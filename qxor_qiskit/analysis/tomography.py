@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from qiskit.circuit import QuantumCircuit, Qubit
 from qiskit.quantum_info import DensityMatrix, PauliList
 
-from qxor_qiskit._checks import check_choice, invalid
+from qxor_common.checks import check_choice, invalid
 from qxor_qiskit._typing import BackendLike, ComplexArray, FloatArray, RandomState
 from qxor_qiskit.analysis import state_fit
 from qxor_qiskit.circuits.query import Query

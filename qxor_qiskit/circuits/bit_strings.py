@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from qiskit.quantum_info import PauliList
 
-from qxor_qiskit._checks import invalid
+from qxor_common.checks import invalid
 from qxor_qiskit._typing import BoolArray, FloatArray
 
 MAX_EXPANDED_QUBITS = 12

@@ -6,7 +6,7 @@ from operator import mul
 import numpy as np
 from qiskit.circuit import ParameterExpression, ParameterVector, QuantumCircuit
 
-from qxor_qiskit._checks import check_choice
+from qxor_common.checks import check_choice
 from qxor_qiskit.circuits.preparation import preparing_circuit
 from qxor_qiskit.circuits.user_circuits import count_parameters, with_angles
 

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from qiskit.circuit import QuantumCircuit
 from qiskit.quantum_info import DensityMatrix, Statevector
 
-from qxor_qiskit._checks import invalid
+from qxor_common.checks import invalid
 from qxor_qiskit._typing import ComplexArray, FloatArray
 from qxor_qiskit.circuits.preparation import preparing_angles, qubits_for
 from qxor_qiskit.circuits.transforms.normal_form import normalise

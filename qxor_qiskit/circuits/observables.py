@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from qiskit.quantum_info import Pauli, PauliList, SparsePauliOp
 
-from qxor_qiskit._checks import invalid
+from qxor_common.checks import invalid
 from qxor_qiskit._typing import FloatArray
 from qxor_qiskit.circuits.bit_strings import BitStrings, Readable
 

@@ -74,12 +74,12 @@ def plan(
     import pandas as pd
     from sklearn.base import is_regressor
 
+    from qxor_common.progress import no_progress
     from qxor_qiskit.analysis.plans import compare_plans
     from qxor_qiskit.cli.estimators import saved_model
     from qxor_qiskit.io.csv.inputs import read_inputs
     from qxor_qiskit.io.pipelines.columns import model_columns
     from qxor_qiskit.io.pipelines.stages import split_pipeline
-    from qxor_qiskit.progress import no_progress
 
     prices = _prices(price or [], backend)
     # Any backend will do here, since each in turn takes its place.

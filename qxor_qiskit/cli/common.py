@@ -13,14 +13,15 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 from typer import Argument, BadParameter, Option, confirm
 
-from qxor_qiskit._checks import check_writable, invalid
+from qxor_common.checks import invalid
+from qxor_common.files import check_writable
 
 if TYPE_CHECKING:
     from rich.progress import Progress as Bars
 
+    from qxor_common.progress import Progress
     from qxor_qiskit.execution.cost import Plan
     from qxor_qiskit.io.file_kinds import FileKind
-    from qxor_qiskit.progress import Progress
     from qxor_qiskit.report.layout.table import Table
 
 Number = TypeVar("Number", int, float)

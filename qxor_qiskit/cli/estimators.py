@@ -11,6 +11,7 @@ from sklearn.base import clone, is_regressor
 from sklearn.pipeline import Pipeline
 
 import qxor_qiskit
+from qxor_common.progress import Progress
 from qxor_qiskit.cli.common import MODELS, note, parse_settings, resubmission
 from qxor_qiskit.cli.groups import RunOptions
 from qxor_qiskit.execution.cost import Budget, Prices
@@ -25,7 +26,6 @@ from qxor_qiskit.models.base import QuantumEstimator
 from qxor_qiskit.models.qelm.spec import WIDEST_CHOICE as QELM_WIDTH
 from qxor_qiskit.models.vqc.circuit import WIDEST_CHOICE as VQC_WIDTH
 from qxor_qiskit.models.width import stated_width
-from qxor_qiskit.progress import Progress
 
 _EXECUTION = {field.name for field in fields(ExecutionOptions)} - {
     "progress",

@@ -23,7 +23,7 @@ def example(
     import pandas as pd
     from sklearn.datasets import load_iris
 
-    from qxor_qiskit._checks import write_atomically
+    from qxor_common.files import write_atomically
     from qxor_qiskit.io.csv.writing import to_csv
 
     iris, rng = load_iris(), np.random.default_rng(0)

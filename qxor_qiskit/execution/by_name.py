@@ -5,7 +5,7 @@ import pkgutil
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
-from qxor_qiskit._checks import check_positive, check_positive_int, invalid
+from qxor_common.checks import check_positive, check_positive_int, invalid
 from qxor_qiskit._typing import BackendLike
 from qxor_qiskit.execution.providers.cloud import accounts
 

@@ -6,8 +6,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from qxor_qiskit._typing import FloatArray
-from qxor_qiskit.circuits.combined_query import CombinedQuery
-from qxor_qiskit.circuits.query import Query
+from qxor_qiskit.circuits.query import CombinedQuery, Query
 from qxor_qiskit.execution.estimate import Estimate
 
 

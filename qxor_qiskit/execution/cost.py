@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, fields, replace
 from html import escape
 from numbers import Real
 
-from qxor_qiskit._checks import check_positive, check_positive_int, invalid
+from qxor_common.checks import check_positive, check_positive_int, invalid
 from qxor_qiskit.exceptions import BudgetExceeded
 
 _COUNTS = ("circuits", "shots", "jobs", "two_qubit_gates")

@@ -11,10 +11,10 @@ from numpy.typing import ArrayLike
 from qiskit.circuit import QuantumCircuit
 from qiskit.transpiler import Target
 
-from qxor_qiskit._checks import check_positive_int, invalid
+from qxor_common.checks import check_positive_int, invalid
+from qxor_common.progress import Progress, as_progress
 from qxor_qiskit._typing import BackendLike, FloatArray, RandomState
-from qxor_qiskit.circuits.combined_query import CombinedQuery
-from qxor_qiskit.circuits.query import Pullback, Query, checked_array
+from qxor_qiskit.circuits.query import CombinedQuery, Pullback, Query, checked_array
 from qxor_qiskit.execution.by_name import get_backend
 from qxor_qiskit.execution.combining import combine
 from qxor_qiskit.execution.cost import Plan
@@ -22,7 +22,6 @@ from qxor_qiskit.execution.engine import Engine
 from qxor_qiskit.execution.estimate import Estimate
 from qxor_qiskit.execution.exact.engine import ExactEngine
 from qxor_qiskit.execution.options import ExecutionOptions
-from qxor_qiskit.progress import Progress, as_progress
 
 T = TypeVar("T")
 
@@ -244,7 +243,7 @@ class Executor:
         `arrays` and `about` tell the model from others: its data, and its settings as text. The
         seed joins `seeds`, which every recorded call notes in the job store.
         """
-        from qxor_qiskit.execution.jobs.fingerprint import fingerprint
+        from qxor_qiskit.execution.fingerprint import fingerprint
         from qxor_qiskit.execution.jobs.seeds import draw_seed
 
         values = list(map(np.asarray, arrays))
@@ -260,7 +259,7 @@ class Executor:
 
     def calibration(self) -> str:
         """A hash of the errors and durations that the backend states now."""
-        from qxor_qiskit.execution.jobs.fingerprint import fingerprint
+        from qxor_qiskit.execution.fingerprint import fingerprint
 
         return fingerprint(self.target)
 

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from qiskit.circuit import Parameter, ParameterExpression
 
-from qxor_qiskit._checks import invalid
+from qxor_common.checks import invalid
 from qxor_qiskit._typing import FloatArray
 from qxor_qiskit.circuits.query import Query
 from qxor_qiskit.circuits.transforms.light_cone import prune

@@ -8,9 +8,9 @@ from typing import Literal
 
 from qiskit.transpiler import PassManager
 
-from qxor_qiskit._checks import check_choice, check_positive_int, invalid
+from qxor_common.checks import check_choice, check_positive_int, invalid
+from qxor_common.progress import Progress
 from qxor_qiskit.execution.cost import Budget, Prices
-from qxor_qiskit.progress import Progress
 
 _PRESET_OPTIONS = ("optimization_level", "initial_layout", "seed_transpiler")
 

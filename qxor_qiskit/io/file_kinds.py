@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from qxor_qiskit._checks import check_writable
+from qxor_common.files import check_writable
 
 # Enough to get past the comments that a person may have put at the top.
 _OPENING_BYTES = 2**16

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from qiskit import qasm3
 from qiskit.circuit import Parameter, ParameterVectorElement, QuantumCircuit
 
-from qxor_nmr._util.expressions import is_unbound, printed
-from qxor_qiskit._checks import invalid
+from qxor_common.checks import invalid
+from qxor_common.expressions import is_unbound, printed
 from qxor_qiskit.circuits.transforms.normal_form import NMR_GATES, STANDARD_GATES, normalise
 from qxor_qiskit.circuits.transforms.rewriting import without_opening_resets
 from qxor_qiskit.circuits.user_circuits import as_written

@@ -6,7 +6,7 @@ from math import pi
 from qiskit.circuit import Gate, QuantumCircuit
 from qiskit.circuit.library import IGate, RGate, UGate, XXPlusYYGate
 
-from qxor_nmr._util.expressions import Angle
+from qxor_common.expressions import Angle
 from qxor_qiskit.circuits.transforms.normal_form import STANDARD_GATES
 
 

@@ -28,7 +28,7 @@ from qiskit.circuit import (
 )
 from qiskit.circuit.library import GlobalPhaseGate, UnitaryGate
 
-from qxor_nmr._util.expressions import Angle
+from qxor_common.expressions import Angle
 from qxor_qiskit.io.qasm_gates import KNOWN_GATES
 
 _CONSTANTS = {"pi": math.pi, "π": math.pi, "tau": math.tau, "τ": math.tau, "euler": math.e}

@@ -10,7 +10,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
-from qxor_qiskit._checks import check_choice, check_positive
+from qxor_common.checks import check_choice, check_positive
 from qxor_qiskit._docstrings import shares_parameters
 from qxor_qiskit._typing import FloatArray
 from qxor_qiskit.execution.cost import Plan

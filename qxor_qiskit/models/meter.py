@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qxor_qiskit._checks import invalid
+from qxor_common.checks import invalid
 from qxor_qiskit._typing import FloatArray
 from qxor_qiskit.circuits.query import Query
 from qxor_qiskit.execution.cost import Plan

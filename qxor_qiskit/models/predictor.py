@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import is_classifier
 
-from qxor_qiskit._checks import invalid
+from qxor_common.checks import invalid
 from qxor_qiskit._typing import FloatArray
 from qxor_qiskit.circuits.query import Query
 from qxor_qiskit.execution.cost import Plan

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from qxor_qiskit._checks import check_finite, check_positive_int, invalid
+from qxor_common.checks import check_finite, check_positive_int, invalid
 from qxor_qiskit._typing import FloatArray, RandomState
 from qxor_qiskit.models.qelm.predictors import QELMClassifier
 from qxor_qiskit.models.vqc.classifier import VQCClassifier

@@ -6,13 +6,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import validate_data
+from sklearn.utils.validation import _check_feature_names_in, _check_sample_weight, validate_data
 
-from qxor_qiskit._checks import check_finite, invalid
+from qxor_common.checks import check_finite, invalid
 from qxor_qiskit._typing import FloatArray
 from qxor_qiskit.circuits.query import Query
 from qxor_qiskit.execution.executor import Executor
-from qxor_qiskit.models.sklearn_private import check_sample_weight
+
+# The two private names of scikit-learn are used in this module alone. A test watches each.
+check_feature_names_in = _check_feature_names_in
 
 ClassWeight = Mapping[Hashable, float] | str | None
 
@@ -36,7 +38,7 @@ def check_labels(
 def check_weights(sample_weight: ArrayLike | None, X: FloatArray) -> FloatArray | None:
     if sample_weight is None:
         return None
-    weights = check_sample_weight(sample_weight, X, dtype=np.float64, ensure_non_negative=True)
+    weights = _check_sample_weight(sample_weight, X, dtype=np.float64, ensure_non_negative=True)
     if not weights.any():
         raise ValueError("`sample_weight` must contain at least one non-zero weight")
     return weights

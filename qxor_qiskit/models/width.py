@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from qiskit.circuit import QuantumCircuit
 
-from qxor_qiskit._checks import check_positive_int, invalid
+from qxor_common.checks import check_positive_int, invalid
 from qxor_qiskit._typing import FloatArray
 from qxor_qiskit.circuits.encoding import count_angles, is_prepared
 from qxor_qiskit.circuits.preparation import count_preparing_angles, qubits_for

@@ -9,7 +9,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.multiclass import check_classification_targets, type_of_target
 from sklearn.utils.validation import check_array, check_X_y
 
-from qxor_qiskit._checks import check_positive_int, invalid
+from qxor_common.checks import check_positive_int, invalid
+from qxor_common.progress import Progress, as_progress
 from qxor_qiskit._typing import FloatArray, IndexArray
 from qxor_qiskit.execution.cost import Plan
 from qxor_qiskit.execution.executor import Executor
@@ -22,7 +23,6 @@ from qxor_qiskit.models.qelm.predictors import QELMClassifier, QELMPredictor, QE
 from qxor_qiskit.models.qelm.search.estimator import QELMSearch
 from qxor_qiskit.models.validation import weigh_classes
 from qxor_qiskit.models.vqc.estimator import VQCEstimator
-from qxor_qiskit.progress import Progress, as_progress
 from qxor_qiskit.studies.comparison import Comparison, summarise
 from qxor_qiskit.studies.rivals import INNER_FOLDS, fit_on_kernel, fit_rivals
 

@@ -15,7 +15,8 @@ from qiskit_aer.noise import NoiseModel, depolarizing_error
 from scipy import stats
 from sklearn.base import clone
 
-from qxor_qiskit._checks import check_choice, check_finite, check_positive_int, invalid
+from qxor_common.checks import check_choice, check_finite, check_positive_int, invalid
+from qxor_common.progress import Progress, as_progress
 from qxor_qiskit._typing import BackendLike, FilePath, FloatArray
 from qxor_qiskit.execution.executor import Executor
 from qxor_qiskit.execution.options import ExecutionOptions
@@ -23,7 +24,6 @@ from qxor_qiskit.io.pipelines.stages import Model
 from qxor_qiskit.models.base import QuantumEstimator
 from qxor_qiskit.models.presets import make_xor, xor_qelm
 from qxor_qiskit.models.qelm.base import QELMBase
-from qxor_qiskit.progress import Progress, as_progress
 from qxor_qiskit.studies.sweep.model_and_data import (
     Split,
     adapted,

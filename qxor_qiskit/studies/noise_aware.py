@@ -13,9 +13,10 @@ from numpy.typing import ArrayLike
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
+from qxor_common.checks import check_finite, check_positive_int, invalid
+from qxor_common.progress import Progress, no_progress
 from qxor_nmr.backend import NMRBackend
 from qxor_nmr.device import NMRDevice
-from qxor_qiskit._checks import check_finite, check_positive_int, invalid
 from qxor_qiskit._typing import FloatArray
 from qxor_qiskit.circuits.query import Pullback, Query
 from qxor_qiskit.execution.executor import Executor
@@ -23,11 +24,8 @@ from qxor_qiskit.execution.options import ExecutionOptions
 from qxor_qiskit.models.presets import xor_vqc
 from qxor_qiskit.models.validation import check_width
 from qxor_qiskit.models.vqc.classifier import VQCClassifier
-from qxor_qiskit.models.vqc.gradients import ProbingGradients
-from qxor_qiskit.models.vqc.losses import LOSSES
-from qxor_qiskit.models.vqc.objective import MiniBatch
+from qxor_qiskit.models.vqc.objective import LOSSES, MiniBatch, ProbingGradients
 from qxor_qiskit.models.vqc.training import train
-from qxor_qiskit.progress import Progress, no_progress
 from qxor_qiskit.studies.published import XOR_INPUTS, XOR_TARGETS
 from qxor_qiskit.studies.rotation_axis import LEVELS
 

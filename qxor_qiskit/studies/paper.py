@@ -15,6 +15,7 @@ from qiskit_aer import AerSimulator
 from qiskit_aer.noise import NoiseModel, depolarizing_error
 from scipy.optimize import brentq
 
+from qxor_common.progress import Progress, as_progress
 from qxor_nmr import NMRBackend, NMRDevice, PulseSequence
 from qxor_qiskit._typing import FloatArray
 from qxor_qiskit.analysis.tomography import TomographyResult, tomography
@@ -22,7 +23,6 @@ from qxor_qiskit.execution.by_name import rehearsal
 from qxor_qiskit.execution.options import ExecutionOptions
 from qxor_qiskit.models.presets import xor_vqc
 from qxor_qiskit.models.vqc.classifier import VQCClassifier
-from qxor_qiskit.progress import Progress, as_progress
 from qxor_qiskit.studies.published import PAPER, READOUT_QUBIT, XOR_INPUTS, XOR_TARGETS
 
 SHOTS = 4096

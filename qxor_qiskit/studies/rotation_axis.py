@@ -9,14 +9,14 @@ from qiskit import transpile
 from qiskit.quantum_info import PauliList
 from scipy import stats
 
+from qxor_common.checks import check_choice, check_positive_int, invalid
+from qxor_common.progress import Progress, as_progress
 from qxor_nmr.backend import NMRBackend
 from qxor_nmr.device import NMRDevice
-from qxor_qiskit._checks import check_choice, check_positive_int, invalid
 from qxor_qiskit._typing import FloatArray
 from qxor_qiskit.circuits.query import Query
 from qxor_qiskit.execution.executor import Executor
 from qxor_qiskit.models.presets import xor_vqc
-from qxor_qiskit.progress import Progress, as_progress
 from qxor_qiskit.studies.published import XOR_INPUTS, XOR_TARGETS
 
 SIZES: Mapping[str, Sequence[float]] = {

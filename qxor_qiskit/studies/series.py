@@ -9,10 +9,10 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 from sklearn.utils import check_array, gen_batches
 
-from qxor_qiskit._checks import invalid
+from qxor_common.checks import invalid
 from qxor_qiskit._typing import FloatArray
 from qxor_qiskit.execution.cost import Plan
-from qxor_qiskit.models.series.readout import fit_moments
+from qxor_qiskit.models.linear.ridge import fit_moments
 from qxor_qiskit.models.series.regressor import QRCRegressor
 
 _LAGS = (5, 10, 20, 40)

@@ -4,15 +4,15 @@ import numpy as np
 import pytest
 from sklearn.preprocessing import StandardScaler
 
-from qxor_qiskit.models.sklearn_private import check_feature_names_in, check_sample_weight
+from qxor_qiskit.models.validation import _check_sample_weight, check_feature_names_in
 
 X = np.eye(2)
 
 
 def test_weights_are_spread_over_rows_and_checked():
-    assert check_sample_weight(2, X, dtype=np.float64).tolist() == [2, 2]
+    assert _check_sample_weight(2, X, dtype=np.float64).tolist() == [2, 2]
     with pytest.raises(ValueError, match="Negative"):
-        check_sample_weight([1, -1], X, ensure_non_negative=True)
+        _check_sample_weight([1, -1], X, ensure_non_negative=True)
 
 
 def test_names_must_be_as_many_as_the_columns():

@@ -8,8 +8,8 @@ from typing import Self, TypeVar
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 from pydantic_core import ErrorDetails
 
-from qxor_nmr._util.checks import invalid
-from qxor_nmr._util.files import read_limited
+from qxor_common.checks import invalid
+from qxor_common.files import read_limited
 
 # Pydantic words these for Python types; a file's author knows them by their TOML names.
 _REQUIREMENTS = {"tuple_type": "a list", "model_type": "a table of keys"}

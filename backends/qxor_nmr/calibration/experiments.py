@@ -15,7 +15,7 @@ from qiskit.providers import BackendV2
 from qiskit_experiments.framework import BaseExperiment, Options
 from qiskit_experiments.library import T1, RamseyXY, T2Hahn, ZZRamsey
 
-from qxor_nmr._util.checks import check_positive, invalid
+from qxor_common.checks import check_positive, invalid
 from qxor_nmr.calibration import fits
 from qxor_nmr.calibration.analysis import FitAnalysis
 from qxor_nmr.device import NMRDevice

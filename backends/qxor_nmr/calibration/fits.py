@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from uncertainties import UFloat, umath
 
-from qxor_nmr._util.checks import check_choice
+from qxor_common.checks import check_choice
 from qxor_nmr.calibration.fitted_curve import Axis, Fit
 from qxor_nmr.calibration.least_squares import CalibrationError, Curve, FloatArray, Term, solve
 

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.optimize import approx_fprime, least_squares
 from uncertainties import UFloat, correlated_values
 
-from qxor_nmr._util.checks import invalid
+from qxor_common.checks import invalid
 
 FloatArray = NDArray[np.floating]
 Term = FloatArray | float

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from qxor_nmr._util.checks import check_positive_int, invalid
+from qxor_common.checks import check_positive_int, invalid
 from qxor_nmr.backend import NMRBackend
 from qxor_nmr.calibration.bench import Bench
 from qxor_nmr.calibration.fitted_curve import Fit

@@ -14,7 +14,7 @@ from qiskit.exceptions import QiskitError
 from qiskit.quantum_info import Operator
 from qiskit.synthesis import TwoQubitWeylDecomposition
 
-from qxor_nmr._util.checks import check_finite, check_positive, check_positive_int, invalid
+from qxor_common.checks import check_finite, check_positive, check_positive_int, invalid
 from qxor_nmr.control.problem import Cases, ControlProblem
 from qxor_nmr.control.solve import solve_over_ranges
 from qxor_nmr.device import NMRDevice

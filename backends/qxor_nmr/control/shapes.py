@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from qxor_nmr._util.checks import (
+from qxor_common.checks import (
     check_choice,
     check_finite,
     check_positive,

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from qxor_nmr._util.checks import invalid
+from qxor_common.checks import invalid
 from qxor_nmr.device import NMRDevice
 from qxor_nmr.pulse.schedule import Segments
 

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from qxor_nmr._util.jit import cached_kernel
+from qxor_common.jit import cached_kernel
 
 _LANES = 64
 _STEP_NORM = 6.0

@@ -8,7 +8,7 @@ from qiskit.circuit import CircuitInstruction
 from qiskit.circuit.parameterexpression import ParameterValueType
 from qiskit.utils import apply_prefix
 
-from qxor_nmr._util.checks import invalid
+from qxor_common.checks import invalid
 from qxor_nmr.device import NMRDevice
 
 _NATIVE = (

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from qiskit import QuantumCircuit
 
-from qxor_nmr._util.checks import check_finite, invalid
+from qxor_common.checks import check_finite, invalid
 from qxor_nmr.device import NMRDevice
 from qxor_nmr.gates import Play
 

@@ -6,8 +6,8 @@ import numpy as np
 from numpy import pi
 from qiskit import QuantumCircuit
 
-from qxor_nmr._util.checks import invalid
-from qxor_nmr._util.expressions import evaluate
+from qxor_common.checks import invalid
+from qxor_common.expressions import evaluate
 from qxor_nmr.device import NMRDevice
 from qxor_nmr.pulse.native_circuit import CircuitShape, read_circuit
 from qxor_nmr.pulse.schedule import Schedule

@@ -9,9 +9,9 @@ from qiskit import QuantumCircuit
 from qiskit.result.models import ExperimentResultData
 from qiskit_aer import AerJob, AerSimulator
 
+from qxor_common.checks import check_choice, check_positive, check_positive_int, invalid
+from qxor_common.expressions import evaluate
 from qxor_nmr import outcomes
-from qxor_nmr._util.checks import check_choice, check_positive, check_positive_int, invalid
-from qxor_nmr._util.expressions import evaluate
 from qxor_nmr.device import NMRDevice
 from qxor_nmr.instrument import Progress
 from qxor_nmr.outcomes import Binds, Circuits

@@ -3,7 +3,7 @@
 import os
 from typing import Literal, NamedTuple
 
-from qxor_nmr._util.checks import check_choice, invalid
+from qxor_common.checks import check_choice, invalid
 from qxor_nmr.device import NMRDevice
 from qxor_nmr.spinq.protocol.tasks import ACQUISITIONS_PER_MATRIX, RECOVERY_S
 

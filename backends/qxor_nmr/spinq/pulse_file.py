@@ -11,8 +11,8 @@ from typing import Any, cast, get_args
 
 import numpy as np
 
-from qxor_nmr._util.checks import check_choice, invalid
-from qxor_nmr._util.files import read_limited, write_atomically
+from qxor_common.checks import check_choice, invalid
+from qxor_common.files import read_limited, write_atomically
 from qxor_nmr._util.records import Record
 from qxor_nmr.device import NMRDevice
 from qxor_nmr.pulse.sequence import Pulse, PulseSequence

@@ -7,7 +7,7 @@ import numpy as np
 from qiskit.circuit import Parameter, ParameterExpression, QuantumCircuit
 from qiskit.quantum_info import SparsePauliOp
 
-from qxor_nmr._util.expressions import is_unbound
+from qxor_common.expressions import is_unbound
 
 # Letters, the qubits that they act on, and a coefficient.
 DrivenTerm = tuple[str, list[int], ParameterExpression]

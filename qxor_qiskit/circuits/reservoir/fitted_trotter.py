@@ -14,7 +14,7 @@ from qiskit.quantum_info import SparsePauliOp
 from scipy.sparse.linalg import expm_multiply
 from threadpoolctl import threadpool_limits
 
-from qxor_qiskit._checks import check_finite, check_positive_int
+from qxor_common.checks import check_finite, check_positive_int
 from qxor_qiskit.circuits.reservoir.layer_fit import Layers, fit_layers, rotations
 from qxor_qiskit.circuits.reservoir.trotter import MAX_STEPS, Term, disjoint_rounds, split_terms
 

@@ -10,8 +10,8 @@ from qiskit.circuit import ParameterExpression, QuantumCircuit
 from qiskit.quantum_info import PauliList, SparsePauliOp, random_unitary
 from qiskit.transpiler import CouplingMap
 
+from qxor_common.checks import check_finite, check_positive, invalid
 from qxor_nmr.gates import IsingGate
-from qxor_qiskit._checks import check_finite, check_positive, invalid
 from qxor_qiskit.circuits.bit_strings import Readable
 from qxor_qiskit.circuits.observables import hermitian
 from qxor_qiskit.circuits.reservoir.driven import split_driven, with_inputs

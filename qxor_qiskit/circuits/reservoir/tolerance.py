@@ -10,7 +10,7 @@ from qiskit.quantum_info import Pauli, PauliList, SparsePauliOp
 from scipy import sparse
 from threadpoolctl import threadpool_limits
 
-from qxor_qiskit._checks import check_finite, check_positive, invalid
+from qxor_common.checks import check_finite, check_positive, invalid
 from qxor_qiskit._typing import ComplexArray
 from qxor_qiskit.circuits.reservoir.fitted_trotter import (
     HamiltonianKey,

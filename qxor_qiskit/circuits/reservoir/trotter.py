@@ -15,7 +15,7 @@ from qiskit.circuit.library import PauliEvolutionGate, RVGate
 from qiskit.quantum_info import Pauli, SparsePauliOp
 from qiskit.synthesis import LieTrotter, OneQubitEulerDecomposer
 
-from qxor_qiskit._checks import check_choice, check_positive_int
+from qxor_common.checks import check_choice, check_positive_int
 from qxor_qiskit.circuits.transforms.evolutions import matrix_evolution
 from qxor_qiskit.circuits.transforms.normal_form import check_gate_count
 

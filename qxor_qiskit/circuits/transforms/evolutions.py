@@ -7,7 +7,7 @@ from qiskit.quantum_info import SparsePauliOp
 from qiskit.synthesis import LieTrotter
 from scipy.linalg import hadamard
 
-from qxor_nmr._util.expressions import Angle, is_unbound
+from qxor_common.expressions import Angle, is_unbound
 from qxor_qiskit._typing import ComplexArray
 
 EVOLUTIONS = (PauliEvolutionGate, HamiltonianGate)

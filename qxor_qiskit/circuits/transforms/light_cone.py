@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 
 from qiskit.circuit import CircuitInstruction, ControlledGate, QuantumCircuit
 
-from qxor_qiskit._checks import invalid
+from qxor_common.checks import invalid
 
 # The qubits whose computational-basis value a gate can change, and those that it only reads.
 Footprint = tuple[Sequence[int], Sequence[int]]

@@ -4,7 +4,7 @@ from qiskit.circuit import Gate, QuantumCircuit
 from qiskit.quantum_info import Operator
 from scipy.linalg import block_diag
 
-from qxor_nmr._util.expressions import Angle
+from qxor_common.expressions import Angle
 from qxor_qiskit.circuits.transforms.evolutions import check_matrix_width, unitary_circuit
 
 _MAX_REPEATED_GATES = 1_000

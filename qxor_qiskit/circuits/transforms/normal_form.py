@@ -35,8 +35,8 @@ from qiskit.circuit.library import (
 from qiskit.quantum_info import Clifford, Operator
 from qiskit.synthesis import synth_permutation_basic
 
+from qxor_common.expressions import Angle, is_unbound
 from qxor_nmr import gates as nmr
-from qxor_nmr._util.expressions import Angle, is_unbound
 from qxor_qiskit.circuits.transforms.evolutions import EVOLUTIONS, commutes, exact_evolution
 from qxor_qiskit.circuits.transforms.modifiers import controlled, power
 

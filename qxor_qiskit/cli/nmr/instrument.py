@@ -204,9 +204,9 @@ def angles(
         raise ValueError("a saved model needs --row, and has its own rotations")
     from qiskit import transpile
 
+    from qxor_common.files import write_atomically
     from qxor_nmr import NMRBackend
     from qxor_nmr.spinq.pulse_file import write_spinq
-    from qxor_qiskit._checks import write_atomically
     from qxor_qiskit.cli.estimators import bind_row
     from qxor_qiskit.io.csv.writing import to_csv
     from qxor_qiskit.io.file_kinds import PULSE_FILE, csv_file

@@ -69,7 +69,7 @@ def transpile(
     ] = None,
 ) -> None:
     """Show what each device costs, and recommend a circuit for it."""
-    from qxor_qiskit._checks import write_atomically
+    from qxor_common.files import write_atomically
     from qxor_qiskit.cli.study import arguments
     from qxor_qiskit.io.file_kinds import QASM_FILE
     from qxor_qiskit.io.qasm_export import compiled_to_qasm

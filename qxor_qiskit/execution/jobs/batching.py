@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from qxor_qiskit._checks import invalid
+from qxor_common.checks import invalid
 from qxor_qiskit.execution.compiled_circuit import Work
 from qxor_qiskit.execution.cost import Plan, Prices
 from qxor_qiskit.execution.options import ExecutionOptions

@@ -11,12 +11,12 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from qxor_qiskit._checks import invalid
+from qxor_common.checks import invalid
 from qxor_qiskit._typing import RandomState
 from qxor_qiskit.execution.compiled_circuit import Readings, Work
 from qxor_qiskit.execution.cost import Plan
+from qxor_qiskit.execution.fingerprint import UnknownContent, fingerprint
 from qxor_qiskit.execution.jobs.batching import Batcher, prices_on
-from qxor_qiskit.execution.jobs.fingerprint import UnknownContent, fingerprint
 from qxor_qiskit.execution.jobs.ledger import Ledger
 from qxor_qiskit.execution.jobs.resuming import begin_call, end_call
 from qxor_qiskit.execution.jobs.store import Journal, Key, default_folder

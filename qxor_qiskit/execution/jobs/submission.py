@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from qxor_common.progress import ProgressLine, as_progress
 from qxor_qiskit._typing import FloatArray
 from qxor_qiskit.execution.compiled_circuit import Readings, Work
 from qxor_qiskit.execution.jobs.batching import Batcher, Cut, JobContents, RowSpan
@@ -20,7 +21,6 @@ from qxor_qiskit.execution.jobs.ledger import Ledger
 from qxor_qiskit.execution.jobs.store import Entry, JobState, Journal, Key
 from qxor_qiskit.execution.options import ExecutionOptions
 from qxor_qiskit.execution.providers.base import Outcome, Provider, Submit, Ticket
-from qxor_qiskit.progress import ProgressLine, as_progress
 
 # Some providers round counts from probabilities. A job for those few shots would be wasted.
 _ENOUGH = 0.95

@@ -17,8 +17,8 @@ from qxor_qiskit.circuits.query import Pullback, Query
 from qxor_qiskit.execution.compiled_circuit import RowSource, Work
 from qxor_qiskit.execution.cost import Plan
 from qxor_qiskit.execution.estimate import Estimate
+from qxor_qiskit.execution.fingerprint import fingerprint
 from qxor_qiskit.execution.jobs.dispatcher import Dispatcher, Identity
-from qxor_qiskit.execution.jobs.fingerprint import fingerprint
 from qxor_qiskit.execution.jobs.job import ask_to_pay_again
 from qxor_qiskit.execution.jobs.version_1 import had_sound_key
 from qxor_qiskit.execution.measurement.bit_strings import BitStringsFromCounts, BitStringsFromStates

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from qiskit.circuit import Parameter, ParameterExpression
 
-from qxor_nmr._util.expressions import evaluate
+from qxor_common.expressions import evaluate
 from qxor_qiskit._typing import FloatArray
 from qxor_qiskit.circuits.query import Query
 from qxor_qiskit.circuits.transforms.light_cone import prune

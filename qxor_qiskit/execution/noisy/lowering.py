@@ -10,7 +10,7 @@ from qiskit.circuit import Gate, Instruction, ParameterExpression
 from qiskit.circuit.library import SXGate
 from qiskit.quantum_info import Operator
 
-from qxor_nmr._util.expressions import Formula, is_unbound
+from qxor_common.expressions import Formula, is_unbound
 from qxor_qiskit._typing import BoolArray, FloatArray
 from qxor_qiskit.execution.compiled_circuit import CompiledCircuit
 from qxor_qiskit.execution.noisy import channels

@@ -18,11 +18,11 @@ from qiskit.transpiler import Target
 from qxor_qiskit._typing import FloatArray
 from qxor_qiskit.execution.compiled_circuit import CompiledCircuit, Work
 from qxor_qiskit.execution.cost import Plan
+from qxor_qiskit.execution.known import is_ibm, is_ideal, runs_locally
 from qxor_qiskit.execution.options import ExecutionOptions
 from qxor_qiskit.execution.providers.cloud.terms import Terms, ibm_terms, least
 from qxor_qiskit.execution.providers.counts import check_counts, counted_means
 from qxor_qiskit.execution.providers.failures import is_refusal, is_transient
-from qxor_qiskit.execution.providers.known import is_ibm, is_ideal, runs_locally
 from qxor_qiskit.execution.providers.targets import bounded_gates
 
 DEFAULT_SHOTS = 4096

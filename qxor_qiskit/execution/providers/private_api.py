@@ -7,7 +7,7 @@ import numpy as np
 from qiskit.primitives import BackendSamplerV2, BaseSamplerV2, StatevectorSampler
 from qiskit.providers import BackendV2
 
-from qxor_qiskit.execution.providers.known import AER_SAMPLER, is_a
+from qxor_qiskit.execution.known import AER_SAMPLER, is_a
 
 
 def with_seed(sampler: BaseSamplerV2, seed: int) -> BaseSamplerV2:

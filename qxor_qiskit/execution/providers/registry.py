@@ -5,12 +5,12 @@ import copy
 from qiskit.primitives import BackendSamplerV2, BaseSamplerV2
 from qiskit.providers import BackendV2
 
+from qxor_common.checks import invalid
 from qxor_nmr.instrument import EnsembleInstrument
-from qxor_qiskit._checks import invalid
+from qxor_qiskit.execution.known import FAKE_DEVICE, is_a, runs_locally
 from qxor_qiskit.execution.providers.aer.provider import AerExpectationProvider, AerProvider
 from qxor_qiskit.execution.providers.base import DEFAULT_SHOTS, Provider
 from qxor_qiskit.execution.providers.cloud.adapters import cloud_provider
-from qxor_qiskit.execution.providers.known import FAKE_DEVICE, is_a, runs_locally
 from qxor_qiskit.execution.providers.nmr import (
     EnsembleProvider,
     NMRProbabilityProvider,

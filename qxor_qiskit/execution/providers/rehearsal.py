@@ -16,13 +16,13 @@ from qxor_qiskit._typing import FloatArray
 from qxor_qiskit.exceptions import BackendTooSmall
 from qxor_qiskit.execution.compiled_circuit import CompiledCircuit, Work
 from qxor_qiskit.execution.cost import Plan
+from qxor_qiskit.execution.known import FAKE_DEVICE, is_a
 from qxor_qiskit.execution.noisy.simulation import NoisySimulation
 from qxor_qiskit.execution.providers.aer import private_api
 from qxor_qiskit.execution.providers.aer.noise import ModelNoise, StatedNoise
 from qxor_qiskit.execution.providers.aer.provider import AerProvider
 from qxor_qiskit.execution.providers.base import Computed, Outcome, Parts, Provider, Submit
 from qxor_qiskit.execution.providers.cloud.terms import Terms
-from qxor_qiskit.execution.providers.known import FAKE_DEVICE, is_a
 from qxor_qiskit.execution.providers.targets import with_channels
 
 AER_SIMULATOR = "qiskit_aer:AerSimulator"

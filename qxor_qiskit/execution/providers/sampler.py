@@ -10,10 +10,10 @@ from qiskit.transpiler import Target
 
 from qxor_qiskit._typing import FloatArray
 from qxor_qiskit.execution.compiled_circuit import CompiledCircuit
+from qxor_qiskit.execution.known import AER_SAMPLER, is_a, runs_locally
 from qxor_qiskit.execution.providers.aer.noise import ModelNoise
 from qxor_qiskit.execution.providers.aer.target import simulator_target
 from qxor_qiskit.execution.providers.base import DEFAULT_SHOTS, Outcome, Parts, Provider, Submit
-from qxor_qiskit.execution.providers.known import AER_SAMPLER, is_a, runs_locally
 from qxor_qiskit.execution.providers.private_api import backend_behind, with_seed
 
 # The metadata that gives the place in the job of a pub's first row, and its number of rows.

@@ -20,7 +20,7 @@ from qiskit.transpiler import (
 from qiskit.transpiler.basepasses import BasePass
 from qiskit.transpiler.passes import Optimize1qGatesDecomposition
 
-from qxor_qiskit._checks import invalid
+from qxor_common.checks import invalid
 from qxor_qiskit.exceptions import BackendTooSmall
 from qxor_qiskit.execution.compiled_circuit import CompiledCircuit
 from qxor_qiskit.execution.options import ExecutionOptions

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qxor_qiskit._checks import check_choice
+from qxor_common.checks import check_choice
 from qxor_qiskit._typing import FloatArray
 from qxor_qiskit.io.csv.labels import visible
 

@@ -14,7 +14,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from qxor_qiskit._checks import invalid
+from qxor_common.checks import invalid
 from qxor_qiskit.io.csv.labels import fold
 from qxor_qiskit.io.csv.notes import Note, Tally
 from qxor_qiskit.io.csv.numbers import is_number

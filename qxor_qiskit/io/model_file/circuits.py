@@ -24,7 +24,7 @@ from qiskit.circuit import (
 from qiskit.circuit.library import HamiltonianGate, PauliEvolutionGate, UnitaryGate
 from qiskit.quantum_info import Kraus, SparsePauliOp
 
-from qxor_nmr._util.expressions import is_unbound, parse_angle, printed
+from qxor_common.expressions import is_unbound, parse_angle, printed
 from qxor_nmr.gates import IsingGate
 from qxor_qiskit.circuits.transforms.evolutions import hamiltonian_of
 from qxor_qiskit.circuits.transforms.normal_form import STANDARD_GATES, normalise

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 from sklearn.pipeline import Pipeline
 
-from qxor_qiskit._checks import invalid, write_atomically
+from qxor_common.checks import invalid
+from qxor_common.files import write_atomically
 from qxor_qiskit._typing import BackendLike, FilePath
 from qxor_qiskit.execution.options import ExecutionOptions
 from qxor_qiskit.io.file_kinds import MODEL_FILE

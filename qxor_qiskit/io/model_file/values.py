@@ -19,8 +19,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, RobustScaler, StandardScaler
 
 from qxor_qiskit.circuits.bit_strings import BitStrings
-from qxor_qiskit.circuits.combined_query import CombinedQuery
-from qxor_qiskit.circuits.query import Query
+from qxor_qiskit.circuits.query import CombinedQuery, Query
 from qxor_qiskit.circuits.reservoir.driven import coefficient_circuit
 from qxor_qiskit.execution.fourier import FourierSeries
 from qxor_qiskit.io.model_file.circuits import (

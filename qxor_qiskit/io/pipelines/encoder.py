@@ -13,7 +13,7 @@ from sklearn.model_selection import KFold
 from sklearn.preprocessing import OneHotEncoder, TargetEncoder
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from qxor_qiskit._checks import check_positive_int, invalid
+from qxor_common.checks import check_positive_int, invalid
 from qxor_qiskit._typing import FloatArray, IndexArray
 
 # Gaps in this share of a text column probably mean something, so they count as a category.

@@ -5,7 +5,7 @@ from typing import NamedTuple, TypeAlias
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
 
-from qxor_qiskit._checks import invalid
+from qxor_common.checks import invalid
 from qxor_qiskit.models.base import QuantumEstimator
 
 Model: TypeAlias = QuantumEstimator | Pipeline

@@ -14,7 +14,7 @@ from qxor_qiskit.exceptions import WeakSignalWarning
 from qxor_qiskit.execution.cost import Plan
 from qxor_qiskit.execution.estimate import Estimate
 from qxor_qiskit.execution.executor import Executor
-from qxor_qiskit.execution.jobs.fingerprint import fingerprint
+from qxor_qiskit.execution.fingerprint import fingerprint
 from qxor_qiskit.models.adaptation.correction import Correction
 from qxor_qiskit.models.adaptation.reference import (
     ROW_COUNTS,

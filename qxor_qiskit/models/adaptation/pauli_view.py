@@ -7,10 +7,9 @@ from qiskit.quantum_info import PauliList
 
 from qxor_qiskit._typing import FloatArray
 from qxor_qiskit.circuits.bit_strings import BitStrings
-from qxor_qiskit.circuits.combined_query import CombinedQuery
 from qxor_qiskit.circuits.observables import value_names
 from qxor_qiskit.circuits.preparation import walsh
-from qxor_qiskit.circuits.query import Query
+from qxor_qiskit.circuits.query import CombinedQuery, Query
 from qxor_qiskit.execution.estimate import Estimate
 from qxor_qiskit.models.shot_noise import with_shot_noise
 

@@ -10,7 +10,7 @@ from typing import Self
 
 import numpy as np
 
-from qxor_qiskit._checks import write_atomically
+from qxor_common.files import write_atomically
 from qxor_qiskit.execution.estimate import Estimate
 
 # The first 4, 8, 16 or 32 reference rows are measured: the most that stay small beside the call.

@@ -16,8 +16,8 @@ from qxor_qiskit.circuits.input_states import state_rows
 from qxor_qiskit.circuits.preparation import qubits_for
 from qxor_qiskit.circuits.reservoir.settings import ReservoirSettings, reservoir_inputs
 from qxor_qiskit.execution.cost import Plan
+from qxor_qiskit.execution.fingerprint import fingerprint
 from qxor_qiskit.execution.fourier import FourierSeries
-from qxor_qiskit.execution.jobs.fingerprint import fingerprint
 from qxor_qiskit.models.base import QuantumEstimator
 from qxor_qiskit.models.meter import Meter
 from qxor_qiskit.models.qelm.spec import Observables, QELMSpec

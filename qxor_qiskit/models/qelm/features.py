@@ -11,7 +11,7 @@ from sklearn.utils.validation import validate_data
 from qxor_qiskit._typing import FloatArray
 from qxor_qiskit.execution.estimate import Estimate
 from qxor_qiskit.models.qelm.base import QELMBase
-from qxor_qiskit.models.sklearn_private import check_feature_names_in
+from qxor_qiskit.models.validation import check_feature_names_in
 
 
 @dataclass(repr=False, eq=False, kw_only=True)

@@ -13,27 +13,26 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import has_fit_parameter, validate_data
 
-from qxor_qiskit._checks import check_positive, invalid
+from qxor_common.checks import check_positive, invalid
 from qxor_qiskit._docstrings import shares_parameters
 from qxor_qiskit._typing import FloatArray
-from qxor_qiskit.circuits.combined_query import CombinedQuery
 from qxor_qiskit.circuits.encoding import ROTATIONS
-from qxor_qiskit.circuits.query import Query
+from qxor_qiskit.circuits.query import CombinedQuery, Query
 from qxor_qiskit.circuits.reservoir.settings import reservoir_inputs
 from qxor_qiskit.exceptions import WeakSignalWarning
 from qxor_qiskit.execution.executor import Executor
 from qxor_qiskit.models.adaptation.adapter import Adapter
-from qxor_qiskit.models.meter import Meter
-from qxor_qiskit.models.predictor import QuantumPredictor
-from qxor_qiskit.models.qelm.base import QELMBase
-from qxor_qiskit.models.qelm.features import QELMFeatures, fitted_features
-from qxor_qiskit.models.qelm.readout import (
+from qxor_qiskit.models.linear.readout import (
     DOWN_TO_NONE,
     class_scores,
     fit_logistic,
     fit_ridge,
     labels_of,
 )
+from qxor_qiskit.models.meter import Meter
+from qxor_qiskit.models.predictor import QuantumPredictor
+from qxor_qiskit.models.qelm.base import QELMBase
+from qxor_qiskit.models.qelm.features import QELMFeatures, fitted_features
 from qxor_qiskit.models.qelm.spec import Observables, QELMSpec
 from qxor_qiskit.models.scaling import LINEAR_RANGE
 from qxor_qiskit.models.shot_noise import with_shot_noise

@@ -10,10 +10,9 @@ import numpy as np
 from qiskit.circuit import ParameterExpression, QuantumCircuit
 from qiskit.quantum_info import SparsePauliOp
 
-from qxor_qiskit._checks import check_finite, check_positive_int, invalid
+from qxor_common.checks import check_finite, check_positive_int, invalid
 from qxor_qiskit._typing import FloatArray, RandomState
 from qxor_qiskit.circuits.bit_strings import BitStrings, Readable
-from qxor_qiskit.circuits.combined_query import CombinedQuery
 from qxor_qiskit.circuits.encoding import (
     PREPARED,
     check_encoding,
@@ -24,7 +23,7 @@ from qxor_qiskit.circuits.encoding import (
     spread,
 )
 from qxor_qiskit.circuits.observables import Observables, parse_observables
-from qxor_qiskit.circuits.query import Query
+from qxor_qiskit.circuits.query import CombinedQuery, Query
 from qxor_qiskit.circuits.reservoir.driven import largest_coefficient
 from qxor_qiskit.circuits.reservoir.settings import (
     ReservoirSettings,

@@ -9,13 +9,13 @@ from numbers import Integral
 import numpy as np
 from sklearn.base import clone
 
+from qxor_common.checks import check_positive_int, invalid
 from qxor_nmr.device import NMRDevice
-from qxor_qiskit._checks import check_positive_int, invalid
 from qxor_qiskit._typing import FloatArray
 from qxor_qiskit.circuits.query import Query
 from qxor_qiskit.execution.cost import Plan
 from qxor_qiskit.execution.executor import Executor
-from qxor_qiskit.execution.jobs.fingerprint import fingerprint
+from qxor_qiskit.execution.fingerprint import fingerprint
 from qxor_qiskit.execution.series.carried import CarriedSeries, SampledSeries
 from qxor_qiskit.execution.series.reader import SeriesReader
 from qxor_qiskit.execution.series.replayed import ReplayedSeries, choose_window, cut_off

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.special import eval_legendre
 
-from qxor_qiskit._checks import check_positive_int
+from qxor_common.checks import check_positive_int
 from qxor_qiskit._typing import FloatArray
-from qxor_qiskit.models.series.readout import fit_moments
+from qxor_qiskit.models.linear.ridge import fit_moments
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

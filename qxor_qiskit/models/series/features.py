@@ -14,7 +14,7 @@ from qxor_qiskit.execution.cost import Plan
 from qxor_qiskit.models.qelm.features import QELMFeatures
 from qxor_qiskit.models.series.base import QRCBase
 from qxor_qiskit.models.series.sequences import PerSeries, Series, check_series
-from qxor_qiskit.models.sklearn_private import check_feature_names_in
+from qxor_qiskit.models.validation import check_feature_names_in
 
 
 @shares_parameters(QELMFeatures)

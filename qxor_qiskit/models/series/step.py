@@ -8,8 +8,8 @@ import numpy as np
 from qiskit.circuit import ParameterVector, QuantumCircuit
 from qiskit.quantum_info import Pauli, PauliList, SparsePauliOp
 
+from qxor_common.checks import check_finite, check_positive, check_positive_int, invalid
 from qxor_nmr.device import NMRDevice
-from qxor_qiskit._checks import check_finite, check_positive, check_positive_int, invalid
 from qxor_qiskit._typing import FloatArray, RandomState
 from qxor_qiskit.circuits.encoding import check_encoding, encoding_circuit, spread
 from qxor_qiskit.circuits.observables import pauli_bank

@@ -6,7 +6,7 @@ from typing import ClassVar
 
 from qiskit.circuit import QuantumCircuit
 
-from qxor_qiskit._checks import check_choice, check_positive_int, invalid
+from qxor_common.checks import check_choice, check_positive_int, invalid
 from qxor_qiskit._typing import FloatArray
 from qxor_qiskit.circuits.ansatz import (
     PATTERNS,

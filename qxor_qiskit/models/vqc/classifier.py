@@ -7,13 +7,13 @@ from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import validate_data
 
-from qxor_qiskit._checks import check_choice
+from qxor_common.checks import check_choice
 from qxor_qiskit._docstrings import shares_parameters
 from qxor_qiskit._typing import FloatArray
 from qxor_qiskit.models.qelm.predictors import QELMClassifier
 from qxor_qiskit.models.validation import ClassWeight, check_labels, check_weights, weigh_classes
 from qxor_qiskit.models.vqc.estimator import Examples, VQCEstimator
-from qxor_qiskit.models.vqc.losses import LOSSES
+from qxor_qiskit.models.vqc.objective import LOSSES
 from qxor_qiskit.models.vqc.readout import READOUTS, BornReadout, Readout
 
 

@@ -10,16 +10,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.exceptions import NotFittedError
 
-from qxor_qiskit._checks import invalid
+from qxor_common.checks import invalid
 from qxor_qiskit._typing import FloatArray
 from qxor_qiskit.execution.cost import Plan
 from qxor_qiskit.execution.executor import Executor
-from qxor_qiskit.execution.jobs.fingerprint import fingerprint
+from qxor_qiskit.execution.fingerprint import fingerprint
 from qxor_qiskit.models.meter import Meter
 from qxor_qiskit.models.predictor import QuantumPredictor
 from qxor_qiskit.models.vqc.circuit import VQCBase
-from qxor_qiskit.models.vqc.losses import Loss
-from qxor_qiskit.models.vqc.objective import MiniBatch
+from qxor_qiskit.models.vqc.objective import Loss, MiniBatch
 from qxor_qiskit.models.vqc.training import (
     Trained,
     TrainingSettings,

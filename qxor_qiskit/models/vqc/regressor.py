@@ -12,7 +12,7 @@ from qxor_qiskit._typing import FloatArray
 from qxor_qiskit.models.validation import check_weights
 from qxor_qiskit.models.vqc.classifier import VQCClassifier
 from qxor_qiskit.models.vqc.estimator import Examples, VQCEstimator
-from qxor_qiskit.models.vqc.losses import mean_squared_error
+from qxor_qiskit.models.vqc.objective import mean_squared_error
 from qxor_qiskit.models.vqc.readout import AffineReadout, Readout
 
 

@@ -9,24 +9,30 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state
 
-from qxor_qiskit._checks import (
+from qxor_common.checks import (
     check_choice,
     check_finite,
     check_positive,
     check_positive_int,
     invalid,
 )
+from qxor_common.progress import Progress
 from qxor_qiskit._typing import FloatArray, RandomState
 from qxor_qiskit.circuits.query import Query
 from qxor_qiskit.execution.cost import Plan
 from qxor_qiskit.execution.executor import Executor
 from qxor_qiskit.models.validation import check_width
 from qxor_qiskit.models.vqc import optimizers
-from qxor_qiskit.models.vqc.gradients import Gradients, SimultaneousPerturbation
-from qxor_qiskit.models.vqc.losses import Loss
-from qxor_qiskit.models.vqc.objective import HEAD_GAIN, CircuitObjective, MiniBatch, draw_batches
+from qxor_qiskit.models.vqc.objective import (
+    HEAD_GAIN,
+    CircuitObjective,
+    Gradients,
+    Loss,
+    MiniBatch,
+    SimultaneousPerturbation,
+    draw_batches,
+)
 from qxor_qiskit.models.vqc.readout import Readout
-from qxor_qiskit.progress import Progress
 
 OPTIMIZERS = ("adam", "gd", "spsa", "lbfgs")
 AUTO_BATCH_SIZE = 1024

@@ -11,10 +11,10 @@ from pathlib import Path
 import jinja2
 import matplotlib.figure
 
+from qxor_common.files import write_atomically
+from qxor_common.progress import Progress, no_progress
 from qxor_qiskit import __version__
-from qxor_qiskit._checks import write_atomically
 from qxor_qiskit.io.csv.writing import to_csv
-from qxor_qiskit.progress import Progress, no_progress
 from qxor_qiskit.report.layout.table import Table
 
 __all__ = ["Figure", "Section", "Table", "png", "write_report"]

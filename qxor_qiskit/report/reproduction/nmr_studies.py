@@ -3,7 +3,7 @@
 import pandas as pd
 from matplotlib.figure import Figure as Drawing
 
-from qxor_qiskit.progress import Progress, no_progress
+from qxor_common.progress import Progress, no_progress
 from qxor_qiskit.report.layout.page import Figure, Section, Table
 from qxor_qiskit.report.layout.style import COLORS, GREY, new_figure
 from qxor_qiskit.studies.noise_aware import STUDY_DRIFT_HZ, compare_losses, noise_aware_study

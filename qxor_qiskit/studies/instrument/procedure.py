@@ -9,20 +9,20 @@ import pandas as pd
 from qiskit.quantum_info import PauliList
 from scipy.special import ndtr
 
+from qxor_common.checks import check_choice
+from qxor_common.progress import Progress, no_progress
 from qxor_nmr.spinq.backend import SpinQBackend
 from qxor_nmr.spinq.emulator import Emulator
-from qxor_qiskit._checks import check_choice
 from qxor_qiskit.analysis import state_fit
 from qxor_qiskit.circuits.query import Query
 from qxor_qiskit.execution.cost import Plan
 from qxor_qiskit.execution.executor import Executor
 from qxor_qiskit.execution.jobs.resuming import resumable
 from qxor_qiskit.execution.options import ExecutionOptions
+from qxor_qiskit.models.linear.readout import logistic_regression
 from qxor_qiskit.models.presets import make_xor, xor_vqc
 from qxor_qiskit.models.qelm.features import QELMFeatures
-from qxor_qiskit.models.qelm.readout import logistic_regression
 from qxor_qiskit.models.vqc.classifier import VQCClassifier
-from qxor_qiskit.progress import Progress, no_progress
 from qxor_qiskit.studies.paper import INPUT_NAMES
 from qxor_qiskit.studies.published import PAPER, TUTORIAL_TRAINING_ROWS, XOR_INPUTS, XOR_TARGETS
 

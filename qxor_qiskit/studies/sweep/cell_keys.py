@@ -3,7 +3,7 @@
 from functools import partial
 from importlib.metadata import version
 
-from qxor_qiskit.execution.jobs.fingerprint import UnknownContent, fingerprint
+from qxor_qiskit.execution.fingerprint import UnknownContent, fingerprint
 
 _PACKAGES = ("qxor-qiskit", "qiskit", "qiskit-aer", "qiskit-ibm-runtime", "numpy", "scikit-learn")
 

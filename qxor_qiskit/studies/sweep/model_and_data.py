@@ -16,7 +16,7 @@ from sklearn.model_selection import train_test_split
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import resample
 
-from qxor_qiskit._checks import invalid
+from qxor_common.checks import invalid
 from qxor_qiskit._typing import FilePath, FloatArray
 from qxor_qiskit.execution.estimate import Estimate
 from qxor_qiskit.execution.executor import Executor
@@ -25,13 +25,13 @@ from qxor_qiskit.io.pipelines.stages import Model, split_pipeline
 from qxor_qiskit.io.qasm_import import read_qasm
 from qxor_qiskit.models.adaptation.reference import rows_worth_measuring
 from qxor_qiskit.models.base import QuantumEstimator
+from qxor_qiskit.models.linear.readout import labels_of
 from qxor_qiskit.models.meter import Meter
 from qxor_qiskit.models.predictor import QuantumPredictor
 from qxor_qiskit.models.presets import make_xor
 from qxor_qiskit.models.qelm.base import QELMBase
 from qxor_qiskit.models.qelm.features import QELMFeatures
 from qxor_qiskit.models.qelm.predictors import QELMClassifier, QELMRegressor
-from qxor_qiskit.models.qelm.readout import labels_of
 from qxor_qiskit.models.validation import weigh_classes
 from qxor_qiskit.studies.published import TUTORIAL_TRAINING_ROWS, XOR_INPUTS, XOR_TARGETS
 from qxor_qiskit.studies.sweep.workload import Workload

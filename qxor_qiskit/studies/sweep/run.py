@@ -15,9 +15,10 @@ from typing import Any, TypedDict
 import joblib
 from threadpoolctl import threadpool_limits
 
-from qxor_qiskit._checks import invalid, write_atomically
+from qxor_common.checks import invalid
+from qxor_common.files import write_atomically
+from qxor_common.progress import Progress, as_progress
 from qxor_qiskit._typing import FilePath
-from qxor_qiskit.progress import Progress, as_progress
 from qxor_qiskit.studies.sweep.cell_keys import CellKeys
 
 MAX_CELLS = 100_000

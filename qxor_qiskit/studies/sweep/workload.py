@@ -8,8 +8,9 @@ from typing import TypeAlias, cast
 from qiskit.providers.fake_provider import GenericBackendV2
 from qiskit_aer import AerSimulator
 
+from qxor_common.checks import invalid
+from qxor_common.progress import Progress, no_progress
 from qxor_nmr.device import NMRDevice
-from qxor_qiskit._checks import invalid
 from qxor_qiskit._typing import BackendLike, FloatArray
 from qxor_qiskit.circuits.query import Query
 from qxor_qiskit.execution.by_name import get_backend, rehearsal
@@ -19,7 +20,6 @@ from qxor_qiskit.execution.fourier import measure_series, plan_series
 from qxor_qiskit.execution.jobs.resuming import resumable
 from qxor_qiskit.execution.options import ExecutionOptions
 from qxor_qiskit.execution.providers.rehearsal import ideal_device
-from qxor_qiskit.progress import Progress, no_progress
 
 Confirm = Callable[[Plan], None]
 Backends: TypeAlias = "BackendLike | Sequence[BackendLike] | Mapping[str, BackendLike]"

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 from qiskit.circuit import QuantumCircuit
 
+from qxor_common.progress import Progress
 from qxor_qiskit._typing import FloatArray
-from qxor_qiskit.circuits.combined_query import CombinedQuery
 from qxor_qiskit.circuits.encoding import ROTATIONS, count_angles
 from qxor_qiskit.circuits.observables import pauli_bank
-from qxor_qiskit.circuits.query import Query
+from qxor_qiskit.circuits.query import CombinedQuery, Query
 from qxor_qiskit.circuits.reservoir.settings import reservoir_inputs
 from qxor_qiskit.circuits.reservoir.trotter import MAX_DENSE_QUBITS
 from qxor_qiskit.circuits.transforms.normal_form import normalise
@@ -25,7 +25,6 @@ from qxor_qiskit.execution.executor import Executor
 from qxor_qiskit.models.base import QuantumEstimator
 from qxor_qiskit.models.qelm.base import QELMBase
 from qxor_qiskit.models.qelm.spec import QELMSpec
-from qxor_qiskit.progress import Progress
 from qxor_qiskit.studies.sweep.model_and_data import (
     Split,
     adapted,

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from qiskit.circuit import QuantumCircuit
 
-from qxor_qiskit._checks import invalid
+from qxor_common.checks import invalid
 from qxor_qiskit.studies.sweep.run import OK, Row
 from qxor_qiskit.studies.sweep.workload import Workload, compile_only_executor
 from qxor_qiskit.studies.transpile.circuit_costs import costliest_circuit

@@ -12,7 +12,8 @@ from numpy.typing import ArrayLike
 from qiskit.circuit import QuantumCircuit
 from sklearn.base import TransformerMixin
 
-from qxor_qiskit._checks import check_choice, check_positive, check_positive_int, invalid
+from qxor_common.checks import check_choice, check_positive, check_positive_int, invalid
+from qxor_common.progress import Progress, as_progress
 from qxor_qiskit._typing import BackendLike, FilePath, FloatArray
 from qxor_qiskit.circuits.reservoir.trotter import MAX_DENSE_QUBITS, MAX_STEPS
 from qxor_qiskit.exceptions import BackendTooSmall
@@ -24,7 +25,6 @@ from qxor_qiskit.models.presets import xor_qelm
 from qxor_qiskit.models.qelm.base import QELMBase
 from qxor_qiskit.models.qelm.features import QELMFeatures
 from qxor_qiskit.models.qelm.predictors import QELMClassifier, QELMRegressor
-from qxor_qiskit.progress import Progress, as_progress
 from qxor_qiskit.studies.sweep.model_and_data import (
     Split,
     exact_copy,

@@ -28,7 +28,7 @@ from qxor_qiskit import (
     resumable,
     tomography,
 )
-from qxor_qiskit.execution.jobs.fingerprint import UnknownContent, fingerprint
+from qxor_qiskit.execution.fingerprint import UnknownContent, fingerprint
 from tests.circuits import zoo
 from tests.conformance.strict import make_target
 from tests.execution.jobs.released_calls import CALLS, X, features

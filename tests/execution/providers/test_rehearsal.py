@@ -11,6 +11,7 @@ from qiskit_aer.noise.device import basic_device_gate_errors, basic_device_reado
 from qiskit_ibm_runtime import IBMBackend, QiskitRuntimeService, SamplerV2
 from sklearn.base import clone
 
+from qxor_common.progress import ProgressLine
 from qxor_qiskit import (
     BackendTooSmall,
     ExecutionOptions,
@@ -25,7 +26,6 @@ from qxor_qiskit import (
 )
 from qxor_qiskit.execution.noisy.methods import BackwardMeans
 from qxor_qiskit.execution.providers.rehearsal import RehearsalProvider
-from qxor_qiskit.progress import ProgressLine
 from tests.conformance.strict import StrictBackend
 from tests.execution.queries import chain, random_rows
 

@@ -12,9 +12,13 @@ from qxor_qiskit import Budget, ExecutionOptions, VQCClassifier, xor_vqc
 from qxor_qiskit.exceptions import BudgetExceeded
 from qxor_qiskit.execution.executor import Executor
 from qxor_qiskit.models.vqc import optimizers
-from qxor_qiskit.models.vqc.gradients import Gradients
-from qxor_qiskit.models.vqc.losses import LOSSES
-from qxor_qiskit.models.vqc.objective import CircuitObjective, MiniBatch, draw_batches
+from qxor_qiskit.models.vqc.objective import (
+    LOSSES,
+    CircuitObjective,
+    Gradients,
+    MiniBatch,
+    draw_batches,
+)
 
 X, Y = load_iris(return_X_y=True)
 BITS = np.array([[0, 0], [0, 1], [1, 0], [1, 1]])

@@ -12,7 +12,7 @@ from typing import Protocol
 import numpy as np
 from scipy.optimize import approx_fprime, least_squares
 
-from qxor_nmr._util.checks import check_choice, check_positive, invalid
+from qxor_common.checks import check_choice, check_positive, invalid
 from qxor_nmr.calibration.from_states.held_out import cross_validate, is_near, misreading
 from qxor_nmr.calibration.from_states.measured_state import MeasuredState, Predictor
 from qxor_nmr.calibration.from_states.result import DeviceFit, classify, combination, estimate

@@ -10,7 +10,7 @@ from qiskit import QuantumCircuit, transpile
 from qiskit.exceptions import QiskitError
 from qiskit.quantum_info import DensityMatrix
 
-from qxor_nmr._util.checks import invalid
+from qxor_common.checks import invalid
 from qxor_nmr.backend import NMRBackend
 from qxor_nmr.device import NMRDevice
 from qxor_nmr.physics.drift import Field

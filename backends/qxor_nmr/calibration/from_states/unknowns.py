@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from qxor_nmr._util.checks import check_choice, invalid
+from qxor_common.checks import check_choice, invalid
 from qxor_nmr.device import RELAXATION_LIMITS, NMRDevice
 
 Scale = Literal["linear", "log", "square"]

@@ -6,7 +6,7 @@ A Gemini Lab is a `server` whose tasks a `spectrometer` answers. The others are 
 import os
 from typing import Self
 
-from qxor_nmr._util.checks import check_finite, invalid
+from qxor_common.checks import check_finite, invalid
 from qxor_nmr.device import NMRDevice
 from qxor_nmr.spinq.contact import Convention
 from qxor_nmr.spinq.emulator.quasar_server import QuasarServer

@@ -8,7 +8,7 @@ from pydantic import BaseModel, BeforeValidator, Field, ValidationError
 from qiskit import QuantumCircuit
 from qiskit.quantum_info import DensityMatrix, Pauli, Statevector, partial_trace, pauli_basis
 
-from qxor_nmr._util.checks import check_choice
+from qxor_common.checks import check_choice
 from qxor_nmr.backend import NMRBackend
 from qxor_nmr.device import NMRDevice
 from qxor_nmr.dynamics import propagate

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import accumulate, repeat
 from typing import Literal
 
-from qxor_nmr._util.checks import invalid
+from qxor_common.checks import invalid
 from qxor_nmr.device import NMRDevice
 from qxor_nmr.pulse.sequence import Pulse, PulseSequence
 from qxor_nmr.spinq.protocol.tasks import Channels, Slice

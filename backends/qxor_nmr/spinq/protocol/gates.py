@@ -8,7 +8,7 @@ from qiskit.circuit import Gate, Instruction, QuantumCircuit
 from qiskit.synthesis import OneQubitEulerDecomposer
 from qiskit.transpiler import Target
 
-from qxor_nmr._util.checks import check_finite
+from qxor_common.checks import check_finite
 from qxor_nmr.spinq.protocol.tasks import BuiltInGate
 
 _ROTATIONS = {"rx": "Rx", "ry": "Ry", "rz": "Rz"}

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field
 
-from qxor_nmr._util.checks import check_finite
+from qxor_common.checks import check_finite
 from qxor_nmr._util.records import Record
 from qxor_nmr.spinq.errors import InstrumentError
 from qxor_nmr.spinq.protocol.wire import now_ms

@@ -5,7 +5,7 @@ from collections.abc import Hashable
 import numpy as np
 from qiskit.circuit import Parameter, ParameterExpression
 
-from qxor_nmr._util.expressions import Formula
+from qxor_common.expressions import Formula
 from qxor_qiskit._typing import FloatArray
 from qxor_qiskit.circuits.query import Query
 

@@ -4,7 +4,7 @@ import math
 
 from qiskit.circuit import CircuitInstruction, QuantumCircuit
 
-from qxor_nmr._util.expressions import Angle, is_unbound
+from qxor_common.expressions import Angle, is_unbound
 from qxor_qiskit._typing import ComplexArray
 from qxor_qiskit.circuits.transforms.evolutions import check_matrix_width
 from qxor_qiskit.circuits.transforms.normal_form import normalise

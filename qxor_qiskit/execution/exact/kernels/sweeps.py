@@ -13,7 +13,7 @@ import numpy as np
 from numba import typeof
 from numba.core.dispatcher import Dispatcher
 
-from qxor_nmr._util.jit import cached_kernel
+from qxor_common.jit import cached_kernel
 from qxor_qiskit._typing import ComplexArray, FloatArray
 from qxor_qiskit.execution.exact.kernels import blocks, overlaps
 from qxor_qiskit.execution.exact.kernels.apply import apply_pass, sign

@@ -12,6 +12,7 @@ from qiskit.transpiler import Target
 from qiskit.utils import apply_prefix
 
 from qxor_qiskit._typing import FloatArray
+from qxor_qiskit.execution.known import FAKE_DEVICE, is_a
 from qxor_qiskit.execution.noisy.channels import (
     IDEAL_READOUT,
     general_channel,
@@ -19,7 +20,6 @@ from qxor_qiskit.execution.noisy.channels import (
     stated_channel,
 )
 from qxor_qiskit.execution.providers.aer import private_api
-from qxor_qiskit.execution.providers.known import FAKE_DEVICE, is_a
 
 if TYPE_CHECKING:
     from qiskit_aer.noise import NoiseModel, QuantumError

@@ -13,7 +13,7 @@ from qiskit.result import Result
 from qiskit.result.models import ExperimentResult
 from qiskit.transpiler import Target
 
-from qxor_nmr._util.expressions import evaluate
+from qxor_common.expressions import evaluate
 from qxor_qiskit._typing import FloatArray
 from qxor_qiskit.circuits.bit_strings import BitStrings
 from qxor_qiskit.circuits.transforms.rewriting import name_angles

@@ -7,7 +7,7 @@ from importlib import import_module
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from qxor_qiskit._checks import invalid
+from qxor_common.checks import invalid
 
 if TYPE_CHECKING:
     from qiskit.providers import BackendV2

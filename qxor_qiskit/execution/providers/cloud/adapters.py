@@ -5,13 +5,13 @@ import sys
 from qiskit.primitives import BaseSamplerV2
 from qiskit.providers import BackendV2
 
+from qxor_qiskit.execution.known import RUNTIME, is_a
 from qxor_qiskit.execution.providers.base import Provider
 from qxor_qiskit.execution.providers.cloud.aqt import AQTCloudProvider, AQTDirectProvider
 from qxor_qiskit.execution.providers.cloud.braket import BraketCloudProvider
 from qxor_qiskit.execution.providers.cloud.ibm import IBMCloudProvider, IBMSamplerProvider
 from qxor_qiskit.execution.providers.cloud.ionq import IonQCloudProvider
 from qxor_qiskit.execution.providers.cloud.iqm import IQMCloudProvider
-from qxor_qiskit.execution.providers.known import RUNTIME, is_a
 
 # The first match counts.
 _ADAPTERS = {

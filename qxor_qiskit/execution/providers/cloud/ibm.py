@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING
 from qiskit.primitives import BasePrimitiveJob, BaseSamplerV2, PrimitiveResult, SamplerPubLike
 
 from qxor_qiskit.execution.cost import Plan
+from qxor_qiskit.execution.known import RUNTIME, is_a, runs_locally
 from qxor_qiskit.execution.providers.base import Parts, Submit, Ticket
 from qxor_qiskit.execution.providers.cloud.terms import Terms, ibm_terms
-from qxor_qiskit.execution.providers.known import RUNTIME, is_a, runs_locally
 from qxor_qiskit.execution.providers.private_api import with_own_options
 from qxor_qiskit.execution.providers.sampler import SamplerProvider, make_pubs
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from qiskit.quantum_info import PauliList
 
-from qxor_qiskit._checks import check_finite, invalid
+from qxor_common.checks import check_finite, invalid
 from qxor_qiskit._typing import FloatArray
 from qxor_qiskit.circuits.bit_strings import BitStrings
 from qxor_qiskit.circuits.encoding import check_encoding, count_angles

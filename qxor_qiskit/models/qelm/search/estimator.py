@@ -11,16 +11,16 @@ from qiskit.circuit import QuantumCircuit
 from sklearn.base import is_classifier, is_regressor
 from sklearn.model_selection import BaseCrossValidator, check_cv
 
-from qxor_qiskit._checks import check_positive_int, invalid
+from qxor_common.checks import check_positive_int, invalid
+from qxor_common.progress import no_progress
 from qxor_qiskit._typing import BackendLike, FloatArray, IndexArray
 from qxor_qiskit.execution.by_name import rehearsal
 from qxor_qiskit.execution.cost import Plan
 from qxor_qiskit.execution.executor import Executor
-from qxor_qiskit.execution.jobs.fingerprint import fingerprint
+from qxor_qiskit.execution.fingerprint import fingerprint
+from qxor_qiskit.models.linear.readout import merge_repeats, one_blas_thread
 from qxor_qiskit.models.predictor import QuantumPredictor
 from qxor_qiskit.models.qelm.base import QELMBase
-from qxor_qiskit.models.qelm.readout import one_blas_thread
-from qxor_qiskit.models.qelm.repeats import merge_repeats
 from qxor_qiskit.models.qelm.search import selection
 from qxor_qiskit.models.qelm.search.candidates import (
     FeatureChoice,
@@ -33,7 +33,6 @@ from qxor_qiskit.models.qelm.search.selection import HeldOut, ScoredChoice, Scre
 from qxor_qiskit.models.qelm.spec import Observables
 from qxor_qiskit.models.validation import check_width
 from qxor_qiskit.models.width import MAX_QUBITS
-from qxor_qiskit.progress import no_progress
 
 # Without `cv`, the search sees at most this many rows. The chosen model is fitted to them all.
 SEARCH_ROWS = 1_000

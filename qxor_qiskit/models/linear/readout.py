@@ -12,8 +12,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from threadpoolctl import ThreadpoolController
 
 from qxor_qiskit._typing import FloatArray
-from qxor_qiskit.models.qelm.repeats import merge_repeats
-from qxor_qiskit.models.qelm.warm_start import logistic_start
+from qxor_qiskit.models.linear.logistic import logistic_start
 
 # Ridge penalties per row, in units of the features' mean variance. The smallest is about the
 # shot noise of 4096 shots on typical features, so the readout leans on nothing much fainter.
@@ -130,3 +129,24 @@ def ridge_residuals(
     leverages = left_out * (gains @ squares.T + 1 / weights.sum())
     residuals = targets - scores @ (gains[:, :, None] * overlaps)
     return penalties, residuals / np.maximum(1 - leverages, 1e-12)[:, :, None]
+
+
+# A column with this many different values is taken for a measurement, and not for a category.
+_CONTINUOUS = 16
+
+
+def merge_repeats(
+    rows: FloatArray, targets: np.ndarray, counts: FloatArray, weights: FloatArray
+) -> tuple[FloatArray, FloatArray]:
+    """Each row's weight, and how many cases it stands for, of which one is left out at a time.
+
+    A row comes `counts` times, with `weights` in all. Measurements do not recur by chance, so
+    their copies are one case, and the first takes the weight of all. Otherwise the copies that
+    stay would give away the one left out. Rows of categories do recur, and each copy is a case.
+    """
+    if all(len(np.unique(column)) < _CONTINUOUS for column in rows[weights > 0].T):
+        return weights, np.maximum(counts, 1)
+    firsts: dict[bytes, int] = {}
+    cases = zip(rows, targets.reshape(len(rows), -1), strict=True)
+    owners = [firsts.setdefault(x.tobytes() + y.tobytes(), at) for at, (x, y) in enumerate(cases)]
+    return np.bincount(owners, weights, len(rows)).astype(float), np.ones(len(rows))

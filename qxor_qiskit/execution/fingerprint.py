@@ -24,9 +24,8 @@ from qiskit.circuit import (
 from qiskit.quantum_info import PauliList
 from qiskit.transpiler import Target
 
-from qxor_qiskit.circuits.combined_query import CombinedQuery
-from qxor_qiskit.circuits.query import Query
-from qxor_qiskit.execution.providers.known import is_a, is_exactly
+from qxor_qiskit.circuits.query import CombinedQuery, Query
+from qxor_qiskit.execution.known import is_a, is_exactly
 
 
 class UnknownContent(ValueError):

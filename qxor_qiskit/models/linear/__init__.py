@@ -1,0 +1,1 @@
+"""Linear readouts: `ridge` and `logistic` regression."""
