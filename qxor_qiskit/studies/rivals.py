@@ -18,7 +18,7 @@ from sklearn.svm import SVC, SVR
 from sklearn.utils import get_tags
 
 from qxor_qiskit._typing import FloatArray, IndexArray
-from qxor_qiskit.models.linear.readout import logistic_regression, one_blas_thread
+from qxor_qiskit.models.linear.logistic import logistic_regression, one_blas_thread
 
 # The rivals choose their settings on at most about this many rows of each fold.
 TUNING_ROWS = 1_000

@@ -8,7 +8,7 @@ from qiskit.circuit import QuantumCircuit
 
 from qxor_common.progress import Progress, as_progress
 from qxor_qiskit._typing import FloatArray
-from qxor_qiskit.models.linear.readout import logistic_regression
+from qxor_qiskit.models.linear.logistic import logistic_regression
 from qxor_qiskit.models.presets import make_xor, xor_qelm
 from qxor_qiskit.studies.published import TUTORIAL_ACCURACY, TUTORIAL_GRID, TUTORIAL_TRAINING_ROWS
 

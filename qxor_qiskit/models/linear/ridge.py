@@ -1,17 +1,104 @@
-"""Ridge regression on a stream of steps, from sums whose size does not grow with the stream."""
+"""Ridge regression, with its penalty chosen on held-out data.
+
+Throughout, a weight of k counts as k copies of a row.
+"""
 
 from collections.abc import Iterable
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+from sklearn.linear_model import Ridge
 
 from qxor_qiskit._typing import FloatArray
 
+# Ridge penalties per row, in units of the features' mean variance. The smallest is about the
+# shot noise of 4096 shots on typical features, so the readout leans on nothing much fainter.
+_RIDGE_PENALTIES = np.logspace(-2.5, 2, 10)
+DOWN_TO_NONE = np.logspace(-13, 2, 16)
+# A column with this many different values is taken for a measurement, and not for a category.
+_CONTINUOUS = 16
 MAX_FEATURES = 5_000
 # In units of the largest variance among the features. Below the least, rounding takes over.
 _PENALTIES = np.logspace(-13, 1, 29)
 _FOLDS = 5
+
+
+def fit_ridge(
+    features: FloatArray,
+    y: FloatArray,
+    weights: FloatArray | None,
+    rows: FloatArray,
+    penalties: FloatArray = _RIDGE_PENALTIES,
+) -> Ridge:
+    """Ridge regression, with the penalty of least leave-one-out error for each target.
+
+    `rows` are the inputs that gave the features.
+    """
+    counts = np.ones(len(y)) if weights is None else weights
+    counts, copies = merge_repeats(rows, y, counts, counts)
+    scores, targets = decorrelate(features, counts), y.reshape(len(y), -1)
+    penalties, residuals = ridge_residuals(scores, targets, counts, counts / copies, penalties)
+    chosen = penalties[(counts @ residuals**2).argmin(axis=0)]
+    # Normal equations would lose the digits that so small a penalty is there to keep.
+    return Ridge(chosen, solver="svd" if chosen.min() < 1e-6 else "auto").fit(features, y, weights)
+
+
+def decorrelate(features: FloatArray, weights: FloatArray) -> FloatArray:
+    """Centre the features and turn them to their principal axes, strongest first.
+
+    A penalised linear model is the same on these, and its faint axes can be cut off.
+    """
+    centred = features - weights @ features / weights.sum()
+    # Without evolution, half of a bank's features are zero. Leaving them out saves most work.
+    varies = np.abs(centred).max(axis=0) > 1e-12
+    centred = centred[:, varies] if varies.any() else centred
+    weighted = centred * np.sqrt(weights)[:, None]
+    is_tall = len(weighted) > weighted.shape[1]
+    powers, vectors = np.linalg.eigh(weighted.T @ weighted if is_tall else weighted @ weighted.T)
+    kept = np.flatnonzero(powers > 1e-12 * max(powers[-1], 1e-12))[::-1]
+    if is_tall:
+        return centred @ vectors[:, kept]
+    return centred @ weighted.T @ (vectors[:, kept] / np.sqrt(powers[kept]))
+
+
+def ridge_residuals(
+    scores: FloatArray,
+    targets: FloatArray,
+    weights: FloatArray,
+    left_out: FloatArray,
+    penalties: FloatArray = _RIDGE_PENALTIES,
+) -> tuple[FloatArray, FloatArray]:
+    """Penalties, and held-out residuals shaped (penalties, rows, targets), on decorrelated scores.
+
+    A row's residual is that of a fit in which its weight is lower by `left_out`.
+    """
+    squares = scores**2
+    powers = weights @ squares
+    penalties = penalties * (powers.mean() if len(powers) else 1)
+    targets = targets - weights @ targets / weights.sum()
+    overlaps = scores.T @ (weights[:, None] * targets)
+    gains = 1 / (powers + penalties[:, None])
+    leverages = left_out * (gains @ squares.T + 1 / weights.sum())
+    residuals = targets - scores @ (gains[:, :, None] * overlaps)
+    return penalties, residuals / np.maximum(1 - leverages, 1e-12)[:, :, None]
+
+
+def merge_repeats(
+    rows: FloatArray, targets: np.ndarray, counts: FloatArray, weights: FloatArray
+) -> tuple[FloatArray, FloatArray]:
+    """Each row's weight, and how many cases it stands for, of which one is left out at a time.
+
+    A row comes `counts` times, with `weights` in all. Measurements do not recur by chance, so
+    their copies are one case, and the first takes the weight of all. Otherwise the copies that
+    stay would give away the one left out. Rows of categories do recur, and each copy is a case.
+    """
+    if all(len(np.unique(column)) < _CONTINUOUS for column in rows[weights > 0].T):
+        return weights, np.maximum(counts, 1)
+    firsts: dict[bytes, int] = {}
+    cases = zip(rows, targets.reshape(len(rows), -1), strict=True)
+    owners = [firsts.setdefault(x.tobytes() + y.tobytes(), at) for at, (x, y) in enumerate(cases)]
+    return np.bincount(owners, weights, len(rows)).astype(float), np.ones(len(rows))
 
 
 class Moments(NamedTuple):

@@ -22,13 +22,8 @@ from qxor_qiskit.circuits.reservoir.settings import reservoir_inputs
 from qxor_qiskit.exceptions import WeakSignalWarning
 from qxor_qiskit.execution.executor import Executor
 from qxor_qiskit.models.adaptation.adapter import Adapter
-from qxor_qiskit.models.linear.readout import (
-    DOWN_TO_NONE,
-    class_scores,
-    fit_logistic,
-    fit_ridge,
-    labels_of,
-)
+from qxor_qiskit.models.linear.logistic import class_scores, fit_logistic, labels_of
+from qxor_qiskit.models.linear.ridge import DOWN_TO_NONE, fit_ridge
 from qxor_qiskit.models.meter import Meter
 from qxor_qiskit.models.predictor import QuantumPredictor
 from qxor_qiskit.models.qelm.base import QELMBase

@@ -19,7 +19,7 @@ from qxor_qiskit.execution.cost import Plan
 from qxor_qiskit.execution.executor import Executor
 from qxor_qiskit.execution.jobs.resuming import resumable
 from qxor_qiskit.execution.options import ExecutionOptions
-from qxor_qiskit.models.linear.readout import logistic_regression
+from qxor_qiskit.models.linear.logistic import logistic_regression
 from qxor_qiskit.models.presets import make_xor, xor_vqc
 from qxor_qiskit.models.qelm.features import QELMFeatures
 from qxor_qiskit.models.vqc.classifier import VQCClassifier

@@ -25,7 +25,7 @@ from qxor_qiskit.io.pipelines.stages import Model, split_pipeline
 from qxor_qiskit.io.qasm_import import read_qasm
 from qxor_qiskit.models.adaptation.reference import rows_worth_measuring
 from qxor_qiskit.models.base import QuantumEstimator
-from qxor_qiskit.models.linear.readout import labels_of
+from qxor_qiskit.models.linear.logistic import labels_of
 from qxor_qiskit.models.meter import Meter
 from qxor_qiskit.models.predictor import QuantumPredictor
 from qxor_qiskit.models.presets import make_xor

@@ -11,8 +11,8 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from benchmarks.accuracy import __main__ as accuracy
 from benchmarks.accuracy import data as accuracy_data
 from qxor_qiskit import QELMClassifier, QELMClassifierCV, QELMFeatures, QELMRegressor, rehearsal
-from qxor_qiskit.models.linear.readout import decorrelate, ridge_residuals
-from qxor_qiskit.models.qelm.search.classifier_cv import logistic_path
+from qxor_qiskit.models.linear.logistic import logistic_path
+from qxor_qiskit.models.linear.ridge import decorrelate, ridge_residuals
 from qxor_qiskit.models.qelm.search.estimator import SEARCH_ROWS
 from qxor_qiskit.models.qelm.search.regressor_cv import QELMRegressorCV
 

@@ -3,7 +3,7 @@ import pytest
 from sklearn.datasets import make_classification
 
 from qxor_qiskit import QELMFeatures
-from qxor_qiskit.models.linear.readout import fit_logistic, logistic_regression
+from qxor_qiskit.models.linear.logistic import fit_logistic, logistic_regression
 
 
 @pytest.mark.parametrize("n_classes", [2, 4])

@@ -18,7 +18,8 @@ from qxor_qiskit.execution.by_name import rehearsal
 from qxor_qiskit.execution.cost import Plan
 from qxor_qiskit.execution.executor import Executor
 from qxor_qiskit.execution.fingerprint import fingerprint
-from qxor_qiskit.models.linear.readout import merge_repeats, one_blas_thread
+from qxor_qiskit.models.linear.logistic import one_blas_thread
+from qxor_qiskit.models.linear.ridge import merge_repeats
 from qxor_qiskit.models.predictor import QuantumPredictor
 from qxor_qiskit.models.qelm.base import QELMBase
 from qxor_qiskit.models.qelm.search import selection

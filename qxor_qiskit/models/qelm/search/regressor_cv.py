@@ -12,7 +12,7 @@ from sklearn.utils.validation import validate_data
 
 from qxor_qiskit._docstrings import shares_parameters
 from qxor_qiskit._typing import FloatArray
-from qxor_qiskit.models.linear.readout import decorrelate, fit_ridge, ridge_residuals
+from qxor_qiskit.models.linear.ridge import decorrelate, fit_ridge, ridge_residuals
 from qxor_qiskit.models.qelm.predictors import ReadoutRegressorMixin
 from qxor_qiskit.models.qelm.search.candidates import FeatureChoice
 from qxor_qiskit.models.qelm.search.classifier_cv import QELMClassifierCV

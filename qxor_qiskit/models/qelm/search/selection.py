@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from qxor_qiskit._typing import FloatArray, IndexArray
-from qxor_qiskit.models.linear.readout import decorrelate, ridge_residuals
+from qxor_qiskit.models.linear.ridge import decorrelate, ridge_residuals
 from qxor_qiskit.models.qelm.search.candidates import FeatureChoice
 
 Splits = Sequence[tuple[IndexArray, IndexArray]]
