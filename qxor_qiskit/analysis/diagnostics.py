@@ -18,6 +18,7 @@ from qxor_common.checks import check_choice, check_positive, check_positive_int,
 from qxor_qiskit._typing import FloatArray
 from qxor_qiskit.circuits.observables import pauli_names
 from qxor_qiskit.circuits.query import Query
+from qxor_qiskit.display import COLORS, GREY, Table, notebook_axes, notebook_html
 from qxor_qiskit.execution.executor import Executor
 from qxor_qiskit.execution.measurement.bases import measurement_bases
 
@@ -32,6 +33,7 @@ NOISE_SHARE = 0.01
 _SHOT_CHOICES = 2 ** np.arange(31)
 # Features lie in [-1, 1], so a smaller spread is rounding error.
 _NO_SPREAD = 1e-9
+_MOST_LABELLED_FEATURES = 36
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,16 +105,12 @@ class Diagnostics:
         -------
         matplotlib Axes
         """
-        from qxor_qiskit.report.models import plot_capacity, plot_features
-
-        plots = {"features": plot_features, "capacity": plot_capacity}
+        plots = {"features": _plot_features, "capacity": _plot_capacity}
         check_choice("kind", kind, plots)
         return plots[kind](self, ax)
 
     def _repr_html_(self) -> str:
-        from qxor_qiskit.report.models import diagnostics_html
-
-        return diagnostics_html(self)
+        return notebook_html(diagnostics_summary(self))
 
 
 def diagnose(model: BaseEstimator, X: ArrayLike, shots: int = 1024) -> Diagnostics:
@@ -243,3 +241,44 @@ def _changed_labels(slopes: FloatArray, scores: FloatArray, one_shot: _OneShotNo
         variances[rows] = one_shot.variances(slopes[first] - slopes[second], rows)
     sigmas = margins / np.sqrt(variances.clip(min=np.finfo(float).tiny))
     return ndtr(-np.outer(np.sqrt(_SHOT_CHOICES), sigmas)).mean(axis=1)
+
+
+def diagnostics_summary(found: Diagnostics) -> tuple[str, Table]:
+    """The findings in words, and the table of features."""
+    features = found.features
+    text = (
+        f"The {len(features)} features have rank {found.rank}. At {found.shots:,} shots, the "
+        f"median feature varies {features['signal_to_noise'].median():.3g} times as much as its "
+        f"shot noise, and the eigentask capacity is {found.capacity():.1f} of {found.rank + 1}."
+    )
+    if found.shots_needed:
+        effect = "add under {} to the variance of" if found.is_regression else "change under {} of"
+        text += (
+            f" With {found.shots_needed:,} shots, shot noise alone should"
+            f" {effect.format(f'{NOISE_SHARE:.0%}')} the predictions."
+        )
+    return text, Table("features", "Each feature, on the exact engine.", features, max_rows=36)
+
+
+def _plot_features(found: Diagnostics, ax: "Axes | None") -> "Axes":
+    """Each feature's spread over the rows, beside its shot noise."""
+    axes = notebook_axes(ax, (6.4, 3.6))
+    features, positions = found.features, np.arange(len(found.features))
+    axes.bar(positions, features["spread"], color=COLORS[0], label="spread over the rows")
+    label = f"shot noise at {found.shots:,} shots"
+    axes.plot(positions, features["shot_noise"], "_", color=COLORS[1], mew=2, label=label)
+    if len(features) <= _MOST_LABELLED_FEATURES:
+        axes.set_xticks(positions, features["feature"], rotation=90, fontsize=8)
+    axes.set(xlabel="feature", ylabel="standard deviation")
+    axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, frameon=False)
+    return axes
+
+
+def _plot_capacity(found: Diagnostics, ax: "Axes | None") -> "Axes":
+    """The eigentask capacity as the shots grow, up to its limit."""
+    axes, shots = notebook_axes(ax, (4.8, 3.6)), np.geomspace(1, 1e8, 80)
+    axes.semilogx(shots, [found.capacity(count) for count in shots], color=COLORS[0])
+    axes.plot(found.shots, found.capacity(), "o", color=COLORS[1])
+    axes.axhline(found.rank + 1, color=GREY, lw=0.8, ls=":")
+    axes.set(xlabel="shots", ylabel="eigentask capacity", ylim=(0, None))
+    return axes

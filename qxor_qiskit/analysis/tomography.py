@@ -11,6 +11,7 @@ from numbers import Integral
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from qiskit.circuit import QuantumCircuit, Qubit
 from qiskit.quantum_info import DensityMatrix, PauliList
@@ -21,6 +22,7 @@ from qxor_qiskit.analysis import state_fit
 from qxor_qiskit.circuits.query import Query
 from qxor_qiskit.circuits.transforms.normal_form import normalise
 from qxor_qiskit.circuits.transforms.rewriting import without_opening_resets
+from qxor_qiskit.display import Table, draw_matrix, notebook_axes, notebook_html
 from qxor_qiskit.execution.cost import Plan
 from qxor_qiskit.execution.estimate import CountedEstimate, Estimate
 from qxor_qiskit.execution.executor import Executor
@@ -104,14 +106,14 @@ class TomographyResult:
         -------
         matplotlib Axes
         """
-        from qxor_qiskit.report.study_state import plot_state
-
-        return plot_state(self, ax)
+        axes = notebook_axes(ax, (4.8, 4.0))
+        image = draw_matrix(axes, self.density_matrix.data)
+        axes.figure.colorbar(image, ax=axes, label="magnitude")
+        axes.set_title(f"Measured state, fidelity {self.fidelity:.3f}")
+        return axes
 
     def _repr_html_(self) -> str:
-        from qxor_qiskit.report.study_state import state_html
-
-        return state_html(self)
+        return notebook_html([merit_table(self)])
 
     def __repr__(self) -> str:
         figures = (
@@ -119,6 +121,23 @@ class TomographyResult:
             for name in ("fidelity", "root_fidelity", "purity")
         )
         return f"TomographyResult(qubits={self.qubits}, {', '.join(figures)})"
+
+
+def merit_table(state: TomographyResult) -> Table:
+    """The fidelities, the purity and each qubit's Bloch vector, with their standard errors."""
+    rows = [
+        (name.replace("_", " "), getattr(state, name), getattr(state, f"{name}_error"))
+        for name in ("fidelity", "root_fidelity", "purity")
+    ]
+    names = [f"<{axis}{qubit}>" for qubit in state.qubits for axis in "XYZ"]
+    rows += zip(names, state.bloch_vector.flat, state.bloch_vector_error.flat, strict=True)
+    sampling = f"{state.shots:,} shots a basis" if state.shots else "no shot noise"
+    return Table(
+        "tomography",
+        f"The {state.method} estimate, with {sampling}.",
+        pd.DataFrame(rows, columns=["quantity", "value", "standard_error"]),
+        {"value": "z.4f", "standard_error": ".4f"},
+    )
 
 
 def tomography(

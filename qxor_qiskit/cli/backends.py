@@ -169,7 +169,7 @@ def _show(caption: str, rows: Sequence[Mapping[str, object]], as_json: bool) -> 
         return
     import pandas as pd
 
-    from qxor_qiskit.report.layout.table import Table
+    from qxor_qiskit.display import Table
 
     frame = pd.DataFrame(rows).map(lambda cell: ", ".join(cell) if isinstance(cell, list) else cell)
     print_table(Table("list", caption, frame))

@@ -20,9 +20,9 @@ if TYPE_CHECKING:
     from rich.progress import Progress as Bars
 
     from qxor_common.progress import Progress
+    from qxor_qiskit.display import Table
     from qxor_qiskit.execution.cost import Plan
     from qxor_qiskit.io.file_kinds import FileKind
-    from qxor_qiskit.report.layout.table import Table
 
 Number = TypeVar("Number", int, float)
 # The progress bars on the terminal, which must make way for a question.

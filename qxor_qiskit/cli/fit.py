@@ -59,8 +59,8 @@ def fit(
         "output": output,
     }
     if report:
-        from qxor_qiskit.report.layout.page import write_report
         from qxor_qiskit.report.models import fit_section
+        from qxor_qiskit.report.page import write_report
 
         section = fit_section(estimator, y, predicted)
         summary["report"] = write_report(report, f"Predicting {target}", [section])
@@ -96,8 +96,8 @@ def compare(
     from qxor_qiskit.analysis.diagnostics import diagnose
     from qxor_qiskit.cli.estimators import for_table, new_estimator, note_columns
     from qxor_qiskit.io.pipelines.stages import split_pipeline
-    from qxor_qiskit.report.layout.page import write_report
     from qxor_qiskit.report.models import comparison_section, diagnostics_section
+    from qxor_qiskit.report.page import write_report
     from qxor_qiskit.studies import ablation
     from qxor_qiskit.studies.sweep.model_and_data import exact_copy
 

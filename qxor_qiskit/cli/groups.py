@@ -85,6 +85,32 @@ class TableOptions(FileOptions):
         )
 
 
+@dataclass
+class StudyOptions(TableOptions):
+    """What all the study commands take."""
+
+    data: Annotated[Path | None, Option(help="A table, in place of XOR. Needs --target.")] = None
+    target: Annotated[str | None, Option(help="The column to predict.")] = None
+    settings: common.Settings = None
+    shots: common.Shots = None
+    seed: common.Seed = 0
+    hardware: Annotated[
+        bool, Option("--hardware", help="Really run on remote backends, after the plan.")
+    ] = False
+    jobs: Annotated[int | None, Option(help="Worker processes; -1 is one a core.")] = None
+    scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster.")
+    ] = None
+    checkpoint: Annotated[
+        Path | None,
+        Option(help="Keep finished cells in this folder. Default: until the study ends."),
+    ] = None
+    report: common.Report = None
+    json: common.Json = False
+    yes: common.Yes = False
+    resubmit: common.Resubmit = False
+
+
 def as_command(command: Callable[..., None]) -> Callable[..., None]:
     """`command` as Typer needs it: with each field of its dataclass arguments as an option.
 

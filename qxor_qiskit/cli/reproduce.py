@@ -30,7 +30,7 @@ def reproduce(
     with common.progress_bar() as progress:
         progress("Loading", 0, 1)
         with kernels_compiling():
-            from qxor_qiskit.report.layout.page import Section, write_report
+            from qxor_qiskit.report.page import Section, write_report
             from qxor_qiskit.report.reproduction.nmr_studies import nmr_study_sections
             from qxor_qiskit.report.reproduction.paper import paper_sections
             from qxor_qiskit.report.reproduction.summary import FOOTNOTE, summary_table

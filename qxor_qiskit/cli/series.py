@@ -45,10 +45,10 @@ def series(
     import numpy as np
 
     from qxor_qiskit.cli.estimators import new_estimator
+    from qxor_qiskit.display import Table
     from qxor_qiskit.io.file_kinds import MODEL_FILE
     from qxor_qiskit.io.model_file.document import save_model
     from qxor_qiskit.models.series.regressor import QRCRegressor
-    from qxor_qiskit.report.layout.table import Table
     from qxor_qiskit.studies.series import (
         compare_series,
         count_training_steps,

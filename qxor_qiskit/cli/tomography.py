@@ -29,7 +29,7 @@ def tomography(
     from qxor_qiskit.analysis import tomography as analysis
     from qxor_qiskit.cli.estimators import bind_row, saved_model
     from qxor_qiskit.io.pipelines.stages import split_pipeline
-    from qxor_qiskit.report.layout.page import write_report
+    from qxor_qiskit.report.page import write_report
     from qxor_qiskit.report.tomography import tomography_section
 
     with common.progress_bar() as progress:

@@ -1,4 +1,4 @@
-"""Results as tables, plots and pages.
+"""Reports: results as one HTML `page`, with its tables as CSV files.
 
-`layout` draws them. `reproduction` and the modules here each show one kind of result.
+`models`, `studies`, `tomography`, `instrument` and `reproduction` make its sections.
 """

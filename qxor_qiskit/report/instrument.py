@@ -4,10 +4,9 @@ import matplotlib.figure
 import numpy as np
 import pandas as pd
 
+from qxor_qiskit.display import COLORS, GREY, Table
 from qxor_qiskit.models.presets import make_xor
-from qxor_qiskit.report.layout.page import Figure, Section
-from qxor_qiskit.report.layout.style import COLORS, GREY, new_figure
-from qxor_qiskit.report.layout.table import Table
+from qxor_qiskit.report.page import Figure, Section, new_figure
 from qxor_qiskit.studies.instrument.angle_table import angle_table
 from qxor_qiskit.studies.instrument.procedure import InstrumentResults
 from qxor_qiskit.studies.paper import INPUT_NAMES

@@ -6,17 +6,14 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure as Drawing
-from matplotlib.image import AxesImage
 from matplotlib.lines import Line2D
 from numpy.typing import ArrayLike
 
 from qxor_qiskit.analysis.state_fit import bloch_vectors
-from qxor_qiskit.analysis.tomography import TomographyResult
-from qxor_qiskit.report.layout.page import Figure, Section, Table
-from qxor_qiskit.report.layout.style import COLORS, GREY, new_figure, plain
+from qxor_qiskit.analysis.tomography import TomographyResult, merit_table
+from qxor_qiskit.display import COLORS, GREY, Table, draw_matrix, plain
+from qxor_qiskit.report.page import Figure, Section, new_figure
 
-_LARGEST_ANNOTATED = 4
-_LARGEST_LABELLED = 16
 # Looking from between +x and +y, a little from above: screen right and screen up.
 _AZIMUTH, _ELEVATION = np.radians(25), np.radians(20)
 _VIEW = np.array(
@@ -29,24 +26,6 @@ _VIEW = np.array(
         ],
     ]
 )
-
-
-def draw_matrix(axes: Axes, matrix: ArrayLike) -> AxesImage:
-    """Each element's magnitude as a shade, and in a small matrix its value as text."""
-    values = np.asarray(matrix)
-    size = len(values)
-    image = axes.imshow(np.abs(values), cmap="Blues", vmin=0, vmax=1)
-    kets = [f"{index:0{size.bit_length() - 1}b}" for index in range(size)]
-    kets = kets if size <= _LARGEST_LABELLED else []
-    axes.set_xticks(range(len(kets)), kets, fontsize=8, rotation=90 * (size > _LARGEST_ANNOTATED))
-    axes.set_yticks(range(len(kets)), kets, fontsize=8)
-    axes.tick_params(length=0)
-    axes.spines[:].set_visible(False)
-    for (row, column), value in np.ndenumerate(values if size <= _LARGEST_ANNOTATED else []):
-        text = f"{value.real:z.2f}" + (f"\n{value.imag:+z.2f}i" if row != column else "")
-        color = "white" if abs(value) > 0.6 else "black"
-        axes.text(column, row, text, ha="center", va="center", fontsize=8, color=color)
-    return image
 
 
 def plot_bloch_spheres(spheres: Mapping[str, Mapping[str, ArrayLike]]) -> Drawing:
@@ -86,15 +65,8 @@ def _draw_sphere(axes: Axes) -> None:
 def tomography_section(state: TomographyResult) -> Section:
     """The figures of merit, the density matrix and each qubit's Bloch sphere."""
     vectors = np.atleast_2d(state.bloch_vector)
-    errors = np.atleast_2d(state.bloch_vector_error)
-    rows = [
-        (name.replace("_", " "), getattr(state, name), getattr(state, f"{name}_error"))
-        for name in ("fidelity", "root_fidelity", "purity")
-    ]
     spheres = {}
     for index, qubit in enumerate(state.qubits):
-        names = [f"<{axis}{qubit}>" for axis in "XYZ"]
-        rows += zip(names, vectors[index], errors[index], strict=True)
         [ideal] = bloch_vectors(state.ideal.data[None], index)
         spheres[f"qubit {qubit}"] = {"ideal": ideal, "measured": vectors[index]}
 
@@ -104,7 +76,6 @@ def tomography_section(state: TomographyResult) -> Section:
     left.set_title("ideal")
     right.set_title("measured")
     qubits = ", ".join(map(str, state.qubits))
-    sampling = f"{state.shots:,} shots a basis" if state.shots else "no shot noise"
     elements = pd.DataFrame(
         [(*at, z.real, z.imag) for at, z in np.ndenumerate(state.density_matrix.data)],
         columns=["row", "column", "real", "imaginary"],
@@ -112,12 +83,7 @@ def tomography_section(state: TomographyResult) -> Section:
     return Section(
         f"The state of qubit{'s' * (len(state.qubits) > 1)} {qubits}",
         [
-            Table(
-                "tomography",
-                f"The {state.method} estimate, with {sampling}.",
-                pd.DataFrame(rows, columns=["quantity", "value", "standard_error"]),
-                {"value": "z.4f", "standard_error": ".4f"},
-            ),
+            merit_table(state),
             Figure(f"Density matrices. Qubit {state.qubits[0]} is the rightmost bit.", figure),
             Figure(
                 "Bloch vectors. An entangled or noisy qubit's is short.",

@@ -18,12 +18,14 @@ from sklearn.base import clone
 from qxor_common.checks import check_choice, check_finite, check_positive_int, invalid
 from qxor_common.progress import Progress, as_progress
 from qxor_qiskit._typing import BackendLike, FilePath, FloatArray
+from qxor_qiskit.display import notebook_html
 from qxor_qiskit.execution.executor import Executor
 from qxor_qiskit.execution.options import ExecutionOptions
 from qxor_qiskit.io.pipelines.stages import Model
 from qxor_qiskit.models.base import QuantumEstimator
 from qxor_qiskit.models.presets import make_xor, xor_qelm
 from qxor_qiskit.models.qelm.base import QELMBase
+from qxor_qiskit.studies.accuracy_display import draw_accuracy, summary_table
 from qxor_qiskit.studies.sweep.model_and_data import (
     Split,
     adapted,
@@ -102,14 +104,12 @@ class AccuracyStudy:
         -------
         matplotlib Axes
         """
-        from qxor_qiskit.report.study_accuracy import draw_accuracy
-
-        return draw_accuracy(self, ax)
+        return draw_accuracy(ax, self.table, self.summary, self.parameters, self.metric)
 
     def _repr_html_(self) -> str:
-        from qxor_qiskit.report.study_accuracy import accuracy_html
-
-        return accuracy_html(self)
+        return notebook_html(
+            [summary_table(self.summary, self.parameters, self.metric, self.source)]
+        )
 
 
 def accuracy_study(

@@ -9,10 +9,12 @@ import pandas as pd
 from scipy import stats
 
 from qxor_qiskit._typing import FloatArray
+from qxor_qiskit.display import COLORS, GREY, METRIC_LABELS, Table, notebook_axes, notebook_html
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+PLOT_SIZE = (7, 3)
 _Z_95 = stats.norm.ppf(0.975)
 # A figure, and the two ends of its 95% interval.
 Interval = tuple[float, float, float]
@@ -65,14 +67,29 @@ class Comparison:
         -------
         matplotlib Axes
         """
-        from qxor_qiskit.report.models import plot_comparison
-
-        return plot_comparison(self, ax)
+        axes, summary = notebook_axes(ax, PLOT_SIZE), self.summary
+        for row, model in enumerate(summary.to_dict("records")):
+            color = COLORS[0] if model["model"] == self.subject else GREY
+            axes.plot([model["low"], model["high"]], [row, row], color=color, lw=2)
+            axes.plot(model[self.metric], row, "o", color=color)
+        axes.set_yticks(range(len(summary)), summary["model"])
+        axes.set(xlabel=f"held-out {METRIC_LABELS[self.metric]}", ylim=(len(summary) - 0.5, -0.5))
+        axes.grid(axis="x", alpha=0.3)
+        return axes
 
     def _repr_html_(self) -> str:
-        from qxor_qiskit.report.models import comparison_html
+        return notebook_html([self.verdict, score_table(self)])
 
-        return comparison_html(self)
+
+def score_table(comparison: Comparison) -> Table:
+    summary = comparison.summary
+    caption = (
+        f"Held-out {METRIC_LABELS[comparison.metric]} and the {comparison.subject}'s lead, each"
+        " with its 95% interval."
+    )
+    formats = dict.fromkeys(summary.columns[1:4], ".3f")
+    formats |= dict.fromkeys(summary.columns[4:], "+z.3f")
+    return Table("comparison", caption, summary, formats)
 
 
 def summarise(

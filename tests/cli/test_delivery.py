@@ -10,7 +10,7 @@ import pytest
 
 from qxor_qiskit import QELMClassifier, make_xor, save_model
 from qxor_qiskit.execution.jobs import job
-from qxor_qiskit.report.layout import page
+from qxor_qiskit.report import page
 from tests.conformance.strict import StrictBackend
 from tests.execution.jobs.unreliable import FailingBackend
 

@@ -1,7 +1,7 @@
 import pandas as pd
 
-from qxor_qiskit.report.layout.page import Figure, Section, Table, write_report
-from qxor_qiskit.report.layout.style import new_figure, plain
+from qxor_qiskit.display import Table, plain
+from qxor_qiskit.report.page import Figure, Section, new_figure, write_report
 
 
 def test_users_text_stays_text_in_the_page_and_its_tables(tmp_path):

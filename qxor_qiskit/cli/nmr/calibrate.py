@@ -14,7 +14,7 @@ from qxor_qiskit.io.file_kinds import DEVICE_FILE
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-    from qxor_qiskit.report.layout.table import Table
+    from qxor_qiskit.display import Table
 
 Output = Annotated[
     Path | None, typer.Option(help="The device file to write. Default: a new calibrated.toml.")
@@ -36,7 +36,7 @@ def calibrate(
     from qxor_nmr.calibration import procedure
     from qxor_nmr.instrument import EnsembleInstrument
     from qxor_qiskit.execution.by_name import get_backend
-    from qxor_qiskit.report.layout.page import Figure, Section, write_report
+    from qxor_qiskit.report.page import Figure, Section, write_report
 
     if backend.strip().partition(":")[0].lower() not in ("nmr", "spinq", "python"):
         raise ValueError(f"`--backend` must be nmr:DEVICE or spinq:HOST, but is {backend!r}")
@@ -94,7 +94,7 @@ def fit_device(
     from qxor_nmr.calibration.from_states import fit as fitting
     from qxor_nmr.calibration.from_states.state_file import read_states
     from qxor_qiskit.io.qasm_import import read_qasm
-    from qxor_qiskit.report.layout.page import Figure, Section, write_report
+    from qxor_qiskit.report.page import Figure, Section, write_report
 
     measured = read_states(states, read_qasm)
     output = _prepare(output, states)
@@ -150,7 +150,7 @@ def _prepare(output: Path | None, source: Path | None = None) -> Path:
 
 def _table(name: str, caption: str, frame: DataFrame) -> Table:
     """Each row rounded to two digits of its standard error: one format cannot suit Hz and µs."""
-    from qxor_qiskit.report.layout.table import Table
+    from qxor_qiskit.display import Table
 
     shown = frame.copy()
     columns = frame.columns.intersection(["value", "standard_error", "change"])

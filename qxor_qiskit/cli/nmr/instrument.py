@@ -155,7 +155,7 @@ def experiment(
         raise ValueError("give either --backend spinq:HOST or --emulate")
     from qxor_nmr.spinq.emulator import Emulator
     from qxor_qiskit.report.instrument import instrument_sections, summary_tables
-    from qxor_qiskit.report.layout.page import write_report
+    from qxor_qiskit.report.page import write_report
     from qxor_qiskit.studies.instrument.procedure import InstrumentProcedure
 
     with ExitStack() as stack:
@@ -208,12 +208,12 @@ def angles(
     from qxor_nmr import NMRBackend
     from qxor_nmr.spinq.pulse_file import write_spinq
     from qxor_qiskit.cli.estimators import bind_row
+    from qxor_qiskit.display import Table
     from qxor_qiskit.io.csv.writing import to_csv
     from qxor_qiskit.io.file_kinds import PULSE_FILE, csv_file
     from qxor_qiskit.io.model_file.document import load_model
     from qxor_qiskit.models.presets import xor_vqc
     from qxor_qiskit.report.instrument import ANGLE_FORMATS
-    from qxor_qiskit.report.layout.table import Table
     from qxor_qiskit.studies.instrument.angle_table import COLUMNS, angle_table
     from qxor_qiskit.studies.published import XOR_INPUTS, XOR_TARGETS
 
@@ -254,7 +254,7 @@ def pulses(
     from qxor_nmr import NMRBackend
     from qxor_nmr.spinq.protocol.channels import to_channels
     from qxor_nmr.spinq.pulse_file import read_spinq
-    from qxor_qiskit.report.layout.table import Table
+    from qxor_qiskit.display import Table
 
     twin = NMRBackend(device)
     sequence = read_spinq(file, twin.device)

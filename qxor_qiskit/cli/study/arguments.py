@@ -20,12 +20,11 @@ from sklearn.base import is_regressor
 from qxor_common.progress import Progress
 from qxor_qiskit.cli import common
 from qxor_qiskit.cli.estimators import for_table, new_estimator, note_columns, saved_model
-from qxor_qiskit.cli.groups import RunOptions
-from qxor_qiskit.cli.study.commands import StudyOptions
+from qxor_qiskit.cli.groups import RunOptions, StudyOptions
+from qxor_qiskit.display import Table
 from qxor_qiskit.io.pipelines.columns import model_columns
 from qxor_qiskit.io.pipelines.stages import Model, split_pipeline
 from qxor_qiskit.models.presets import xor_qelm, xor_vqc
-from qxor_qiskit.report.layout.table import Table
 from qxor_qiskit.studies.accuracy import GRIDS
 from qxor_qiskit.studies.sweep.model_and_data import QASM_SUFFIXES
 from qxor_qiskit.studies.sweep.run import FAILED, OK

@@ -1,13 +1,12 @@
 """`qxor study`: what each device costs, and how accuracy depends on the settings."""
 
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Context, Option, Typer
 
 from qxor_qiskit.cli import common
-from qxor_qiskit.cli.groups import TableOptions, as_command
+from qxor_qiskit.cli.groups import StudyOptions, as_command
 
 app = Typer(no_args_is_help=True, help="Compare devices, circuits, shots, noise and fields.")
 
@@ -15,32 +14,6 @@ Subject = Annotated[
     str,
     Argument(help=f"{', '.join(common.MODELS)}; a model file; or, to transpile, a .qasm file."),
 ]
-
-
-@dataclass
-class StudyOptions(TableOptions):
-    """What all the study commands take."""
-
-    data: Annotated[Path | None, Option(help="A table, in place of XOR. Needs --target.")] = None
-    target: Annotated[str | None, Option(help="The column to predict.")] = None
-    settings: common.Settings = None
-    shots: common.Shots = None
-    seed: common.Seed = 0
-    hardware: Annotated[
-        bool, Option("--hardware", help="Really run on remote backends, after the plan.")
-    ] = False
-    jobs: Annotated[int | None, Option(help="Worker processes; -1 is one a core.")] = None
-    scheduler: Annotated[
-        str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster.")
-    ] = None
-    checkpoint: Annotated[
-        Path | None,
-        Option(help="Keep finished cells in this folder. Default: until the study ends."),
-    ] = None
-    report: common.Report = None
-    json: common.Json = False
-    yes: common.Yes = False
-    resubmit: common.Resubmit = False
 
 
 @app.command()
@@ -73,7 +46,7 @@ def transpile(
     from qxor_qiskit.cli.study import arguments
     from qxor_qiskit.io.file_kinds import QASM_FILE
     from qxor_qiskit.io.qasm_export import compiled_to_qasm
-    from qxor_qiskit.report.study_tables import transpile_summary, transpile_table
+    from qxor_qiskit.studies.transpile.results import transpile_summary, transpile_table
     from qxor_qiskit.studies.transpile.study import BACKENDS, transpile_study
 
     if output:
@@ -103,8 +76,8 @@ def transpile(
         advice = arguments.recommended_flags(study)
         saved = []
         if options.report:
-            from qxor_qiskit.report.layout.page import write_report
-            from qxor_qiskit.report.study_transpile import transpile_sections
+            from qxor_qiskit.report.page import write_report
+            from qxor_qiskit.report.studies import transpile_sections
 
             saved.append(write_report(options.report, "Transpile study", transpile_sections(study)))
         if output:
@@ -136,8 +109,9 @@ def accuracy(
     max_rows: Annotated[int, Option(help="The most test rows.")] = 1000,
 ) -> None:
     from qxor_qiskit.cli.study import arguments
-    from qxor_qiskit.report.study_tables import accuracy_summary, transpile_summary
     from qxor_qiskit.studies.accuracy import accuracy_study
+    from qxor_qiskit.studies.accuracy_display import summary_table
+    from qxor_qiskit.studies.transpile.results import transpile_summary
     from qxor_qiskit.studies.transpile.study import BACKENDS, transpile_study
 
     kind, devices = str(context.info_name), None
@@ -156,9 +130,8 @@ def accuracy(
                 devices = transpile_study(subject, backend or BACKENDS, X, y, **sweep)
         saved = []
         if options.report:
-            from qxor_qiskit.report.layout.page import write_report
-            from qxor_qiskit.report.study_accuracy import accuracy_section
-            from qxor_qiskit.report.study_transpile import transpile_sections
+            from qxor_qiskit.report.page import write_report
+            from qxor_qiskit.report.studies import accuracy_section, transpile_sections
 
             sections = [*map(accuracy_section, studies)]
             sections += transpile_sections(devices) if devices else []
@@ -170,7 +143,8 @@ def accuracy(
             )
         else:
             for study in studies:
-                arguments.print_narrow(accuracy_summary(study))
+                table = summary_table(study.summary, study.parameters, study.metric, study.source)
+                arguments.print_narrow(table)
             if devices:
                 arguments.print_by_backend(transpile_summary(devices))
             for path in saved:

@@ -4,8 +4,8 @@ import pandas as pd
 from matplotlib.figure import Figure as Drawing
 
 from qxor_common.progress import Progress, no_progress
-from qxor_qiskit.report.layout.page import Figure, Section, Table
-from qxor_qiskit.report.layout.style import COLORS, GREY, new_figure
+from qxor_qiskit.display import COLORS, GREY, Table
+from qxor_qiskit.report.page import Figure, Section, new_figure
 from qxor_qiskit.studies.noise_aware import STUDY_DRIFT_HZ, compare_losses, noise_aware_study
 from qxor_qiskit.studies.rotation_axis import LEVELS, compare_axes, rotation_axis_study
 

@@ -5,10 +5,10 @@ from matplotlib.figure import Figure as Drawing
 
 from qxor_nmr import plot_pulses
 from qxor_qiskit.analysis.state_fit import bloch_vectors
-from qxor_qiskit.report.layout.page import Figure, Section, Table
-from qxor_qiskit.report.layout.style import COLORS, new_figure, plot_circuit
+from qxor_qiskit.display import COLORS, Table, draw_matrix
+from qxor_qiskit.report.page import Figure, Section, new_figure, plot_circuit
 from qxor_qiskit.report.reproduction.discrepancies import discrepancies
-from qxor_qiskit.report.tomography import draw_matrix, plot_bloch_spheres
+from qxor_qiskit.report.tomography import plot_bloch_spheres
 from qxor_qiskit.studies.paper import INPUT_NAMES, SHOTS, AxisRun, PaperResults
 from qxor_qiskit.studies.published import PAPER, STOPPING_LOSS
 

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from qxor_qiskit.report.layout.table import Table
+from qxor_qiskit.display import Table
 from qxor_qiskit.studies.paper import PaperResults
 from qxor_qiskit.studies.tutorial import TutorialResults
 

@@ -5,8 +5,8 @@ from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure as Drawing
 
-from qxor_qiskit.report.layout.page import Figure, Section, Table
-from qxor_qiskit.report.layout.style import COLORS, GREY, new_figure, plot_circuit
+from qxor_qiskit.display import COLORS, GREY, Table
+from qxor_qiskit.report.page import Figure, Section, new_figure, plot_circuit
 from qxor_qiskit.studies.published import TUTORIAL_GRID
 from qxor_qiskit.studies.tutorial import TutorialResults
 

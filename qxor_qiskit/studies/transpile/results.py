@@ -1,21 +1,39 @@
-"""A transpile study's table, its Pareto front and its recommendations."""
+"""A transpile study's result: its Pareto front, its recommendations, and its tables and plot."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from qiskit.circuit import QuantumCircuit
 
 from qxor_common.checks import invalid
+from qxor_qiskit.display import COLORS, GREY, Table, notebook_axes, notebook_html, plain
 from qxor_qiskit.studies.sweep.run import OK, Row
 from qxor_qiskit.studies.sweep.workload import Workload, compile_only_executor
 from qxor_qiskit.studies.transpile.circuit_costs import costliest_circuit
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.lines import Line2D
 
 _COST_ORDER = ["failure", "two_qubit_gates", "duration_s", "two_qubit_depth"]
+_FORMATS = {
+    **dict.fromkeys(("accuracy", "ideal_accuracy", "r2", "ideal_r2"), ".3f"),
+    **dict.fromkeys(("trotter_error", "feature_error"), ".4f"),
+    "success_probability": ".3f",
+    "duration_s": ".3g",
+}
+_ERRORS = {
+    "feature_error": "RMS feature error under noise",
+    "trotter_error": "Largest Trotter error",
+    "failure": "1 - success probability",
+}
+_MARKERS = "osD^vPX"
+# Errors of rounding size would stretch a logarithmic axis over ten more decades.
+_SMALLEST_SHOWN = 1e-6
+
+Styles = dict[str, dict[str, Any]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,16 +132,19 @@ class TranspileStudy:
         -------
         matplotlib Axes
         """
-        from qxor_qiskit.report.study_transpile import plot_backend
-
         if backend is None:
             backend = self.table["backend"][self.table["recommended"].idxmax()]
-        return plot_backend(self, ax, self.table["backend"][self._recommended_row(backend)])
+        self._recommended_row(backend)  # Refuses a backend on which nothing ran.
+        (table, styles), axes = styled_rows(self), notebook_axes(ax, (6.4, 4.0))
+        points = table[table["backend"] == backend]
+        draw_panel(axes, points, styles, self.tolerance)
+        axes.set_title(plain(backend))
+        shown = {kind: styles[kind] for kind in points["kind"]}
+        axes.legend(handles=legend_keys(shown), frameon=False)
+        return axes
 
     def _repr_html_(self) -> str:
-        from qxor_qiskit.report.study_transpile import transpile_html
-
-        return transpile_html(self)
+        return notebook_html([transpile_summary(self)])
 
     def _recommended_row(self, backend: str | None) -> int:
         labels = self.table["backend"].unique().tolist()
@@ -180,3 +201,76 @@ def _best(rows: pd.DataFrame, tolerance: float) -> int:
         rows = rows.assign(is_other=~rows["current"])
         order = ["is_other", *_COST_ORDER]
     return int(rows.sort_values(order, kind="stable").index[0])
+
+
+def transpile_summary(study: TranspileStudy) -> Table:
+    """The recommended row of each backend or, where it has none, the row that says why."""
+    table = study.table
+    chosen = table.groupby("backend", sort=False)["recommended"].idxmax()
+    frame = table.loc[chosen].drop(columns=["current", "pareto", "recommended"])
+    details = frame.columns.difference(["backend", "status", "note"])
+    frame[details] = frame[details].where(table["recommended"], axis=0)
+    frame = frame.loc[:, (frame.notna() & (frame.astype(str) != "")).any()]
+    rule = f"the cheapest with a Trotter error of at most {study.tolerance:g}, if there is one"
+    if "feature_error" in frame:
+        rule = "the one with the least feature error under noise"
+    elif "trotter_error" not in frame:
+        rule = "the likeliest to succeed"
+    return Table("transpile_recommended", f"The circuit for each backend: {rule}.", frame, _FORMATS)
+
+
+def transpile_table(study: TranspileStudy) -> Table:
+    caption = "Every backend, circuit, optimisation level and transpiler seed."
+    return Table("transpile", caption, study.table, _FORMATS, max_rows=1000)
+
+
+def styled_rows(study: TranspileStudy) -> tuple[pd.DataFrame, Styles]:
+    """The rows that ran, with the kind of each circuit, and each kind's look."""
+    table = with_failure(study.table[study.table["status"] == OK])
+    kinds = table["circuit"] + (", order " + table["order"].astype("string")).fillna("")
+    return table.assign(kind=kinds), {
+        kind: {"color": COLORS[index % len(COLORS)], "marker": _MARKERS[index % len(_MARKERS)]}
+        for index, kind in enumerate(kinds.unique())
+    }
+
+
+def legend_keys(styles: Styles) -> list["Line2D"]:
+    from matplotlib.lines import Line2D
+
+    return [
+        *(Line2D([], [], linestyle="", label=kind, **style) for kind, style in styles.items()),
+        Line2D([], [], color=GREY, linewidth=1, label="Pareto front"),
+        Line2D([], [], marker="o", ms=13, mfc="none", color="black", ls="", label="recommended"),
+    ]
+
+
+def draw_panel(axis: "Axes", points: pd.DataFrame, styles: Styles, tolerance: float) -> None:
+    """Error against two-qubit gates, for the `styled_rows` of one backend."""
+    from matplotlib.ticker import MaxNLocator
+
+    column = error_column(points)
+    points = points.dropna(subset=column)
+    if points.empty:
+        axis.text(0.5, 0.5, "States no error rates", ha="center", color=GREY)
+        axis.set(xticks=[], yticks=[])
+        return
+    points = points.assign(
+        x=points["two_qubit_gates"].astype(float), y=points[column].clip(lower=_SMALLEST_SHOWN)
+    )
+    front = points[points["pareto"]].sort_values("x")
+    axis.plot(front["x"], front["y"], color=GREY, linewidth=1)
+    for kind, group in points.groupby("kind"):
+        axis.scatter(group["x"], group["y"], s=28, zorder=3, **styles[kind])
+    best = points[points["recommended"]]
+    axis.scatter(best["x"], best["y"], s=190, facecolors="none", edgecolors="black", zorder=4)
+    if column == "trotter_error":
+        axis.axhline(tolerance, color=GREY, linestyle=":", linewidth=1)
+        where = axis.get_yaxis_transform()
+        axis.text(0.01, tolerance, "tolerance", transform=where, va="top", color=GREY, size=8)
+    if points["y"].max() > 20 * points["y"].min():
+        axis.set_yscale("log")
+    else:
+        axis.set_ylim(0, max(0.01, 1.15 * points["y"].max()))
+    axis.margins(x=0.08, y=0.1)
+    axis.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    axis.set(xlabel="Two-qubit gates", ylabel=_ERRORS[column])

@@ -7,17 +7,17 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import jinja2
 import matplotlib.figure
+from qiskit.circuit import QuantumCircuit
 
 from qxor_common.files import write_atomically
 from qxor_common.progress import Progress, no_progress
 from qxor_qiskit import __version__
+from qxor_qiskit.display import COLORS, Table
 from qxor_qiskit.io.csv.writing import to_csv
-from qxor_qiskit.report.layout.table import Table
-
-__all__ = ["Figure", "Section", "Table", "png", "write_report"]
 
 _DPI = 150
 _OWNED = re.compile(rb'<meta name="qxor-files" content="([^"]*)">')
@@ -40,6 +40,24 @@ class Section:
     @property
     def tables(self) -> list[Table]:
         return [block for block in self.blocks if isinstance(block, Table)]
+
+
+def new_figure(
+    rows: int = 1, columns: int = 1, *, size: tuple[float, float] = (6.4, 4.0), **subplots: Any
+) -> tuple[matplotlib.figure.Figure, Any]:
+    """A figure and its axes, as `pyplot.subplots` returns them, but with no global state."""
+    figure = matplotlib.figure.Figure(figsize=size, layout="constrained")
+    axes = figure.subplots(rows, columns, **subplots)
+    for axis in figure.axes:
+        axis.set_prop_cycle(color=COLORS)
+        axis.spines[["top", "right"]].set_visible(False)
+    return figure, axes
+
+
+def plot_circuit(circuit: QuantumCircuit, size: tuple[float, float]) -> matplotlib.figure.Figure:
+    figure, axes = new_figure(size=size)
+    circuit.draw("mpl", ax=axes, fold=-1)
+    return figure
 
 
 def png(figure: matplotlib.figure.Figure) -> bytes:
