@@ -1,6 +1,7 @@
-"""Logistic regression, and what it would predict for rows that it was not fitted to.
+"""Logistic regression, and the predictions of any fitted classifier.
 
-Throughout, a weight of k counts as k copies of a row.
+`fit_logistic` fits a model's readout. `logistic_path` scores a candidate in a search, by
+approximate leave-one-out. Throughout, a weight of k counts as k copies of a row.
 """
 
 from collections.abc import Iterator, Sequence
@@ -17,13 +18,14 @@ from threadpoolctl import ThreadpoolController
 
 from qxor_qiskit._typing import FloatArray
 
-# Whitening the features pays from this many rows, unless they number more than this.
+# Whitening the features saves time from this many rows, and up to this many features.
 _MANY_ROWS, _MOST_WHITENED = 1_000, 2_000
+# Their covariance is estimated from at most this many rows.
 _WHITENING_ROWS = 3_000
 # A typical p (1 - p) of a trained model. It only sets the scale of the axes, not the result.
 _CURVATURE = 0.05
 _MAX_NEWTON_STEPS = 50
-# Rows with less than this share of the mean curvature count as having none.
+# Rows with less than this share of the mean p (1 - p) are left out of the Hessian.
 _SETTLED = 0.05
 
 
@@ -36,12 +38,13 @@ def logistic_regression(C: float, tol: float = 1e-4) -> LogisticRegression:
 def fit_logistic(
     features: FloatArray, labels: np.ndarray, weights: FloatArray | None, C: float
 ) -> LogisticRegression:
+    """scikit-learn's `LogisticRegression`, started near its optimum if there are many rows."""
     # Gradients shrink with the penalty, so scikit-learn's own tolerance is too coarse past C = 10.
     readout = logistic_regression(C, tol=min(1e-4, 1e-3 / C))
     with one_blas_thread():
         if len(features) >= _MANY_ROWS and features.shape[1] <= _MOST_WHITENED:
             counts = np.ones(len(labels)) if weights is None else weights
-            readout.coef_, readout.intercept_ = logistic_start(features, labels, counts, C)
+            readout.coef_, readout.intercept_ = _whitened_fit(features, labels, counts, C)
             readout.warm_start = True
         return readout.fit(features, labels, weights).set_params(warm_start=False)
 
@@ -55,8 +58,10 @@ def logistic_path(
 ) -> Iterator[tuple[FloatArray, FloatArray]]:
     """For each rising C, every row's held-out logit for the 0/1 label `y`, and the coefficients.
 
-    A row of weight 0 is held out exactly. For any other, one Newton step from the full fit
-    stands in for one without `left_out` of it: approximate leave-one-out, for one fit's cost.
+    `scores` are those of `decorrelate`, and axes that the penalty suppresses get no coefficient.
+    A row of weight 0 is held out exactly. For any other, one Newton step from the full fit stands
+    in for a fit in which its weight is lower by `left_out`. This is approximate leave-one-out,
+    which scikit-learn lacks. It reuses the Cholesky factor of the solver's last Hessian.
     """
     powers = weights @ scores**2
     design = np.column_stack([np.ones(len(y)), scores])
@@ -69,12 +74,12 @@ def logistic_path(
         columns = np.ascontiguousarray(design[:, :size])
         factor, around = _newton(columns, y, weights, C, coefficients[:size])
         logits = columns @ coefficients[:size]
-        # Slope and curvature must be those of the same quadratic model as the factor: leverages
-        # near 1 magnify any mismatch into a far too hopeful score.
+        # Slope and curvature must be taken where the Hessian was: leverages near 1 magnify any
+        # mismatch into a far too optimistic score.
         p = expit(around)
         curvature = _curvatures(p, weights)
         slope = p - y + curvature * (logits - around)
-        # The step leaves a row alone that the fit has right with confidence.
+        # Leaving out a row that is confidently and rightly classified changes nothing.
         moved = np.flatnonzero(left_out * ((curvature > 0) | (np.abs(slope) > 0.5)))
         solved = solve_triangular(factor, columns[moved].T, lower=True, check_finite=False)
         reach = left_out[moved] * np.einsum("ij,ij->j", solved, solved)
@@ -91,7 +96,7 @@ def labels_of(readout: BaseEstimator, classes: np.ndarray, features: FloatArray)
 
 
 def class_scores(readout: BaseEstimator, classes: np.ndarray, features: FloatArray) -> FloatArray:
-    """The finest evidence for each class that a fitted classifier gives, shaped (rows, classes)."""
+    """Decision values, or else probabilities, or else one-hot labels: shaped (rows, classes)."""
     # One against one, the decision function has a column for each pair of classes.
     is_pairwise = "ovo" in {v for v in readout.get_params().values() if isinstance(v, str)}
     if hasattr(readout, "decision_function") and not is_pairwise:
@@ -103,7 +108,7 @@ def class_scores(readout: BaseEstimator, classes: np.ndarray, features: FloatArr
 
 
 def one_blas_thread() -> AbstractContextManager[object]:
-    """NumPy and SciPy each keep a pool of threads, and over many small products the two fight."""
+    """Limit BLAS to one thread: on small products, NumPy's and SciPy's pools slow each other."""
     return _thread_pools().limit(limits=1, user_api="blas")
 
 
@@ -112,10 +117,15 @@ def _thread_pools() -> ThreadpoolController:
     return ThreadpoolController()
 
 
-def logistic_start(
+def _whitened_fit(
     features: FloatArray, labels: np.ndarray, weights: FloatArray, C: float
 ) -> tuple[FloatArray, FloatArray]:
-    """The `coef_` and `intercept_` of least penalised log-loss."""
+    """The `coef_` and `intercept_` of least penalised log-loss, by L-BFGS along whitened axes.
+
+    A QELM's features are strongly correlated, so plain L-BFGS needs many more passes over the rows.
+    scikit-learn cannot be given whitened features, since its penalty would then be another one.
+    With many features or classes, its Newton solvers take several times as long as this.
+    """
     classes = np.unique(labels)
     # Of two classes, the first keeps a logit of zero.
     is_binary = len(classes) == 2
@@ -153,7 +163,7 @@ def logistic_start(
 
 
 def _curvatures(p: FloatArray, weights: FloatArray) -> FloatArray:
-    """p (1 - p), but zero for the rows that are settled, which saves most of a Hessian's cost."""
+    """p (1 - p), but zero where that is negligible, which saves most of a Hessian's cost."""
     curvatures = p * (1 - p)
     return curvatures * (curvatures > _SETTLED * np.average(curvatures, weights=weights))
 
@@ -161,9 +171,9 @@ def _curvatures(p: FloatArray, weights: FloatArray) -> FloatArray:
 def _newton(
     design: FloatArray, y: FloatArray, weights: FloatArray, C: float, coefficients: FloatArray
 ) -> tuple[FloatArray, FloatArray]:
-    """Fit `coefficients` in place. Return the last Hessian's Cholesky factor, and its logits."""
+    """Fit `coefficients` in place. Return the last Hessian's Cholesky factor and logits."""
     penalty = np.full(len(coefficients), 1 / C)
-    # The intercept is all but free; the trace of a penalty keeps a one-class fold solvable.
+    # A tiny penalty on the intercept keeps it finite in a fold that has only one class.
     penalty[0] = 1e-6
 
     def loss(trial: FloatArray) -> float:

@@ -1,9 +1,11 @@
-"""Ridge regression, with its penalty chosen on held-out data.
+"""Ridge regression, with each target's penalty chosen on held-out data.
 
+`fit_ridge` is for independent rows, and leaves out one at a time. `fit_moments` is for a time
+series: it leaves out long stretches, and its memory does not grow with the number of steps.
 Throughout, a weight of k counts as k copies of a row.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -12,16 +14,19 @@ from sklearn.linear_model import Ridge
 
 from qxor_qiskit._typing import FloatArray
 
-# Ridge penalties per row, in units of the features' mean variance. The smallest is about the
-# shot noise of 4096 shots on typical features, so the readout leans on nothing much fainter.
-_RIDGE_PENALTIES = np.logspace(-2.5, 2, 10)
+# Penalties per row, in units of the mean variance along the features' principal axes. The least is
+# about the variance of 4096 shots on typical features, so that no weaker signal is relied on.
+_ROW_PENALTIES = np.logspace(-2.5, 2, 10)
+# In the same units, for targets that may be exactly linear in the features.
 DOWN_TO_NONE = np.logspace(-13, 2, 16)
 # A column with this many different values is taken for a measurement, and not for a category.
 _CONTINUOUS = 16
+
+# For a time series. Each fold holds a square matrix of this side.
 MAX_FEATURES = 5_000
-# In units of the largest variance among the features. Below the least, rounding takes over.
-_PENALTIES = np.logspace(-13, 1, 29)
 _FOLDS = 5
+# In units of the largest variance among the features. Below the least, rounding takes over.
+_STEP_PENALTIES = np.logspace(-13, 1, 29)
 
 
 def fit_ridge(
@@ -29,28 +34,28 @@ def fit_ridge(
     y: FloatArray,
     weights: FloatArray | None,
     rows: FloatArray,
-    penalties: FloatArray = _RIDGE_PENALTIES,
+    penalties: FloatArray = _ROW_PENALTIES,
 ) -> Ridge:
     """Ridge regression, with the penalty of least leave-one-out error for each target.
 
-    `rows` are the inputs that gave the features.
+    `rows` are the inputs that gave the features, and show which rows are repeated.
     """
     counts = np.ones(len(y)) if weights is None else weights
     counts, copies = merge_repeats(rows, y, counts, counts)
     scores, targets = decorrelate(features, counts), y.reshape(len(y), -1)
-    penalties, residuals = ridge_residuals(scores, targets, counts, counts / copies, penalties)
+    penalties, _, residuals = ridge_path(scores, targets, counts, counts / copies, penalties)
     chosen = penalties[(counts @ residuals**2).argmin(axis=0)]
     # Normal equations would lose the digits that so small a penalty is there to keep.
     return Ridge(chosen, solver="svd" if chosen.min() < 1e-6 else "auto").fit(features, y, weights)
 
 
 def decorrelate(features: FloatArray, weights: FloatArray) -> FloatArray:
-    """Centre the features and turn them to their principal axes, strongest first.
+    """The features' principal component scores, with the axis of most variance first.
 
-    A penalised linear model is the same on these, and its faint axes can be cut off.
+    An L2 penalty does not change under a rotation, so a linear model predicts the same from these.
     """
     centred = features - weights @ features / weights.sum()
-    # Without evolution, half of a bank's features are zero. Leaving them out saves most work.
+    # Without evolution, half of a QELM's features are zero. Leaving them out saves most work.
     varies = np.abs(centred).max(axis=0) > 1e-12
     centred = centred[:, varies] if varies.any() else centred
     weighted = centred * np.sqrt(weights)[:, None]
@@ -62,36 +67,39 @@ def decorrelate(features: FloatArray, weights: FloatArray) -> FloatArray:
     return centred @ weighted.T @ (vectors[:, kept] / np.sqrt(powers[kept]))
 
 
-def ridge_residuals(
+def ridge_path(
     scores: FloatArray,
     targets: FloatArray,
     weights: FloatArray,
     left_out: FloatArray,
-    penalties: FloatArray = _RIDGE_PENALTIES,
-) -> tuple[FloatArray, FloatArray]:
-    """Penalties, and held-out residuals shaped (penalties, rows, targets), on decorrelated scores.
+    penalties: FloatArray = _ROW_PENALTIES,
+) -> tuple[FloatArray, FloatArray, FloatArray]:
+    """Exact leave-one-out ridge regression on the `scores` of `decorrelate`, at each penalty.
 
-    A row's residual is that of a fit in which its weight is lower by `left_out`.
+    Returns the penalties in scikit-learn's units, coefficients shaped (penalties, axes, targets),
+    and residuals shaped (penalties, rows, targets). A row's residual is that of a fit in which its
+    weight is lower by `left_out`. `RidgeCV` can only leave out a row's whole weight, and is slower.
     """
     squares = scores**2
     powers = weights @ squares
     penalties = penalties * (powers.mean() if len(powers) else 1)
     targets = targets - weights @ targets / weights.sum()
-    overlaps = scores.T @ (weights[:, None] * targets)
     gains = 1 / (powers + penalties[:, None])
+    coefficients = gains[:, :, None] * (scores.T @ (weights[:, None] * targets))
     leverages = left_out * (gains @ squares.T + 1 / weights.sum())
-    residuals = targets - scores @ (gains[:, :, None] * overlaps)
-    return penalties, residuals / np.maximum(1 - leverages, 1e-12)[:, :, None]
+    residuals = (targets - scores @ coefficients) / np.maximum(1 - leverages, 1e-12)[:, :, None]
+    return penalties, coefficients, residuals
 
 
 def merge_repeats(
     rows: FloatArray, targets: np.ndarray, counts: FloatArray, weights: FloatArray
 ) -> tuple[FloatArray, FloatArray]:
-    """Each row's weight, and how many cases it stands for, of which one is left out at a time.
+    """Prepare rows for leave-one-out: each one's weight, and how many observations it stands for.
 
-    A row comes `counts` times, with `weights` in all. Measurements do not recur by chance, so
-    their copies are one case, and the first takes the weight of all. Otherwise the copies that
-    stay would give away the one left out. Rows of categories do recur, and each copy is a case.
+    Row i is given `counts[i]` times, with a total weight of `weights[i]`. Continuous values do not
+    recur by chance, so equal rows are one observation, and the first takes the weight of all.
+    Otherwise the copies that stay would give away the one left out. Categorical rows do recur, so
+    there each copy is an observation.
     """
     if all(len(np.unique(column)) < _CONTINUOUS for column in rows[weights > 0].T):
         return weights, np.maximum(counts, 1)
@@ -111,11 +119,15 @@ class Moments(NamedTuple):
 
     def solve(self, penalties: FloatArray) -> tuple[FloatArray, FloatArray]:
         """Weights shaped (features, targets), and intercepts, with a penalty for each target."""
+        return next(self.path([penalties]))
+
+    def path(self, penalties: Iterable[FloatArray]) -> Iterator[tuple[FloatArray, FloatArray]]:
+        """`solve` for each entry of `penalties`, from one eigendecomposition."""
         powers, axes = np.linalg.eigh(self.covariance)
-        weights = axes @ (
-            axes.T @ self.cross_covariance / (powers.clip(min=0)[:, None] + penalties)
-        )
-        return weights, self.target_mean - self.feature_mean @ weights
+        overlaps = axes.T @ self.cross_covariance
+        for penalty in penalties:
+            weights = axes @ (overlaps / (powers.clip(min=0)[:, None] + penalty))
+            yield weights, self.target_mean - self.feature_mean @ weights
 
 
 def fit_moments(
@@ -124,6 +136,7 @@ def fit_moments(
     """The moments of `n_steps` of features and targets, and each target's best penalty.
 
     Neighbouring steps are alike, so penalties are judged on long stretches that are left out.
+    `chooses=False` skips that cross-validation, for a caller who has a penalty already.
     """
     edges = np.linspace(0, n_steps, min(_FOLDS, n_steps) + 1).astype(int)
     squares: FloatArray
@@ -131,7 +144,7 @@ def fit_moments(
     done = 0
     for features, targets in blocks:
         if not done:
-            # Sums about a typical value keep their digits. Column 0 is for a constant feature.
+            # Sums about the first block's mean lose few digits. Column 0 is the intercept's.
             origin = features.mean(axis=0), targets.mean(axis=0)
             size = 1 + features.shape[1]
             squares = np.zeros((len(edges) - 1, size, size))
@@ -145,12 +158,15 @@ def fit_moments(
         done += len(design)
     square, cross = squares.sum(axis=0), crosses.sum(axis=0)
     whole = _moments(square, cross)
-    penalties = _PENALTIES * max(whole.covariance.diagonal().max(), 1e-14)
+    penalties = _STEP_PENALTIES * max(whole.covariance.diagonal().max(), 1e-14)
     errors = np.zeros((len(penalties), cross.shape[1]))
     if chooses and n_steps > 1:
         for held_square, held_cross in zip(squares, crosses, strict=True):
             others = _moments(square - held_square, cross - held_cross)
-            errors += _held_out_errors(others, held_square, held_cross, penalties)
+            for error, (weights, intercepts) in zip(errors, others.path(penalties), strict=True):
+                fit = np.vstack([intercepts, weights])
+                # The fold's squared error, less the squared targets, which no penalty changes.
+                error += np.sum(fit * (held_square @ fit - 2 * held_cross), axis=0)
     moved = whole._replace(
         feature_mean=whole.feature_mean + origin[0], target_mean=whole.target_mean + origin[1]
     )
@@ -158,20 +174,8 @@ def fit_moments(
 
 
 def _moments(square: FloatArray, cross: FloatArray) -> Moments:
+    """From the sums D.T @ D and D.T @ targets, where D is the features after a column of ones."""
     count = square[0, 0]
     mean, target_mean = square[0, 1:] / count, cross[0] / count
     covariance = square[1:, 1:] / count - np.outer(mean, mean)
     return Moments(mean, target_mean, covariance, cross[1:] / count - np.outer(mean, target_mean))
-
-
-def _held_out_errors(
-    trained: Moments, square: FloatArray, cross: FloatArray, penalties: FloatArray
-) -> FloatArray:
-    """For each penalty and target, the sum of squared errors less that of the squared targets."""
-    powers, axes = np.linalg.eigh(trained.covariance)
-    overlaps, errors = axes.T @ trained.cross_covariance, []
-    for penalty in penalties:
-        weights = axes @ (overlaps / (powers.clip(min=0)[:, None] + penalty))
-        weights = np.vstack([trained.target_mean - trained.feature_mean @ weights, weights])
-        errors.append(np.sum(weights * (square @ weights - 2 * cross), axis=0))
-    return np.array(errors)

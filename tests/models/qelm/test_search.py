@@ -12,7 +12,7 @@ from benchmarks.accuracy import __main__ as accuracy
 from benchmarks.accuracy import data as accuracy_data
 from qxor_qiskit import QELMClassifier, QELMClassifierCV, QELMFeatures, QELMRegressor, rehearsal
 from qxor_qiskit.models.linear.logistic import logistic_path
-from qxor_qiskit.models.linear.ridge import decorrelate, ridge_residuals
+from qxor_qiskit.models.linear.ridge import decorrelate, ridge_path
 from qxor_qiskit.models.qelm.search.estimator import SEARCH_ROWS
 from qxor_qiskit.models.qelm.search.regressor_cv import QELMRegressorCV
 
@@ -27,7 +27,7 @@ def features(request):
 
 
 def test_ridge_residuals_are_those_of_refitting(features):
-    penalties, residuals = ridge_residuals(decorrelate(features, ONES), X[:, :1], ONES, ONES)
+    penalties, _, residuals = ridge_path(decorrelate(features, ONES), X[:, :1], ONES, ONES)
     for index in (0, 5):
         held_out = cross_val_predict(Ridge(penalties[index]), features, X[:, 0], cv=LeaveOneOut())
         np.testing.assert_allclose(residuals[index, :, 0], X[:, 0] - held_out, atol=1e-9)

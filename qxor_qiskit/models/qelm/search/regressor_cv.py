@@ -12,7 +12,7 @@ from sklearn.utils.validation import validate_data
 
 from qxor_qiskit._docstrings import shares_parameters
 from qxor_qiskit._typing import FloatArray
-from qxor_qiskit.models.linear.ridge import decorrelate, fit_ridge, ridge_residuals
+from qxor_qiskit.models.linear.ridge import decorrelate, fit_ridge, ridge_path
 from qxor_qiskit.models.qelm.predictors import ReadoutRegressorMixin
 from qxor_qiskit.models.qelm.search.candidates import FeatureChoice
 from qxor_qiskit.models.qelm.search.classifier_cv import QELMClassifierCV
@@ -99,16 +99,16 @@ class QELMRegressorCV(MultiOutputMixin, ReadoutRegressorMixin, QELMSearch):
 def _score(
     candidate: FeatureChoice, features: FloatArray, held_out: HeldOut, disturbance: Disturbance
 ) -> Iterator[ScoredChoice]:
-    """The one trial of a candidate, with the penalties that `fit_ridge` takes in each fold."""
+    """Score a candidate by R^2, with the penalties that `fit_ridge` would take in each fold."""
     targets, parts = held_out.targets, []
     for weights, left_out, test in held_out.folds:
         scores = decorrelate(features, weights)
-        penalties, residuals = ridge_residuals(scores, targets, weights, left_out)
-        moves, powers = disturbance.moves(scores, weights), weights @ scores**2
-        squares = []
-        for column, best in enumerate((weights @ residuals**2).argmin(axis=0)):
-            coef = (weights * targets[:, column]) @ scores / (powers + penalties[best])
-            squares.append((residuals[best, :, column, None] - moves(coef)) ** 2)
+        _, coefficients, residuals = ridge_path(scores, targets, weights, left_out)
+        moves = disturbance.moves(scores, weights)
+        squares = [
+            (residuals[best, :, column, None] - moves(coefficients[best, :, column])) ** 2
+            for column, best in enumerate((weights @ residuals**2).argmin(axis=0))
+        ]
         parts.append(np.mean(squares, axis=0)[test] @ disturbance.chances)
     errors = np.concatenate(parts)
     yield ScoredChoice(candidate, errors, {"r2": 1 - held_out.mean(errors)})

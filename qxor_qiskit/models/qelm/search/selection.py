@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from qxor_qiskit._typing import FloatArray, IndexArray
-from qxor_qiskit.models.linear.ridge import decorrelate, ridge_residuals
+from qxor_qiskit.models.linear.ridge import decorrelate, ridge_path
 from qxor_qiskit.models.qelm.search.candidates import FeatureChoice
 
 Splits = Sequence[tuple[IndexArray, IndexArray]]
@@ -61,7 +61,7 @@ class HeldOut:
         """The least leave-one-out error of a ridge regression on some `rows`, which is quick."""
         weights, copies = self.weights[rows], self.copies[rows]
         scores = decorrelate(features[rows], weights)
-        _, residuals = ridge_residuals(scores, self.targets[rows], weights, weights / copies)
+        *_, residuals = ridge_path(scores, self.targets[rows], weights, weights / copies)
         return float((weights @ residuals**2).sum(axis=1).min() / weights.sum())
 
     def mean(self, values: FloatArray) -> float:
