@@ -9,9 +9,13 @@ from scipy.sparse.linalg import expm_multiply
 
 from qxor_qiskit.circuits.observables import pauli_bank
 from qxor_qiskit.circuits.reservoir import fitted_trotter
-from qxor_qiskit.circuits.reservoir.fitted_trotter import fitted_blocks, fitted_circuit, join_blocks
-from qxor_qiskit.circuits.reservoir.ising import ising_hamiltonian
-from qxor_qiskit.circuits.reservoir.tolerance import cheapest_circuit
+from qxor_qiskit.circuits.reservoir.fitted_trotter import (
+    cheapest_circuit,
+    fitted_blocks,
+    fitted_circuit,
+    join_blocks,
+)
+from qxor_qiskit.circuits.reservoir.hamiltonians import ising_hamiltonian
 from qxor_qiskit.circuits.reservoir.trotter import trotter_circuit
 
 RING = [(0, 1), (1, 2), (2, 3), (3, 4), (0, 4)]

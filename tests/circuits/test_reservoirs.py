@@ -8,7 +8,7 @@ from scipy.linalg import expm
 
 from qxor_qiskit.circuits.encoding import encoding_circuit
 from qxor_qiskit.circuits.observables import pauli_bank, pauli_names
-from qxor_qiskit.circuits.reservoir.ising import ising_hamiltonian
+from qxor_qiskit.circuits.reservoir.hamiltonians import ising_hamiltonian
 from qxor_qiskit.circuits.reservoir.trotter import exact_circuit, trotter_circuit
 
 terms = st.tuples(st.text("IXYZ", min_size=3, max_size=3), st.floats(-1, 1))

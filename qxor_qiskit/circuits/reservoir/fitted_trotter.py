@@ -1,22 +1,32 @@
-"""Trotter-shaped circuits whose angles are fitted to exp(-iHt).
+"""Trotter-shaped circuits whose angles are fitted to exp(-iHt), at a given depth or tolerance.
 
 The fit sees only the Hamiltonian: it minimises |V - exp(-iHt)| on fixed random states, starting
 from a product formula. No data enters it.
 """
 
+from bisect import bisect_left
 from collections import Counter
-from functools import lru_cache
+from collections.abc import Iterator
+from functools import lru_cache, reduce
 from itertools import cycle, islice
 
 import numpy as np
 from qiskit.circuit import QuantumCircuit
-from qiskit.quantum_info import SparsePauliOp
+from qiskit.quantum_info import Pauli, PauliList, SparsePauliOp
+from scipy import sparse
 from scipy.sparse.linalg import expm_multiply
 from threadpoolctl import threadpool_limits
 
-from qxor_common.checks import check_finite, check_positive_int
+from qxor_common.checks import check_finite, check_positive, check_positive_int, invalid
+from qxor_qiskit._typing import ComplexArray
 from qxor_qiskit.circuits.reservoir.layer_fit import Layers, fit_layers, rotations
-from qxor_qiskit.circuits.reservoir.trotter import MAX_STEPS, Term, disjoint_rounds, split_terms
+from qxor_qiskit.circuits.reservoir.trotter import (
+    MAX_STEPS,
+    Term,
+    disjoint_rounds,
+    exact_circuit,
+    split_terms,
+)
 
 MAX_FITTED_QUBITS = 12
 # The time of a fit grows as the cube of its depth, so deeper circuits are joined from blocks.
@@ -27,6 +37,10 @@ _MAX_PHASE = 1e4
 
 # A Hamiltonian in a form that can be a cache key: its width, and each term.
 HamiltonianKey = tuple[int, tuple[tuple[str, tuple[int, ...], float], ...]]
+
+MAX_PROVEN_QUBITS = 10
+MIN_TOLERANCE = 1e-6
+_MAX_PROVEN_STEPS = 1024
 
 
 def fitted_circuit(hamiltonian: SparsePauliOp, time: float, steps: int) -> QuantumCircuit:
@@ -72,6 +86,38 @@ def join_blocks(blocks: list[Layers]) -> QuantumCircuit:
     return circuit
 
 
+def hamiltonian_key(hamiltonian: SparsePauliOp) -> HamiltonianKey:
+    terms = hamiltonian.simplify(atol=0, rtol=0).to_sparse_list()
+    return hamiltonian.num_qubits, tuple((p, tuple(on), c.real) for p, on, c in terms if on)
+
+
+def cheapest_circuit(
+    hamiltonian: SparsePauliOp,
+    time: float,
+    tolerance: float,
+    observables: PauliList,
+    repeats: int = 1,
+) -> QuantumCircuit:
+    """The shallowest fitted circuit found whose expectation values are within `tolerance`.
+
+    The tolerance holds for every input state, not only for samples: with V the circuit and
+    U = exp(-iHt), the spectral norm of V'OV - U'OU is computed for each observable O. When the
+    reservoir is applied `repeats` times, each earlier use adds the most that it can move a state.
+    """
+    check_finite("time", time)
+    if check_positive("trotter_tolerance", tolerance) < MIN_TOLERANCE:
+        raise invalid("trotter_tolerance", f"at least {MIN_TOLERANCE:g}", tolerance)
+    if hamiltonian.num_qubits > MAX_PROVEN_QUBITS:
+        raise ValueError(
+            f"`trotter_tolerance` is proven with dense matrices, on at most {MAX_PROVEN_QUBITS}"
+            f" qubits, but the model has {hamiltonian.num_qubits}. Lower `n_qubits`, or set"
+            " `trotter_steps` with `trotter_fitted=True`"
+        )
+    labels = tuple(observables.to_labels())
+    depth = _least_depth(hamiltonian_key(hamiltonian), time, tolerance, labels, repeats)
+    return join_blocks(fitted_blocks(hamiltonian, time, depth))
+
+
 def _rounds(hamiltonian: SparsePauliOp) -> list[list[Term]]:
     # In sorted order, the rounds of a chain repeat every two sites, however its terms were listed.
     return disjoint_rounds(sorted(split_terms(hamiltonian)[1]))
@@ -87,11 +133,6 @@ def _split_depth(depth: int, per_step: int) -> list[int]:
     ]
     blocks[-1] += extra
     return blocks
-
-
-def hamiltonian_key(hamiltonian: SparsePauliOp) -> HamiltonianKey:
-    terms = hamiltonian.simplify(atol=0, rtol=0).to_sparse_list()
-    return hamiltonian.num_qubits, tuple((p, tuple(on), c.real) for p, on, c in terms if on)
 
 
 @lru_cache(maxsize=256)
@@ -173,3 +214,58 @@ def _stretched(layers: Layers, n_qubits: int) -> Layers:
             ]
         )
     return Layers(layers.gates[:, sources], rounds)
+
+
+@lru_cache(maxsize=256)
+def _least_depth(
+    key: HamiltonianKey, time: float, tolerance: float, labels: tuple[str, ...], repeats: int
+) -> int:
+    hamiltonian = SparsePauliOp.from_sparse_list(key[1], key[0])
+    exact = exact_circuit(hamiltonian, time).data[0].matrix
+
+    def is_close(depth: int) -> bool:
+        blocks = fitted_blocks(hamiltonian, time, depth)
+        matrices = {block: block.to_matrix() for block in set(blocks)}
+        mismatch = reduce(lambda rest, block: rest @ matrices[block].conj().T, blocks, exact)
+        earlier = (repeats - 1) * _largest_shift(mismatch) if repeats > 1 else 0
+        return all(error + earlier <= tolerance for error in _worst_errors(mismatch, labels))
+
+    per_step = rounds_per_step(hamiltonian)
+    if not per_step:
+        return 0
+    with threadpool_limits(1):
+        low, high = 0, per_step
+        while not is_close(high):
+            if high >= _MAX_PROVEN_STEPS * per_step:
+                raise ValueError(
+                    f"No circuit of up to {_MAX_PROVEN_STEPS:,} steps meets `trotter_tolerance`"
+                    f" {tolerance:g}: raise it, or shorten `time`"
+                )
+            low, high = high + 1, high + max(per_step, high // per_step // 3 * per_step)
+        # Whatever this returns has passed, even where the error does not fall with every round.
+        return bisect_left(range(high), True, low, key=is_close)
+
+
+def _worst_errors(mismatch: ComplexArray, labels: tuple[str, ...]) -> Iterator[float]:
+    """For W = U V', the norm of W'OW - O: twice that of W's block between O's two eigenspaces."""
+    for label in labels:
+        plus, minus = _eigenspaces(Pauli(label))
+        block = plus.conj().T @ mismatch @ minus
+        yield 2 * np.sqrt(max(0.0, np.linalg.eigvalsh(block.conj().T @ block)[-1]))
+
+
+def _eigenspaces(pauli: Pauli) -> Iterator[sparse.csc_array]:
+    """Orthonormal columns that span the eigenspaces of a Pauli for +1 and -1."""
+    matrix = sparse.csc_array(pauli.to_matrix(sparse=True))
+    index = np.arange(matrix.shape[0])
+    for sign in (1, -1):
+        projector = (sparse.eye_array(len(index), format="csc") + sign * matrix) / 2
+        weights = projector.diagonal().real
+        kept = np.flatnonzero((matrix.indices >= index) & (weights > 0))
+        yield projector[:, kept] / np.sqrt(weights[kept[0]])
+
+
+def _largest_shift(mismatch: ComplexArray) -> float:
+    """A bound on how far an expectation value moves when `mismatch` acts on any state."""
+    phase = np.exp(1j * np.angle(np.trace(mismatch)))
+    return 2 * float(np.linalg.norm(mismatch - phase * np.eye(len(mismatch)), 2))

@@ -14,10 +14,13 @@ from qxor_common.checks import check_finite, check_positive, invalid
 from qxor_nmr.gates import IsingGate
 from qxor_qiskit.circuits.bit_strings import Readable
 from qxor_qiskit.circuits.observables import hermitian
-from qxor_qiskit.circuits.reservoir.driven import split_driven, with_inputs
-from qxor_qiskit.circuits.reservoir.fitted_trotter import fitted_circuit
-from qxor_qiskit.circuits.reservoir.ising import add_disorder, ising_hamiltonian
-from qxor_qiskit.circuits.reservoir.tolerance import cheapest_circuit
+from qxor_qiskit.circuits.reservoir.fitted_trotter import cheapest_circuit, fitted_circuit
+from qxor_qiskit.circuits.reservoir.hamiltonians import (
+    add_disorder,
+    ising_hamiltonian,
+    split_driven,
+    with_inputs,
+)
 from qxor_qiskit.circuits.reservoir.trotter import (
     check_dense_width,
     exact_circuit,

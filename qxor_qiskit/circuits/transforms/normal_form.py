@@ -34,11 +34,17 @@ from qiskit.circuit.library import (
 )
 from qiskit.quantum_info import Clifford, Operator
 from qiskit.synthesis import synth_permutation_basic
+from scipy.linalg import block_diag
 
 from qxor_common.expressions import Angle, is_unbound
 from qxor_nmr import gates as nmr
-from qxor_qiskit.circuits.transforms.evolutions import EVOLUTIONS, commutes, exact_evolution
-from qxor_qiskit.circuits.transforms.modifiers import controlled, power
+from qxor_qiskit.circuits.transforms.evolutions import (
+    EVOLUTIONS,
+    check_matrix_width,
+    commutes,
+    exact_evolution,
+    unitary_circuit,
+)
 
 MAX_GATES = 2_000_000
 
@@ -67,6 +73,8 @@ OPERATIONS: dict[str, type] = {
 _MAX_CHECKED_QUBITS = 8
 
 StepTest = Callable[[CircuitInstruction], bool]
+
+_MAX_REPEATED_GATES = 1_000
 
 
 def normalise(
@@ -171,9 +179,11 @@ def _definition(operation: Operation) -> QuantumCircuit:
         for modifier in operation.modifiers:
             if isinstance(modifier, ControlModifier):
                 base = _controllable(circuit)
-                circuit = controlled(base, modifier.num_ctrl_qubits, modifier.ctrl_state)
+                circuit = _controlled(base, modifier.num_ctrl_qubits, modifier.ctrl_state)
             else:
-                circuit = power(normalise(circuit, keep_phase=True), getattr(modifier, "power", -1))
+                circuit = _power(
+                    normalise(circuit, keep_phase=True), getattr(modifier, "power", -1)
+                )
         return circuit
     if type(operation) is ControlledGate and not is_known(operation.base_gate):
         return _controlled_definition(operation)
@@ -200,7 +210,7 @@ def _controlled_definition(gate: ControlledGate) -> QuantumCircuit:
     free = [angle for angle in gate.params if isinstance(angle, ParameterExpression)]
     is_current = isinstance(gate.base_gate, EVOLUTIONS) or free == list(base.parameters)
     if is_current and n_controls + base.num_qubits == gate.num_qubits:
-        return controlled(base, n_controls, gate.ctrl_state)
+        return _controlled(base, n_controls, gate.ctrl_state)
     steps = normalise(alone, keep_evolutions=True).data
     if any(step.name == "PauliEvolution" and not commutes(step.operation) for step in steps):
         raise ValueError(
@@ -263,3 +273,57 @@ def _no_meaning(operation: Operation) -> ValueError:
         "A circuit takes unitary gates with a matrix, or a definition that agrees with it, but"
         f" this one has {operation.name!r}"
     )
+
+
+def _controlled(base: QuantumCircuit, n_controls: int, state: int) -> QuantumCircuit:
+    """`base` if the first qubits are in `state`. Its parameters must be in `ry` and `rz` alone."""
+    circuit = QuantumCircuit(n_controls + base.num_qubits)
+    controls = list(range(n_controls))
+    for step in base.data:
+        gate = step.operation
+        targets = [n_controls + base.find_bit(qubit).index for qubit in step.qubits]
+        if step.name in ("ry", "rz"):
+            _add_rotation(circuit, step.name, step.params[0], controls, targets[0])
+        elif step.is_standard_gate():
+            circuit.append(gate.control(n_controls, annotated=False), controls + targets)
+        elif isinstance(gate, Gate):
+            check_matrix_width("A controlled matrix", n_controls + len(targets))
+            ones = [1] * ((2**n_controls - 1) << len(targets))
+            matrix = unitary_circuit(block_diag(*ones, gate.to_matrix()))
+            circuit.compose(matrix, targets + controls, inplace=True)
+        elif step.name not in ("barrier", "delay"):
+            raise ValueError(f"Only unitary gates can be controlled, but one is {step.name!r}")
+    if phase := base.global_phase:
+        for last in reversed(controls):
+            _add_rotation(circuit, "rz", phase, controls[:last], last)
+            phase = phase / 2
+        circuit.global_phase = phase
+    flips = QuantumCircuit(circuit.num_qubits)
+    for control in controls:
+        if not state >> control & 1:
+            flips.x(control)
+    return flips.compose(circuit).compose(flips)
+
+
+def _power(base: QuantumCircuit, exponent: float) -> QuantumCircuit:
+    """`base` repeated, or else the principal power of its matrix, as `Operator` takes it."""
+    is_short = abs(exponent) * len(base) <= _MAX_REPEATED_GATES or abs(exponent) == 1
+    if exponent == int(exponent) and (is_short or base.parameters or base.num_qubits > 6):
+        circuit = QuantumCircuit(base.num_qubits)
+        body = base if exponent > 0 else base.inverse()
+        circuit.for_loop(range(abs(int(exponent))), None, body, circuit.qubits, [])
+        return circuit
+    if base.parameters:
+        raise ValueError(f"A gate with free parameters needs a whole power, but has {exponent}")
+    check_matrix_width("A fractional power", base.num_qubits)
+    return unitary_circuit(Operator(base).power(exponent).data)
+
+
+def _add_rotation(
+    circuit: QuantumCircuit, name: str, angle: Angle, controls: list[int], target: int
+) -> None:
+    # Qiskit's own rotations with many controls need a number as their angle.
+    for half in (angle / 2, -angle / 2) if controls else (angle,):
+        getattr(circuit, name)(half, target)
+        if controls:
+            circuit.mcx(controls, target)

@@ -1,9 +1,10 @@
 """The exact engine: a compiler from Qiskit circuits to vectorised state-vector kernels.
 
-`engine` is the way in. It keeps a `program` for each query: `compiler` makes bytecode for each
-light cone, and `cone_simulator` runs that with `kernels`, spread over `threads`. `repeats` runs
-copies of a cone together, and `halves` spares a wide one most of its state. `warm_up` compiles
-the kernels ahead of their first use.
-`states` gives whole state vectors, and from them the probabilities of bit strings, and `fidelity`
-their overlaps. `carry` takes a density matrix through a time series.
+`engine` is the way in, and keeps a `program` for each query. To compile one, `lowering` reduces the
+circuit to four kinds of gate, `cones` splits it into light cones, `scheduling` orders each cone's
+gates, and `assembly` writes them as bytecode. `cone_simulator` runs that with `kernels`, spread
+over `threads`, and `shortcuts` saves work on repeated or wide cones. `warm_up` compiles the kernels
+ahead of their first use.
+
+`fidelity` gives the overlaps of states, and `carry` takes a density matrix through a time series.
 """

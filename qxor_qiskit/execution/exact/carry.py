@@ -10,9 +10,9 @@ from qiskit.quantum_info import PauliList
 from scipy.sparse import csr_array, vstack
 
 from qxor_qiskit._typing import ComplexArray, FloatArray
+from qxor_qiskit.circuits.derived_queries import stretches
 from qxor_qiskit.circuits.query import Query
-from qxor_qiskit.circuits.steps import stretches
-from qxor_qiskit.execution.exact.states import StateProgram
+from qxor_qiskit.execution.exact.program import StateProgram
 
 _MAX_TABLE_VALUES = 2**25
 _BLOCK_VALUES = 2**21

@@ -5,9 +5,8 @@ from collections.abc import Callable, Set
 import numpy as np
 
 from qxor_qiskit._typing import ComplexArray, FloatArray
-from qxor_qiskit.execution.exact.compiler.assembly import assemble
-from qxor_qiskit.execution.exact.compiler.cones import Cone
-from qxor_qiskit.execution.exact.compiler.stages import cut_into_stages
+from qxor_qiskit.execution.exact.assembly import assemble
+from qxor_qiskit.execution.exact.cones import Cone
 from qxor_qiskit.execution.exact.kernels.bytecode import MULTIPLY, Code
 from qxor_qiskit.execution.exact.kernels.simd import LANES, scratch_length
 from qxor_qiskit.execution.exact.kernels.sweeps import (
@@ -17,6 +16,7 @@ from qxor_qiskit.execution.exact.kernels.sweeps import (
     forward,
     values_needed,
 )
+from qxor_qiskit.execution.exact.scheduling import cut_into_stages
 from qxor_qiskit.execution.exact.threads import count_tasks, parallel_map, split
 
 _WIDE_AMPLITUDES = 2**20  # Amplitudes of wide states held at once, unless one state has more.

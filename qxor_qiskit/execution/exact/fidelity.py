@@ -5,13 +5,11 @@ import rustworkx as rx
 from sklearn.utils import gen_batches
 
 from qxor_qiskit._typing import FloatArray
-from qxor_qiskit.circuits.overlap import up_to_last_inputs
+from qxor_qiskit.circuits.derived_queries import up_to_last_inputs
 from qxor_qiskit.circuits.query import Query
-from qxor_qiskit.execution.exact.compiler.angles import Sources
-from qxor_qiskit.execution.exact.compiler.gates import BasicGate
-from qxor_qiskit.execution.exact.compiler.lowering import lower
 from qxor_qiskit.execution.exact.cone_simulator import ConeSimulator
-from qxor_qiskit.execution.exact.states import state_simulator
+from qxor_qiskit.execution.exact.lowering import BasicGate, Sources, lower
+from qxor_qiskit.execution.exact.program import state_simulator
 
 _AMPLITUDES_AT_ONCE = 2**24
 _ROWS_PER_PRODUCT = 96

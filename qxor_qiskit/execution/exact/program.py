@@ -1,22 +1,22 @@
-"""Exact expectation values and gradients of a parameterised circuit, for a batch of rows."""
+"""A query compiled for the exact engine: its values, gradients or states for a batch of rows."""
 
 from collections.abc import Callable
-from functools import partial
-from typing import TypeVar
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import TypeVar, cast
 
 import numpy as np
 
-from qxor_qiskit._typing import FloatArray
+from qxor_qiskit._typing import ComplexArray, FloatArray
+from qxor_qiskit.circuits.bit_strings import BitStrings
 from qxor_qiskit.circuits.query import Pullback, Query
-from qxor_qiskit.execution.exact.compiler import stages
-from qxor_qiskit.execution.exact.compiler.angles import Sources
-from qxor_qiskit.execution.exact.compiler.cones import find_cones
-from qxor_qiskit.execution.exact.compiler.factors import factorise
-from qxor_qiskit.execution.exact.compiler.lowering import lower
+from qxor_qiskit.circuits.transforms.light_cone import prune
+from qxor_qiskit.execution.exact import scheduling
 from qxor_qiskit.execution.exact.cone_simulator import ConeSimulator
-from qxor_qiskit.execution.exact.halves import simulator_for
+from qxor_qiskit.execution.exact.cones import MAX_QUBITS, Cone, factorise, find_cones
 from qxor_qiskit.execution.exact.kernels.simd import LANES
-from qxor_qiskit.execution.exact.repeats import RepeatedCone, group_copies
+from qxor_qiskit.execution.exact.lowering import BasicGate, Sources, lower
+from qxor_qiskit.execution.exact.shortcuts import RepeatedCone, group_copies, simulator_for
 from qxor_qiskit.execution.exact.threads import count_tasks, parallel_map, split
 
 Result = TypeVar("Result")
@@ -24,6 +24,8 @@ Result = TypeVar("Result")
 _TASK_VALUES = 2**18  # Rows times sources that one task holds.
 _GRADIENT_COST = 4  # In forward sweeps.
 _in_c_order = partial(np.ascontiguousarray, dtype=np.float64)
+
+_AMPLITUDES_AT_ONCE = 2**20
 
 
 class ExactProgram:
@@ -36,7 +38,9 @@ class ExactProgram:
         paulis = self._products.parts if self._products else query.observables
         self._n_observables, self._n_read = len(query.observables), len(paulis)
         trained, n_weights = sources.trained(), sources.n_weights
-        groups = group_copies(find_cones(gates, paulis, stages.INNER_QUBITS), trained, n_weights)
+        groups = group_copies(
+            find_cones(gates, paulis, scheduling.INNER_QUBITS), trained, n_weights
+        )
         singles = [simulator_for(group[0], trained) for group in groups if len(group) == 1]
         repeated = [RepeatedCone(group, n_weights) for group in groups if len(group) > 1]
         self._cones: list[ConeSimulator | RepeatedCone] = [*singles, *repeated]
@@ -109,3 +113,74 @@ class ExactProgram:
         if n_parts == 1:
             return [function(slice(None))]
         return parallel_map(function, split(n_rows, n_parts, LANES))
+
+
+def state_simulator(
+    qubits: list[int], gates: list[BasicGate], sources: Sources, *, from_states: bool = False
+) -> ConeSimulator:
+    """What gives the `states` of the sorted `qubits`, on which alone the gates act."""
+    if len(qubits) > MAX_QUBITS:
+        raise ValueError(
+            f"The exact engine simulates at most {MAX_QUBITS} qubits at once, but this needs the"
+            f" joint state of {len(qubits)}. Use fewer qubits, or Aer's matrix_product_state"
+            ' method: backend="aer:matrix_product_state"'
+        )
+    return ConeSimulator(Cone(qubits, gates, []), sources.trained(), from_states=from_states)
+
+
+class StateProgram:
+    """The state after a query's circuit, each up to a phase. Its observables play no part."""
+
+    def __init__(self, query: Query, *, from_states: bool = False) -> None:
+        self._sources = Sources(query)
+        gates, qubits = lower(query.normal_circuit, self._sources), range(query.circuit.num_qubits)
+        self._simulator = state_simulator([*qubits], gates, self._sources, from_states=from_states)
+
+    def states(
+        self, rows: FloatArray, weights: FloatArray, initial: ComplexArray | None = None
+    ) -> ComplexArray:
+        """Shaped (rows, amplitudes), like `initial`. Rows of equal values share their phase."""
+        return self._simulator.states(weights, self._sources.columns(rows, weights), initial)
+
+
+class BitStringProgram:
+    """An `ExactProgram` for a query that reads `BitStrings`."""
+
+    def __init__(self, query: Query) -> None:
+        self._query, self._sources = query, Sources(query)
+        read = query.read_qubits
+        gates = lower(prune(query.normal_circuit, read), self._sources)
+        qubits = sorted({*read, *(qubit for gate in gates for qubit in gate.qubits)}) or [0]
+        self._simulator = state_simulator(qubits, gates, self._sources)
+        strings = cast(BitStrings, query.observables).on(qubits)
+        # For each set of qubits: the axes summed over, the strings, and their outcomes' numbers.
+        self._marginals = []
+        supports, which = np.unique(strings.z, axis=0, return_inverse=True)
+        for index, support in enumerate(supports):
+            members = np.flatnonzero(which.ravel() == index)
+            numbers = strings.ones[members][:, support] @ (1 << np.arange(support.sum()))
+            self._marginals.append((tuple(-1 - np.flatnonzero(~support)), members, numbers))
+
+    def expectations(self, rows: FloatArray, weights: FloatArray) -> FloatArray:
+        values, width = np.empty((len(rows), len(self._query.observables))), self._simulator.width
+        step = max(1, _AMPLITUDES_AT_ONCE >> width)
+        for start in range(0, len(rows), step):
+            columns = self._sources.columns(rows[start : start + step], weights)
+            states = self._simulator.states(weights, columns)
+            chances = (states.real**2 + states.imag**2).reshape(-1, *[2] * width)
+            for unread, members, numbers in self._marginals:
+                marginal = chances.sum(axis=unread) if unread else chances
+                values[start : start + step, members] = marginal.reshape(len(states), -1)[
+                    :, numbers
+                ]
+        return values
+
+    def differentiate(self, rows: FloatArray, weights: FloatArray) -> tuple[FloatArray, Pullback]:
+        program, to_strings = self._as_paulis
+        values, pullback = program.differentiate(rows, weights)
+        return values @ to_strings, lambda cotangent: pullback(cotangent @ to_strings.T)
+
+    @cached_property
+    def _as_paulis(self) -> tuple[ExactProgram, FloatArray]:
+        paulis, to_strings = cast(BitStrings, self._query.observables).as_paulis()
+        return ExactProgram(replace(self._query, observables=paulis)), to_strings

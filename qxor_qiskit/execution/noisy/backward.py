@@ -14,11 +14,10 @@ import rustworkx as rx
 from qiskit.circuit.library import SwapGate
 
 from qxor_qiskit._typing import FloatArray
-from qxor_qiskit.execution.noisy import channels, pauli_table
+from qxor_qiskit.execution.noisy import channels, pauli_chain
 from qxor_qiskit.execution.noisy.channels import FACTORS, Product
 from qxor_qiskit.execution.noisy.lowering import NoisyCircuit, NoisyStep, fuse, placed
-from qxor_qiskit.execution.noisy.pauli_chain import BondTooLarge, PauliChain
-from qxor_qiskit.execution.noisy.pauli_table import PauliTable
+from qxor_qiskit.execution.noisy.pauli_chain import BondTooLarge, PauliChain, PauliTable
 
 # The first cut is this many tolerances, and each further one is finer by this factor.
 _FIRST_CUT, _REFINEMENT = 0.7, 3.0
@@ -94,7 +93,7 @@ class Backward:
         """About how long `means` takes the first time, and for each row. This does some of it."""
         if chain := self._usual_chain(product):
             return 2 * chain.seconds, 2 * sum(site.size * 6e-11 + 2e-8 for site in chain.sites)
-        return pauli_table.table_seconds(len(self._steps), len(self._circuit.starts))
+        return pauli_chain.table_seconds(len(self._steps), len(self._circuit.starts))
 
     def _usual_chain(self, product: Product) -> PauliChain | None:
         return self._fine_chain(product, _FIRST_CUT * self._tolerance / _REFINEMENT)
@@ -104,7 +103,7 @@ class Backward:
         try:
             return None if product in self._too_wide else self._chain(product, cutoff)
         except BondTooLarge:
-            if len(self._circuit.starts) > pauli_table.MAX_QUBITS:
+            if len(self._circuit.starts) > pauli_chain.MAX_TABLE_QUBITS:
                 raise
             self._too_wide.add(product)
             return None

@@ -1,10 +1,13 @@
-"""An observable as a real matrix product over Paulis, cut to the bonds that matter."""
+"""An observable in the Pauli basis: a truncated matrix product, or a table of every term."""
 
 import copy
+from collections.abc import Sequence
 
 import numpy as np
 
 from qxor_qiskit._typing import FloatArray
+from qxor_qiskit.execution.noisy.lowering import NoisyStep
+from qxor_qiskit.execution.noisy.sweep import apply, precision
 
 MAX_BOND = 160
 # A rough chain is cut to this, whatever it loses.
@@ -12,6 +15,11 @@ _ROUGH_BOND = 32
 # Rough times on one core.
 _STEP_SECONDS, _CUBE_SECONDS = 45e-6, 0.5e-9
 _IDENTITY_SITE = np.eye(4)[0].reshape(1, 4, 1)
+
+MAX_TABLE_QUBITS = 12
+# Rough times on one core, for each coefficient.
+_TABLE_SECONDS, _ROW_SECONDS = 0.5e-9, 2e-11
+_ROWS_AT_ONCE = 500
 
 
 class BondTooLarge(Exception):
@@ -138,3 +146,47 @@ class PauliChain:
                 self._centre = min(max(self._centre, self.first), self.last)
                 index = self._centre - self.first
                 self.sites[index] = self.sites[index] * scale
+
+
+class PauliTable:
+    """The product of `factors`, carried back through fixed channels. Nothing is cut."""
+
+    def __init__(
+        self, factors: dict[int, FloatArray], steps: Sequence[NoisyStep], width: int
+    ) -> None:
+        self._qubits = qubits = sorted(factors)
+        table = _together(np.array([factors[q] for q in qubits], precision(width))[..., None])
+        for step in reversed(steps):
+            if set(step.qubits).isdisjoint(qubits):
+                continue
+            for qubit in set(step.qubits).difference(qubits):
+                qubits[:] = sorted([*qubits, qubit])
+                narrow = table.reshape(4 ** qubits.index(qubit), -1)
+                table = np.zeros((len(narrow), 4, narrow.shape[1]), table.dtype)
+                table[:, 0] = narrow
+            table = apply(step.fixed.T, table, [qubits.index(one) for one in step.qubits])
+        self._table = table.reshape(4 ** (len(qubits) // 2), -1)
+        self.n_bytes = table.nbytes
+
+    def values(self, starts: FloatArray) -> FloatArray:
+        """Its value in each row, given the qubits' states shaped (qubits, 4, rows)."""
+        half, found = len(self._qubits) // 2, []
+        for first in range(0, starts.shape[2], _ROWS_AT_ONCE):
+            own = starts[self._qubits, :, first : first + _ROWS_AT_ONCE].astype(self._table.dtype)
+            found.append(
+                (_together(own[:half]) * (self._table @ _together(own[half:]))).sum(axis=0)
+            )
+        return np.concatenate(found, dtype=float)
+
+
+def table_seconds(n_steps: int, width: int) -> tuple[float, float]:
+    """About how long one takes to make, and to evaluate in a row."""
+    return _TABLE_SECONDS * n_steps * 4**width, _ROW_SECONDS * 4**width
+
+
+def _together(states: np.ndarray) -> np.ndarray:
+    """The Kronecker product in each row, from (qubits, 4, rows) to (4^qubits, rows)."""
+    product = np.ones((1, states.shape[2]), states.dtype)
+    for state in states:
+        product = (product[:, None] * state).reshape(-1, states.shape[2])
+    return product

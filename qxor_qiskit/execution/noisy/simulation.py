@@ -13,7 +13,6 @@ from qxor_qiskit.circuits.bit_strings import BitStrings
 from qxor_qiskit.execution.compiled_circuit import CompiledCircuit
 from qxor_qiskit.execution.exact.threads import parallel_map
 from qxor_qiskit.execution.noisy import shots as shot_noise
-from qxor_qiskit.execution.noisy.adjoint import angle_slopes
 from qxor_qiskit.execution.noisy.channels import IS_ZERO, SIGN, Noise, Product
 from qxor_qiskit.execution.noisy.lowering import NoisyCircuit, lower
 from qxor_qiskit.execution.noisy.methods import (
@@ -25,7 +24,7 @@ from qxor_qiskit.execution.noisy.methods import (
     in_chunks,
 )
 from qxor_qiskit.execution.noisy.pauli_chain import BondTooLarge
-from qxor_qiskit.execution.noisy.sweep import MAX_ENTRIES, Sweep, Tree
+from qxor_qiskit.execution.noisy.sweep import MAX_ENTRIES, Sweep, Tree, angle_slopes
 
 # An exact route is taken without looking further if it needs no more seconds than this, and
 # otherwise unless it is this many times slower than another.

@@ -9,8 +9,7 @@ from qiskit.circuit.library import efficient_su2, zz_feature_map
 from qiskit.quantum_info import PauliList, random_pauli_list
 
 from qxor_qiskit.circuits.query import Query
-from qxor_qiskit.execution.exact import threads
-from qxor_qiskit.execution.exact.compiler import assembly, stages
+from qxor_qiskit.execution.exact import assembly, scheduling, threads
 from tests.execution.exact.reference import (
     assert_matches_statevector,
     compiled,
@@ -33,8 +32,8 @@ def test_random_circuits_match_statevector(rng, n_qubits, n_gates, n_weights):
 @given(generators, st.integers(6, 9), st.integers(10, 50), st.sampled_from([0, 3]))
 def test_random_circuits_cut_into_stages_match_statevector(rng, n_qubits, n_gates, n_weights):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(stages, "INNER_QUBITS", 3)
-        patch.setattr(stages, "UNCUT_QUBITS", 5)
+        patch.setattr(scheduling, "INNER_QUBITS", 3)
+        patch.setattr(scheduling, "UNCUT_QUBITS", 5)
         patch.setattr(assembly, "_FIXED_RANK", 2)
         patch.setattr(threads, "_HANDOVER_WORK", 1)
         patch.setattr(threads, "_CALL_WORK", 1)

@@ -11,9 +11,8 @@ from qiskit.quantum_info import PauliList, Statevector, partial_trace
 
 from qxor_qiskit.circuits.query import Query
 from qxor_qiskit.circuits.transforms.light_cone import prune
-from qxor_qiskit.execution.exact.compiler.angles import Sources
-from qxor_qiskit.execution.exact.compiler.cones import find_cones
-from qxor_qiskit.execution.exact.compiler.lowering import lower
+from qxor_qiskit.execution.exact.cones import find_cones
+from qxor_qiskit.execution.exact.lowering import Sources, lower
 from tests.execution.exact.reference import (
     compiled,
     ising_query,

@@ -8,7 +8,7 @@ from qiskit.quantum_info import PauliList, random_pauli_list, random_unitary
 from qxor_qiskit import QELMFeatures
 from qxor_qiskit.circuits.observables import pauli_bank
 from qxor_qiskit.circuits.query import Query
-from qxor_qiskit.execution.exact import halves, repeats
+from qxor_qiskit.execution.exact import shortcuts
 from tests.execution.exact.reference import (
     assert_matches_statevector,
     compiled,
@@ -60,7 +60,7 @@ def test_far_pairs_need_no_joint_state():
 
 @pytest.mark.parametrize("uniform", [True, False])
 def test_repeated_cones(uniform, count_calls):
-    rng, calls = np.random.default_rng(0), count_calls(repeats.RepeatedCone)
+    rng, calls = np.random.default_rng(0), count_calls(shortcuts.RepeatedCone)
     circuit, inputs, weights = chain(rng, 14, 2, uniform=uniform)
     query = Query(circuit, pauli_bank("weight-one", 14), inputs, weights)
     assert_matches_statevector(query, rng, 1)
@@ -69,7 +69,7 @@ def test_repeated_cones(uniform, count_calls):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_halved_cones(seed, count_calls):
-    rng, calls = np.random.default_rng(seed), count_calls(halves._Halves)
+    rng, calls = np.random.default_rng(seed), count_calls(shortcuts._Halves)
     circuit, inputs, weights = chain(rng, 15, 6, uniform=False)
     circuit.cx(6, 8)
     circuit.unitary(random_unitary(4, seed=seed), [7, 6])
@@ -82,7 +82,7 @@ def test_halved_cones(seed, count_calls):
 
 
 def test_a_wide_default_model_gives_what_one_window_of_it_gives(count_calls):
-    calls, X = count_calls(halves._Halves), np.random.default_rng(0).uniform(-1, 1, (12, 80))
+    calls, X = count_calls(shortcuts._Halves), np.random.default_rng(0).uniform(-1, 1, (12, 80))
     found = QELMFeatures(scale=False).fit_transform(X)
     assert calls
     for site in (40, 41):

@@ -10,7 +10,7 @@ from qiskit_ibm_runtime import fake_provider
 
 from qxor_qiskit import ExecutionOptions, Executor, QELMFeatures, Query, rehearsal
 from qxor_qiskit.circuits.bit_strings import BitStrings
-from qxor_qiskit.execution.noisy import pauli_chain, pauli_table
+from qxor_qiskit.execution.noisy import pauli_chain
 from qxor_qiskit.execution.noisy.methods import BackwardMeans, SweepMeans
 from tests.execution.noisy.cases import random_query, random_simulator
 
@@ -76,7 +76,7 @@ def test_an_observable_that_spreads_too_far_is_not_cut(widest_table, monkeypatch
     monkeypatch.setattr(SweepMeans, "seconds", lambda *_: 1e6)
     monkeypatch.setattr(BackwardMeans, "_try_some", lambda *_: (0.0, 0.0))
     monkeypatch.setattr(pauli_chain, "MAX_BOND", 1)
-    monkeypatch.setattr(pauli_table, "MAX_QUBITS", widest_table)
+    monkeypatch.setattr(pauli_chain, "MAX_TABLE_QUBITS", widest_table)
     np.testing.assert_allclose(Executor(twin).expectations(query, rows), exact, atol=1e-4)
 
 

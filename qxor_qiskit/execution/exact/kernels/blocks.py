@@ -7,8 +7,8 @@ A block holds eight consecutive instances, one in each lane, and is known by the
 import math
 
 from qxor_qiskit._typing import ComplexArray, FloatArray
-from qxor_qiskit.execution.exact.kernels.apply import sign, turn
 from qxor_qiskit.execution.exact.kernels.bytecode import CONSTANT, Code, Walk
+from qxor_qiskit.execution.exact.kernels.passes import sign, turn
 from qxor_qiskit.execution.exact.kernels.simd import (
     LANES,
     Lanes,

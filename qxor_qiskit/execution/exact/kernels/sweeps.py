@@ -15,8 +15,7 @@ from numba.core.dispatcher import Dispatcher
 
 from qxor_common.jit import cached_kernel
 from qxor_qiskit._typing import ComplexArray, FloatArray
-from qxor_qiskit.execution.exact.kernels import blocks, overlaps
-from qxor_qiskit.execution.exact.kernels.apply import apply_pass, sign
+from qxor_qiskit.execution.exact.kernels import blocks, passes
 from qxor_qiskit.execution.exact.kernels.bytecode import (
     ANGLE,
     PASS,
@@ -27,6 +26,7 @@ from qxor_qiskit.execution.exact.kernels.bytecode import (
     Code,
     Record,
 )
+from qxor_qiskit.execution.exact.kernels.passes import apply_pass, sign
 from qxor_qiskit.execution.exact.kernels.simd import (
     LANES,
     OPTIONS,
@@ -100,7 +100,7 @@ def forward(
         _evolve(code, instance, wide, pointer(turns), spare, state)
         for step in code.passes:
             if step.kind == READ:
-                coherence, first, second = overlaps.sum_pairs(step, pointer(state), size)
+                coherence, first, second = passes.sum_pairs(step, pointer(state), size)
                 for reading in code.readings[step.first : step.stop]:
                     value = real(2.0 * reading.coherence * coherence)
                     value += reading.first * first + reading.second * second
@@ -192,7 +192,7 @@ def _observe(
         weight = real(pointer(spare)[0])
         coherence += weight * reading.coherence
         diagonal += weight * complex(reading.first, reading.second)
-    overlaps.add_observed(step, coherence, diagonal, state, costate, 1 << code.n_inner)
+    passes.add_observed(step, coherence, diagonal, state, costate, 1 << code.n_inner)
 
 
 @kernel
@@ -212,16 +212,16 @@ def _add_slopes(
     if not is_trained:
         return
     if step.kind == ROTATE:
-        overlaps.rotation_slopes(step, code.terms, spare, state, costate, size)
+        passes.rotation_slopes(step, code.terms, spare, state, costate, size)
     else:
-        overlaps.bin_overlaps(code.walks[step.walk], spare, step.size, state, costate, size)
+        passes.bin_overlaps(code.walks[step.walk], spare, step.size, state, costate, size)
     for k, term in enumerate(terms):
         angle = code.angles[term.angle]
         if angle.trained:
             slope = (
                 real(spare[k])
                 if step.kind == ROTATE
-                else overlaps.phase_slope(term.z, spare, step.size)
+                else passes.phase_slope(term.z, spare, step.size)
             )
             blocks.add_to_rows(code, instance, slope * angle.scale, angle.outer, angle.source, out)
 

@@ -1,13 +1,16 @@
-"""A wide light cone as two narrow halves, and a fixed junction between them.
+"""Two quicker ways to simulate the light cones of a long chain.
 
-Cut the cone's qubits in two. Each half runs alone until news from the other reaches it. The gates
-that remain, the *junction*, act near the cut. If no input turns them, an observable can be carried
-back through them once for all rows, and then needs only the two halves' reduced states. Eight
-Trotter steps thus take states of 8 and 9 qubits, in place of one of 17.
+Cones that differ only in their inputs, as all along a uniform chain, run as one `RepeatedCone`.
+
+A wide cone is cut in two. Each half runs alone up to the first gates that depend on the other half.
+The gates that remain, the *junction*, act near the cut. If they are fixed, an observable can be
+carried back through them once for all rows, and then needs only the two halves' reduced states.
+Eight Trotter steps thus take states of 8 and 9 qubits, in place of one of 17.
 """
 
 import math
-from collections.abc import Set
+from collections import defaultdict
+from collections.abc import Hashable, Set
 from functools import cached_property, reduce
 from operator import or_
 from typing import NamedTuple
@@ -15,22 +18,69 @@ from typing import NamedTuple
 import numpy as np
 
 from qxor_qiskit._typing import ComplexArray, FloatArray
-from qxor_qiskit.execution.exact.compiler.cones import Cone, Observable, relabelled
-from qxor_qiskit.execution.exact.compiler.gates import BasicGate, GateKind
-from qxor_qiskit.execution.exact.compiler.masks import bits, to_mask
-from qxor_qiskit.execution.exact.compiler.stages import UNCUT_QUBITS
+from qxor_qiskit.circuits.transforms.light_cone import bits, to_mask
 from qxor_qiskit.execution.exact.cone_simulator import ConeSimulator
+from qxor_qiskit.execution.exact.cones import Cone, Observable, relabelled
 from qxor_qiskit.execution.exact.kernels.bytecode import CONSTANT
+from qxor_qiskit.execution.exact.lowering import BasicGate, GateKind
+from qxor_qiskit.execution.exact.scheduling import UNCUT_QUBITS
 from qxor_qiskit.execution.exact.threads import split
+
+_NO_WEIGHTS = np.empty(0)
+# In gates times amplitudes. A smaller cone takes less time to run than to gather inputs for.
+_LEAST_COPIED_WORK = 512
 
 _MAX_TABLE_VALUES = 3 * 4**11  # 100 MB.
 _VALUES_AT_ONCE = 2**18
 # In the units of `row_work`: compiling the three circuits, and NumPy's share of a row.
 _SETUP_WORK = 5e7
 _ROW_WORK = 5e4
-_LEAST_WORK = 2e8  # Less does not repay the search for a cut.
+_LEAST_HALVED_WORK = 2e8  # Less does not repay the search for a cut.
 # A table is kept for later calls if this one has repaid it so many times over.
 _KEEPING_RETURN = 4
+
+
+class RepeatedCone:
+    """Each copy becomes further rows, so the cone is compiled once and fills the vector lanes."""
+
+    is_trained = False
+
+    def __init__(self, copies: list[Cone], n_weights: int) -> None:
+        sources = [list(_numbered_sources(cone))[1:] for cone in copies]
+        self._columns = np.array(sources, np.intp) - n_weights
+        self._outputs = np.array([one.column for cone in copies for one in cone.observables])
+        self._simulator = simulator_for(_pattern(copies[0]), frozenset())
+        self.is_wide = self._simulator.is_wide
+        self.row_work = len(copies) * self._simulator.row_work
+
+    def add_readings(self, weights: FloatArray, columns: FloatArray, values: FloatArray) -> None:
+        n_copies, n_sources = self._columns.shape
+        rows = columns.take(self._columns, axis=1).reshape(len(columns) * n_copies, n_sources)
+        found = np.zeros((len(rows), len(self._outputs) // n_copies))
+        self._simulator.add_readings(_NO_WEIGHTS, rows, found)
+        values[:, self._outputs] += found.reshape(len(values), len(self._outputs))
+
+
+def group_copies(cones: list[Cone], trained: Set[int], n_weights: int) -> list[list[Cone]]:
+    """`cones` in groups of copies. One that a weight or a gradient reaches stays alone."""
+    alike = defaultdict(list)
+    for cone in cones:
+        alike[len(cone.qubits), len(cone.observables), sum([g.scale for g in cone.gates])].append(
+            cone
+        )
+    groups: dict[Hashable, list[Cone]] = defaultdict(list)
+    for candidates in alike.values():
+        for cone in candidates:
+            is_alone = (
+                len(candidates) == 1
+                or len(cone.gates) << len(cone.qubits) < _LEAST_COPIED_WORK
+                or any(
+                    source in trained or 0 <= source < n_weights
+                    for source in _numbered_sources(cone)
+                )
+            )
+            groups[id(cone) if is_alone else _content(cone)].append(cone)
+    return list(groups.values())
 
 
 class _Cut(NamedTuple):
@@ -74,7 +124,7 @@ class _HalvingSimulator(ConeSimulator):
             super().add_readings(weights, columns, values)
 
     def _halves_for(self, n_rows: int) -> "_Halves | None":
-        if self._kept or n_rows * self.row_work < _LEAST_WORK or self._cut is None:
+        if self._kept or n_rows * self.row_work < _LEAST_HALVED_WORK or self._cut is None:
             return self._kept
         gain = n_rows * (self.row_work - self._cut.row_work) / self._cut.setup_work
         halves = _Halves(self._cut) if gain > 1 else None
@@ -122,6 +172,35 @@ class _Halves:
         states = states.reshape(len(columns), self._sides[half], -1)
         reduced = states @ states.conj().swapaxes(1, 2)
         return (reduced.real + reduced.imag).reshape(len(columns), -1)
+
+
+def _numbered_sources(cone: Cone) -> dict[int, int]:
+    met = dict.fromkeys([CONSTANT, *[gate.source for gate in cone.gates]])
+    return {source: number for number, source in enumerate(met, CONSTANT)}
+
+
+def _pattern(cone: Cone) -> Cone:
+    """The cone with its qubits, sources and columns each numbered from 0."""
+    numbers, local = _numbered_sources(cone), relabelled(cone, cone.qubits)
+    gates = [gate._replace(source=numbers[gate.source]) for gate in local.gates]
+    return Cone(
+        local.qubits, gates, [o._replace(column=k) for k, o in enumerate(local.observables)]
+    )
+
+
+def _content(cone: Cone) -> Hashable:
+    """Equal for cones with the same `_pattern`, and quicker to make."""
+    numbers, place = _numbered_sources(cone), {q: k for k, q in enumerate(cone.qubits)}
+    kinds, qubits, scales, sources, matrices = (
+        zip(*cone.gates, strict=True) if cone.gates else [()] * 5
+    )
+    read = relabelled(cone._replace(gates=[]), cone.qubits).observables
+    return (
+        *(kinds, scales, tuple(map(len, qubits)), tuple(map(numbers.get, sources))),
+        tuple([place[qubit] for group in qubits for qubit in group]),
+        tuple([matrix.tobytes() for matrix in matrices if matrix is not None]),
+        tuple([observable[1:] for observable in read]),
+    )
 
 
 def _cut_at(cone: Cone, size: int) -> _Cut | None:

@@ -7,20 +7,21 @@ from itertools import accumulate
 import numpy as np
 
 from qxor_qiskit._typing import ComplexArray
-from qxor_qiskit.execution.exact.compiler.cones import Observable
-from qxor_qiskit.execution.exact.compiler.gates import GateKind, is_negligible
-from qxor_qiskit.execution.exact.compiler.masks import bits
-from qxor_qiskit.execution.exact.compiler.scheduling import (
+from qxor_qiskit.circuits.transforms.light_cone import bits
+from qxor_qiskit.execution.exact.cones import Observable
+from qxor_qiskit.execution.exact.kernels import bytecode as code
+from qxor_qiskit.execution.exact.kernels.bytecode import CONSTANT
+from qxor_qiskit.execution.exact.lowering import GateKind, is_negligible
+from qxor_qiskit.execution.exact.scheduling import (
     Frame,
     Layer,
     Mixer,
     PhaseTerm,
     Span,
+    Stage,
+    anchor,
     schedule,
 )
-from qxor_qiskit.execution.exact.compiler.stages import Stage, anchor
-from qxor_qiskit.execution.exact.kernels import bytecode as code
-from qxor_qiskit.execution.exact.kernels.bytecode import CONSTANT
 
 # A pass's phases are looked up in a table of 2**rank entries. A fixed table is computed here,
 # once. A varying one is computed for every block, so it has to stay far smaller than the state.

@@ -1,0 +1,83 @@
+"""Queries that are built from another: the overlap of two rows, and a run of time steps.
+
+The circuit of a time step goes on from the state that the last step left, and the first from 0 on
+every qubit. Its observables are read at each barrier, without disturbing the state.
+"""
+
+import numpy as np
+from qiskit.circuit import CircuitInstruction, ParameterVector, QuantumCircuit, Qubit
+
+from qxor_qiskit.circuits.bit_strings import BitStrings
+from qxor_qiskit.circuits.query import Query
+from qxor_qiskit.circuits.transforms.normal_form import normalise
+
+_NO_INVERSE = frozenset({"reset", "kraus", "play", "detect"})
+
+
+def up_to_last_inputs(query: Query) -> QuantumCircuit:
+    """The query's circuit without the fixed gates at its end, which change no overlap."""
+    circuit = query.normal_circuit
+    if refused := circuit.count_ops().keys() & _NO_INVERSE:
+        raise ValueError(
+            f"A fidelity undoes the circuit, but its {min(refused)!r} cannot be undone: use the"
+            " projected kernel"
+        )
+    kept: list[CircuitInstruction] = []
+    needed: set[Qubit] = set()
+    for step in reversed(circuit.data):
+        if step.name != "barrier" and (step.is_parameterized() or needed.intersection(step.qubits)):
+            needed.update(step.qubits)
+            kept.append(step)
+    return QuantumCircuit.from_instructions(kept[::-1], qubits=circuit.qubits)
+
+
+def overlap_query(query: Query) -> Query:
+    """Prepare one row's state and undo another's. The inputs are the first row, then the second."""
+    circuit, width = query.derived(up_to_last_inputs), len(query.inputs)
+    inputs = ParameterVector("pair", 2 * width)
+    first, second = (
+        circuit.assign_parameters(dict(zip(query.inputs, half, strict=True)), strict=False)
+        for half in (inputs[:width], inputs[width:])
+    )
+    # Reading an idle qubit would only add its readout error.
+    used = {qubit for step in circuit.data for qubit in step.qubits}
+    read = np.array([[qubit in used for qubit in circuit.qubits]])
+    return Query(
+        first.compose(second.inverse()), BitStrings(read, np.zeros_like(read)), tuple(inputs)
+    )
+
+
+def stretches(step: Query) -> list[QuantumCircuit]:
+    """What happens before each readout, in normal form, with the resets that open the step."""
+    normal = normalise(step.circuit)
+    parts = [normal.copy_empty_like()]
+    for instruction in normal.data:
+        if instruction.name == "barrier":
+            parts.append(normal.copy_empty_like())
+        else:
+            parts[-1].append(instruction, copy=False)
+    if len(parts) == 1 or parts[-1].data:
+        raise ValueError("The circuit of a step must end with a barrier, at which it is read")
+    return parts[:-1]
+
+
+def count_readouts(step: Query) -> int:
+    """How often the observables are read in a step."""
+    return len(step.derived(stretches))
+
+
+def replays(step: Query, n_steps: int) -> list[Query]:
+    """For each readout of the last of `n_steps` steps, the whole run up to it.
+
+    Their inputs are those of each step in turn, oldest first.
+    """
+    width = len(step.inputs)
+    inputs = ParameterVector("u", n_steps * width)
+    circuit, queries = QuantumCircuit(step.circuit.num_qubits, name="replay"), []
+    for index in range(n_steps):
+        own = dict(zip(step.inputs, inputs[index * width : (index + 1) * width], strict=True))
+        for part in step.derived(stretches):
+            circuit.compose(part.assign_parameters(own, strict=False), inplace=True, copy=False)
+            if index == n_steps - 1:
+                queries.append(Query(circuit.copy(), step.observables, tuple(inputs)))
+    return queries
