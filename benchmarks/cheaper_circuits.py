@@ -18,7 +18,7 @@ from qiskit.result import sampled_expectation_value
 from qiskit.synthesis import LieTrotter, SuzukiTrotter
 
 from qxor_qiskit import QELMFeatures, get_backend, make_xor, transpile_study, xor_qelm
-from qxor_qiskit.circuits.reservoir.ising import ising_hamiltonian
+from qxor_qiskit.circuits.reservoir.hamiltonians import ising_hamiltonian
 from qxor_qiskit.execution.executor import Executor
 
 TOLERANCE = 0.05

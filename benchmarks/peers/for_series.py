@@ -10,8 +10,8 @@ import numpy as np
 from benchmarks.measure import warm_seconds
 from benchmarks.problems import Call, Problem
 from qxor_qiskit import QRCFeatures
+from qxor_qiskit.circuits.derived_queries import stretches
 from qxor_qiskit.circuits.observables import pauli_names
-from qxor_qiskit.circuits.steps import stretches
 
 # The sizes to which Qulacs's optimiser may fuse gates. The quickest is timed.
 _BLOCK_SIZES = (0, 2, 3, 4)

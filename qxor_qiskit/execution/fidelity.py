@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from qxor_qiskit._typing import FloatArray
-from qxor_qiskit.circuits.overlap import overlap_query
+from qxor_qiskit.circuits.derived_queries import overlap_query
 from qxor_qiskit.circuits.query import Query
 from qxor_qiskit.execution.cost import Plan
 from qxor_qiskit.execution.executor import Executor

@@ -11,7 +11,7 @@ from qiskit_aer.noise import NoiseModel
 from qxor_qiskit import ExecutionOptions, Executor, Query
 from qxor_qiskit.circuits.bit_strings import BitStrings
 from qxor_qiskit.circuits.query import InputGradientQuery
-from qxor_qiskit.execution.exact.states import StateProgram
+from qxor_qiskit.execution.exact.program import StateProgram
 
 LABELS = ["000", "101", "011", "1*0", "**1", "***"]
 NO_WEIGHTS = np.empty(0)

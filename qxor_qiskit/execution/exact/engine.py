@@ -14,8 +14,7 @@ from qxor_qiskit.execution.cost import Plan
 from qxor_qiskit.execution.estimate import Estimate
 
 if TYPE_CHECKING:
-    from qxor_qiskit.execution.exact.program import ExactProgram
-    from qxor_qiskit.execution.exact.states import BitStringProgram
+    from qxor_qiskit.execution.exact.program import BitStringProgram, ExactProgram
 
 T = TypeVar("T")
 
@@ -65,7 +64,6 @@ class ExactEngine:
 
 def compile_query(query: Query) -> "ExactProgram | BitStringProgram":
     # Numba is slow to import, and a model that runs on a backend never needs it.
-    from qxor_qiskit.execution.exact.program import ExactProgram
-    from qxor_qiskit.execution.exact.states import BitStringProgram
+    from qxor_qiskit.execution.exact.program import BitStringProgram, ExactProgram
 
     return (BitStringProgram if isinstance(query.observables, BitStrings) else ExactProgram)(query)

@@ -10,8 +10,8 @@ from qxor_nmr.device import NMRDevice
 from qxor_nmr.dynamics import SampleState, propagate
 from qxor_nmr.pulse.sequence import PulseSequence
 from qxor_qiskit._typing import FloatArray, RandomState
+from qxor_qiskit.circuits.derived_queries import stretches
 from qxor_qiskit.circuits.query import Query
-from qxor_qiskit.circuits.steps import stretches
 from qxor_qiskit.execution.cost import Plan
 from qxor_qiskit.execution.series.reader import SeriesReader
 

@@ -4,8 +4,8 @@ from abc import ABC, abstractmethod
 from typing import Generic, TypeVar
 
 from qxor_qiskit._typing import FloatArray
+from qxor_qiskit.circuits.derived_queries import count_readouts
 from qxor_qiskit.circuits.query import Query
-from qxor_qiskit.circuits.steps import count_readouts
 from qxor_qiskit.execution.cost import Plan
 
 State = TypeVar("State")

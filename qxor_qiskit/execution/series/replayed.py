@@ -7,8 +7,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from qxor_qiskit._typing import FloatArray
+from qxor_qiskit.circuits.derived_queries import replays
 from qxor_qiskit.circuits.query import Query
-from qxor_qiskit.circuits.steps import replays
 from qxor_qiskit.execution.cost import Plan
 from qxor_qiskit.execution.executor import Executor
 from qxor_qiskit.execution.series.carried import CarriedSeries

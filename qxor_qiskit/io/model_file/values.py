@@ -20,7 +20,7 @@ from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, RobustScaler, Stan
 
 from qxor_qiskit.circuits.bit_strings import BitStrings
 from qxor_qiskit.circuits.query import CombinedQuery, Query
-from qxor_qiskit.circuits.reservoir.driven import coefficient_circuit
+from qxor_qiskit.circuits.reservoir.hamiltonians import coefficient_circuit
 from qxor_qiskit.execution.fourier import FourierSeries
 from qxor_qiskit.io.model_file.circuits import (
     CircuitReader,

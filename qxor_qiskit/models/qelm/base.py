@@ -12,8 +12,7 @@ from qiskit.circuit import QuantumCircuit
 from sklearn.utils import check_array
 
 from qxor_qiskit._typing import FloatArray
-from qxor_qiskit.circuits.input_states import state_rows
-from qxor_qiskit.circuits.preparation import qubits_for
+from qxor_qiskit.circuits.preparation import qubits_for, state_rows
 from qxor_qiskit.circuits.reservoir.settings import ReservoirSettings, reservoir_inputs
 from qxor_qiskit.execution.cost import Plan
 from qxor_qiskit.execution.fingerprint import fingerprint

@@ -24,7 +24,7 @@ from qxor_qiskit.circuits.encoding import (
 )
 from qxor_qiskit.circuits.observables import Observables, parse_observables
 from qxor_qiskit.circuits.query import CombinedQuery, Query
-from qxor_qiskit.circuits.reservoir.driven import largest_coefficient
+from qxor_qiskit.circuits.reservoir.hamiltonians import largest_coefficient
 from qxor_qiskit.circuits.reservoir.settings import (
     ReservoirSettings,
     reservoir_circuit,

@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 from sklearn.base import TransformerMixin
 
 from qxor_qiskit._docstrings import shares_parameters
+from qxor_qiskit.circuits.derived_queries import count_readouts
 from qxor_qiskit.circuits.observables import pauli_names
-from qxor_qiskit.circuits.steps import count_readouts
 from qxor_qiskit.execution.cost import Plan
 from qxor_qiskit.models.qelm.features import QELMFeatures
 from qxor_qiskit.models.series.base import QRCBase
