@@ -5,11 +5,11 @@ Each line builds on those below it:
     spinq                          clients for SpinQ's machines, and their emulators
     calibration                    experiments and fits
     backend, compiler              `NMRBackend`; the transpiler plugins that choose its pulses
-    target, outcomes, control      what the transpiler is told; counts; shaped and designed pulses
+    target, outcomes, control      what the transpiler is told; counts; designed pulses
     plots                          figures
     dynamics, preparation, spectra what a pulse sequence does, and what the receiver records
     physics                        spin dynamics as array code
-    pulse                          from native circuits to pulses
+    pulse                          pulse sequences, and how native circuits become them
     device, gates, instrument      the machine as a value; its own gates; what an instrument offers
 """
 

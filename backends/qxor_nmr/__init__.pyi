@@ -5,7 +5,6 @@ from .calibration.least_squares import CalibrationError as CalibrationError
 from .calibration.procedure import calibrate as calibrate
 from .control.design import PulseDesign as PulseDesign
 from .control.design import design_pulse as design_pulse
-from .control.shapes import shaped_pulse as shaped_pulse
 from .device import Coupling as Coupling
 from .device import NMRDevice as NMRDevice
 from .device import Spin as Spin
@@ -29,4 +28,5 @@ from .preparation import preparation_block as preparation_block
 from .preparation import prepare_pseudo_pure as prepare_pseudo_pure
 from .pulse.sequence import Pulse as Pulse
 from .pulse.sequence import PulseSequence as PulseSequence
+from .pulse.sequence import shaped_pulse as shaped_pulse
 from .spinq.backend import SpinQBackend as SpinQBackend

@@ -21,10 +21,9 @@ from qxor_nmr.physics.drift import Field, Magnet
 from qxor_nmr.physics.evolution import average_states
 from qxor_nmr.physics.sample import Sample
 from qxor_nmr.physics.spins import THERMAL_POLARIZATION, spin_system
-from qxor_nmr.pulse.native_circuit import CircuitShape, read_circuit
 from qxor_nmr.pulse.schedule import Schedule
 from qxor_nmr.pulse.sequence import PulseSequence
-from qxor_nmr.pulse.sequencer import pulse_sequence, schedule_circuit
+from qxor_nmr.pulse.sequencer import CircuitShape, pulse_sequence, read_circuit, schedule_circuit
 from qxor_nmr.spectra import FreeInductionDecay, listening_times, received
 from qxor_nmr.target import build_target
 

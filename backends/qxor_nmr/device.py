@@ -13,8 +13,7 @@ from pydantic import Field, field_validator, model_validator
 
 from qxor_common.checks import invalid
 from qxor_common.files import write_atomically
-from qxor_nmr._util.notebook import html_table
-from qxor_nmr._util.records import Record, read_toml
+from qxor_nmr._util import Record, html_table, read_toml
 
 FORMAT_VERSION = 1
 MAX_SPINS = 5

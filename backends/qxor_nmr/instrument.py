@@ -34,6 +34,14 @@ class TaskLost(InstrumentError):
         )
 
 
+class ProtocolError(InstrumentError):
+    """The other side sent something that the protocol does not allow."""
+
+
+class LoginRefused(InstrumentError):
+    """The instrument did not accept the account and password."""
+
+
 @runtime_checkable
 class EnsembleInstrument(Protocol):
     """A Qiskit backend that reads a whole ensemble: each circuit is one task, without shots.

@@ -11,7 +11,7 @@ from qiskit_aer.library import SetStatevector
 
 from qxor_common.checks import check_positive_int, invalid
 from qxor_nmr.device import NMRDevice
-from qxor_nmr.pulse.native_circuit import CircuitShape
+from qxor_nmr.pulse.sequencer import CircuitShape
 
 MAX_CLBITS = 20
 

@@ -14,8 +14,7 @@ from qxor_nmr.device import NMRDevice
 from qxor_nmr.gates import DesignedPulse, Detect, IsingGate, Play, TrimmedRGate, TrimmedRZZGate
 from qxor_nmr.physics.spins import spin_system
 from qxor_nmr.physics.unitaries import propagators
-from qxor_nmr.pulse.native_circuit import read_circuit
-from qxor_nmr.pulse.sequencer import schedule_circuit
+from qxor_nmr.pulse.sequencer import read_circuit, schedule_circuit
 
 
 class NMRTarget(Target):

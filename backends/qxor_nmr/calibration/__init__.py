@@ -1,5 +1,5 @@
 """Measuring a device.
 
-The `procedure` runs `experiments` on a `bench`, for a `result`. Their `analysis` calls `fits`,
-which solve by `least_squares` for a `fitted_curve`. `from_states` fits to density matrices instead.
+`procedure` runs the `experiments` in turn, and returns a `result`. Each experiment's `analysis`
+calls one of the `fits`, which `least_squares` solves. `from_states` fits to density matrices.
 """

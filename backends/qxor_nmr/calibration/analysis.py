@@ -7,8 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from qiskit_experiments.framework import AnalysisResultData, BaseAnalysis, ExperimentData, Options
 
-from qxor_nmr.calibration.fitted_curve import Fit
-from qxor_nmr.calibration.least_squares import CalibrationError, FloatArray
+from qxor_nmr.calibration.least_squares import CalibrationError, Fit, FloatArray
 
 _UNITS = {"hz": "Hz", "s": "s", "rad": "rad"}
 

@@ -14,8 +14,15 @@ from numpy.typing import ArrayLike
 from uncertainties import UFloat, umath
 
 from qxor_common.checks import check_choice
-from qxor_nmr.calibration.fitted_curve import Axis, Fit
-from qxor_nmr.calibration.least_squares import CalibrationError, Curve, FloatArray, Term, solve
+from qxor_nmr.calibration.least_squares import (
+    Axis,
+    CalibrationError,
+    Curve,
+    Fit,
+    FloatArray,
+    Term,
+    solve,
+)
 
 TAU = 2 * np.pi
 RabiShape = Literal["population", "transverse", "magnitude"]

@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING
 from uncertainties import UFloat, nominal_value
 
 from qxor_common.checks import check_choice
-from qxor_nmr._util.notebook import html_table
-from qxor_nmr.calibration.fitted_curve import Fit
-from qxor_nmr.calibration.least_squares import CalibrationError
+from qxor_nmr._util import html_table
+from qxor_nmr.calibration.least_squares import CalibrationError, Fit
 from qxor_nmr.device import RELAXATION_LIMITS, NMRDevice, Provenance
 
 if TYPE_CHECKING:

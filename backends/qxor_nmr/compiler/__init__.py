@@ -1,5 +1,5 @@
 """Transpiler `plugins` that choose how a circuit is played.
 
-They keep the `layout`, rewrite `one_qubit` and `two_qubit` gates, and end by `trimming` for J.
-Robust gates, and selective ones for a shared channel, come from `designing` in their place.
+`passes` rewrites gates as rectangular pulses, and `trimming` corrects those for the J coupling.
+For robust gates, and for spins that share a channel, `designing` uses shaped pulses instead.
 """

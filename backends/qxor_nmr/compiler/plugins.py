@@ -8,10 +8,16 @@ from qiskit.transpiler.preset_passmanagers.plugin import (
 )
 
 from qxor_nmr.compiler.designing import DesignPulses, FreeAnglesToFrames
-from qxor_nmr.compiler.layout import KeepNuclei
-from qxor_nmr.compiler.one_qubit import MergePulses, OnePulsePerGate, PlayInTurn
+from qxor_nmr.compiler.passes import (
+    EchoCouplings,
+    FewestFlips,
+    KeepNuclei,
+    MergePulses,
+    OnePulsePerGate,
+    PlayInTurn,
+    ShortestCouplings,
+)
 from qxor_nmr.compiler.trimming import TrimForCoupling
-from qxor_nmr.compiler.two_qubit import EchoCouplings, FewestFlips, ShortestCouplings
 from qxor_nmr.target import NMRTarget
 
 

@@ -15,8 +15,7 @@ from qxor_nmr.device import Coupling, NMRDevice
 from qxor_nmr.gates import TrimmedRGate, TrimmedRZZGate
 from qxor_nmr.physics.spins import spin_system
 from qxor_nmr.physics.unitaries import propagators
-from qxor_nmr.pulse.native_circuit import CircuitShape, Operation
-from qxor_nmr.pulse.sequencer import schedule_circuit
+from qxor_nmr.pulse.sequencer import CircuitShape, Operation, schedule_circuit
 
 # A gate's name, its spins within the pair, and its angles.
 Step = tuple[str, tuple[int, ...], tuple[float, ...]]

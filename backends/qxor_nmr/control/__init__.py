@@ -1,4 +1,4 @@
-"""Shaped pulses: the usual `shapes`, and a `design` for any gate by optimal control.
+"""Shaped pulses for any gate, by optimal control.
 
-A design states a `problem`, which gives errors and their exact slopes, and `solve`s it.
+`design` checks the request and chooses durations and starting guesses. `problem` optimises each.
 """

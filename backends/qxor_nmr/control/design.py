@@ -15,8 +15,7 @@ from qiskit.quantum_info import Operator
 from qiskit.synthesis import TwoQubitWeylDecomposition
 
 from qxor_common.checks import check_finite, check_positive, check_positive_int, invalid
-from qxor_nmr.control.problem import Cases, ControlProblem
-from qxor_nmr.control.solve import solve_over_ranges
+from qxor_nmr.control.problem import Cases, ControlProblem, solve_over_ranges
 from qxor_nmr.device import NMRDevice
 from qxor_nmr.physics.spins import spin_system
 from qxor_nmr.pulse.sequence import PulseSequence

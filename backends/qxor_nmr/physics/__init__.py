@@ -1,7 +1,7 @@
 """Spin dynamics as plain array code.
 
-`evolution` takes the `elements` of the density matrix of some `spins` through pulses, in a field
-that may `drift`, for each molecule of the `ensemble`. Its inner loop is the `kernel`, and rows
-share their `endings`. Shared `channels` are first put in one frame, where J brings `exchange`.
-A `sample` keeps every molecule between sequences. `unitaries` gives the coherent part alone.
+`spins` holds a device's Hamiltonian and relaxation, `drift` its field over time, and `ensemble` the
+molecules to average over. `evolution` plays pulses on the density matrix: `elements` solves the
+delays, and `kernel` the pulses. `sample` keeps every molecule's state between sequences.
+`unitaries` gives the coherent part alone.
 """

@@ -5,14 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from qxor_nmr.physics.channels import in_channel_frames
 from qxor_nmr.physics.drift import Field
-from qxor_nmr.physics.elements import Elements, matrix_elements
-from qxor_nmr.physics.endings import played_backwards, shared_ending
+from qxor_nmr.physics.elements import Elements, evolve_freely, matrix_elements
 from qxor_nmr.physics.ensemble import Members, few_members, members_for, spread_phases, turns_of
-from qxor_nmr.physics.exchange import evolve_freely
 from qxor_nmr.physics.spins import SpinSystem
-from qxor_nmr.pulse.schedule import Segments
+from qxor_nmr.physics.unitaries import in_channel_frames
+from qxor_nmr.pulse.schedule import TIME_ROUNDING, Segments
 
 _BLOCK_ELEMENTS = 1 << 16  # complex numbers in flight: about the size of a core's cache
 _MAX_PULSE_RADIANS = 1e6
@@ -76,33 +74,6 @@ def states_along(
     return average_states(system, cut, so_far, initial)
 
 
-def _populations_from_both_ends(
-    system: SpinSystem,
-    elements: Elements,
-    segments: Segments,
-    field: Field,
-    members: Members,
-    start: np.ndarray,
-    first: int,
-) -> np.ndarray:
-    """The populations of rows that agree from segment `first` on, as (rows, d).
-
-    Each row's state goes forwards to there, and meets the projectors on the basis states, which
-    come backwards from the end.
-    """
-    size = len(start)
-    ending = played_backwards(system, segments, field, first, size)
-    opening = segments.part(slice(first)), field.part(slice(first))
-    projectors = (elements.a == elements.b)[:, None] & (elements.a[:, None] == np.arange(size))
-    populations = np.zeros((segments.width_s.shape[1], size))
-    for block in members.blocks(lanes_for(elements) // size):
-        readers = evolve(system, elements.transposed(), *ending, block, projectors[..., None])
-        readers *= block.weights
-        for rows, states in _evolve_rows(system, elements, *opening, block, start):
-            populations[rows] += np.tensordot(states, readers, ([0, 2], [0, 2])).real
-    return populations
-
-
 def lanes_for(elements: Elements) -> int:
     return _BLOCK_ELEMENTS // len(elements.a)
 
@@ -121,27 +92,6 @@ def dephasing_time(segments: Segments, start: np.ndarray, populations_only: bool
     if populations_only:
         matters &= np.logical_or.accumulate(pulsed[:, ::-1], axis=1)[:, ::-1]
     return (matters * segments.width_s).sum(axis=1).max(axis=1)
-
-
-def _is_coherent(state: np.ndarray) -> bool:
-    return bool(np.triu(state, 1).any())
-
-
-def _evolve_rows(
-    system: SpinSystem,
-    elements: Elements,
-    segments: Segments,
-    field: Field,
-    members: Members,
-    start: np.ndarray,
-) -> Iterator[tuple[slice, np.ndarray]]:
-    """`evolve` from one density matrix, for as many rows at a time as fit the cache."""
-    step = max(1, lanes_for(elements) // len(members.weights))
-    listed = start[elements.a, elements.b, None, None]
-    for first in range(0, segments.width_s.shape[1], step):
-        rows = slice(first, first + step)
-        played = segments.rows(rows), field.rows(rows)
-        yield rows, evolve(system, elements, *played, members, listed)
 
 
 def evolve(
@@ -179,6 +129,80 @@ def evolve(
             owed = phase + 2 * np.pi * offset * driven[:, None]
     elements.turn(states, owed + segments.frames_rad[..., None])
     return states
+
+
+def shared_ending(segments: Segments, field: Field) -> int:
+    """The first segment from which on all rows have the same pulses in the same field."""
+    width = segments.width_s
+    noise = TIME_ROUNDING * np.cumsum(width, axis=0).max(axis=1)
+    settings = np.concatenate(
+        [segments.amplitude, segments.phase_rad, segments.offset_hz, [field.mean_hz, field.rise_hz]]
+    )
+    alike = (np.ptp(settings, axis=2) == 0).all(axis=0) & (np.ptp(width, axis=1) <= noise)
+    differing = np.flatnonzero(~alike & (width.max(axis=1) > noise))
+    return int(differing.max(initial=-1)) + 1
+
+
+def played_backwards(
+    system: SpinSystem, segments: Segments, field: Field, first: int, n_rows: int
+) -> tuple[Segments, Field]:
+    """`n_rows` copies of the shared ending, as the pulses whose evolution is its transpose.
+
+    A pulse along x has a symmetric generator, so only the order and the turns about z change.
+    """
+    copies, backwards = np.zeros(n_rows, dtype=int), slice(None, first - 1 if first else None, -1)
+    ending, during = segments.rows(copies).part(backwards), field.rows(copies).part(backwards)
+    last_phase = ending.phase_rad + 2 * np.pi * ending.offset_hz * ending.width_s
+    phase = -last_phase - 2 * system.phase_offset_rad[:, None, None]
+    return replace(ending, phase_rad=phase), Field(during.mean_hz, -during.rise_hz)
+
+
+def _populations_from_both_ends(
+    system: SpinSystem,
+    elements: Elements,
+    segments: Segments,
+    field: Field,
+    members: Members,
+    start: np.ndarray,
+    first: int,
+) -> np.ndarray:
+    """The populations of rows that agree from segment `first` on, as (rows, d).
+
+    Each row's state goes forwards to there, and meets the projectors on the basis states, which
+    come backwards from the end.
+    """
+    size = len(start)
+    ending = played_backwards(system, segments, field, first, size)
+    opening = segments.part(slice(first)), field.part(slice(first))
+    projectors = (elements.a == elements.b)[:, None] & (elements.a[:, None] == np.arange(size))
+    populations = np.zeros((segments.width_s.shape[1], size))
+    for block in members.blocks(lanes_for(elements) // size):
+        readers = evolve(system, elements.transposed(), *ending, block, projectors[..., None])
+        readers *= block.weights
+        for rows, states in _evolve_rows(system, elements, *opening, block, start):
+            populations[rows] += np.tensordot(states, readers, ([0, 2], [0, 2])).real
+    return populations
+
+
+def _is_coherent(state: np.ndarray) -> bool:
+    return bool(np.triu(state, 1).any())
+
+
+def _evolve_rows(
+    system: SpinSystem,
+    elements: Elements,
+    segments: Segments,
+    field: Field,
+    members: Members,
+    start: np.ndarray,
+) -> Iterator[tuple[slice, np.ndarray]]:
+    """`evolve` from one density matrix, for as many rows at a time as fit the cache."""
+    step = max(1, lanes_for(elements) // len(members.weights))
+    listed = start[elements.a, elements.b, None, None]
+    for first in range(0, segments.width_s.shape[1], step):
+        rows = slice(first, first + step)
+        played = segments.rows(rows), field.rows(rows)
+        yield rows, evolve(system, elements, *played, members, listed)
 
 
 def _drive(

@@ -4,13 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qxor_nmr.physics.channels import in_channel_frames
 from qxor_nmr.physics.drift import Field
-from qxor_nmr.physics.elements import Elements
+from qxor_nmr.physics.elements import Elements, alike, evolve_freely
 from qxor_nmr.physics.ensemble import Members, members_for, spread_phases, turns_of
 from qxor_nmr.physics.evolution import dephasing_time, evolve, lanes_for, needed_elements
-from qxor_nmr.physics.exchange import alike, evolve_freely
 from qxor_nmr.physics.spins import SpinSystem
+from qxor_nmr.physics.unitaries import in_channel_frames
 from qxor_nmr.pulse.schedule import Segments
 
 _MAX_NUMBERS = 1 << 25

@@ -1,4 +1,4 @@
 """From native circuits to pulses.
 
-`sequencer` turns a `native_circuit` into a `schedule` for many rows, or into one pulse `sequence`.
+`sequencer` turns a native circuit into a `schedule` for many rows, or into one pulse `sequence`.
 """

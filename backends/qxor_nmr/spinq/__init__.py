@@ -1,6 +1,6 @@
-"""SpinQ's machines over their network `protocol`, and an `emulator` of them.
+"""Clients for SpinQ's machines, and an `emulator` of them.
 
-The `backend` hands circuits to the `driver` for one of the `models`, which makes first `contact`
-after its `login`. That is `gemini_lab`, with its `client`, `calibration` and `pulse_file`, or
-`quasar` for the Gemini Mini and the Triangulum. What can go wrong is in `errors`.
+`backend` hands circuits to a `driver`, which does the `login` and the first-`contact` check. The
+drivers are `gemini_lab`, and `quasar` for the Gemini Mini and the Triangulum. Both send built-in
+`gates`. Only the Lab has `tasks` framed for the `wire`, a `calibration` and a `pulse_file`.
 """

@@ -15,18 +15,16 @@ from qxor_nmr import outcomes
 from qxor_nmr.device import NMRDevice
 from qxor_nmr.instrument import Progress
 from qxor_nmr.outcomes import Binds, Circuits
-from qxor_nmr.pulse.native_circuit import read_circuit
 from qxor_nmr.pulse.sequence import PulseSequence
-from qxor_nmr.pulse.sequencer import pulse_sequence
+from qxor_nmr.pulse.sequencer import pulse_sequence, read_circuit
 from qxor_nmr.spectra import FreeInductionDecay, listening_times
 from qxor_nmr.spinq.contact import Contact
-from qxor_nmr.spinq.driver import Driver
+from qxor_nmr.spinq.driver import Driver, ModelName, choose_model
+from qxor_nmr.spinq.gates import gate_target
 from qxor_nmr.spinq.gemini_lab import GeminiLab
 from qxor_nmr.spinq.login import Endpoint, Login
-from qxor_nmr.spinq.models import ModelName, choose_model
-from qxor_nmr.spinq.protocol.gates import gate_target
-from qxor_nmr.spinq.protocol.tasks import BANDWIDTHS_HZ, MAX_POINTS
 from qxor_nmr.spinq.quasar import QuasarMachine
+from qxor_nmr.spinq.tasks import BANDWIDTHS_HZ, MAX_POINTS
 from qxor_nmr.target import build_target
 
 if TYPE_CHECKING:

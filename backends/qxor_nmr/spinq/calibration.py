@@ -7,13 +7,12 @@ import numpy as np
 from uncertainties import UFloat, umath
 
 from qxor_nmr.calibration.fits import fit_decay, fit_rabi
-from qxor_nmr.calibration.fitted_curve import Fit
-from qxor_nmr.calibration.least_squares import CalibrationError
+from qxor_nmr.calibration.least_squares import CalibrationError, Fit
 from qxor_nmr.calibration.result import Calibration, Finding, label, measured_device
 from qxor_nmr.device import NMRDevice
 from qxor_nmr.instrument import Progress
 from qxor_nmr.spinq.gemini_lab import GeminiLab
-from qxor_nmr.spinq.protocol.tasks import RECOVERY_S, Slice, TaskType, signal_task
+from qxor_nmr.spinq.tasks import RECOVERY_S, Slice, TaskType, signal_task
 
 _RABI_HALF_TURNS = np.linspace(0, 4, 17)
 _T1_DELAYS_S = np.geomspace(0.05, 20, 10)

@@ -12,9 +12,9 @@ from qiskit.quantum_info import Statevector
 
 from qxor_nmr.device import NMRDevice
 from qxor_nmr.dynamics import unitary
+from qxor_nmr.instrument import InstrumentError
 from qxor_nmr.pulse.sequence import Pulse, PulseSequence
-from qxor_nmr.spinq.errors import InstrumentError
-from qxor_nmr.spinq.protocol.channels import PhaseOrigin, from_channels, to_channels
+from qxor_nmr.spinq.tasks import PhaseOrigin, from_channels, to_channels
 
 # A wrong reading of any probe scores at most 0.5, and a working instrument well over 0.9.
 PASS_FIDELITY = 0.7

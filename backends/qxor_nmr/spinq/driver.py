@@ -1,20 +1,58 @@
-"""What talking to any SpinQ machine involves: a login, first contact, and a task a circuit."""
+"""The SpinQ machines, and what driving any of them involves: a login, first contact and tasks."""
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
-from typing import ClassVar, Generic, Self, TypeVar
+from typing import ClassVar, Generic, Literal, NamedTuple, Self, TypeVar
 
 import numpy as np
 from qiskit import QuantumCircuit
 
+from qxor_common.checks import check_choice, invalid
 from qxor_nmr.device import NMRDevice
 from qxor_nmr.instrument import InstrumentError
 from qxor_nmr.spinq.contact import Contact, Convention
 from qxor_nmr.spinq.login import Endpoint, Login
+from qxor_nmr.spinq.tasks import ACQUISITIONS_PER_MATRIX, RECOVERY_S
 
+ModelName = Literal["lab", "mini", "triangulum"]
 Session = TypeVar("Session")
+
+
+class MachineModel(NamedTuple):
+    name: ModelName
+    title: str
+    n_spins: int
+    port: int
+    device: str
+    seconds_per_task: float
+
+
+_LAB_SECONDS = ACQUISITIONS_PER_MATRIX * RECOVERY_S
+MODELS = {
+    model.name: model
+    for model in (
+        MachineModel("lab", "Gemini Lab", 2, 8181, "gemini-lab", _LAB_SECONDS),
+        # No time is published for the Mini. The Triangulum's public log shows 106 to 122 s.
+        MachineModel("mini", "Gemini Mini", 2, 8989, "gemini", _LAB_SECONDS),
+        MachineModel("triangulum", "Triangulum", 3, 55444, "triangulum", 114.0),
+    )
+}
+
+
+def choose_model(
+    name: ModelName | None, device: str | os.PathLike[str] | NMRDevice | None
+) -> tuple[MachineModel, NMRDevice]:
+    """The model and its device, either of which suggests the other."""
+    check_choice("model", name, (None, *MODELS))
+    loaded = NMRDevice.load(MODELS[name or "lab"].device if device is None else device)
+    model = MODELS[name or ("triangulum" if loaded.channels == [[0, 1, 2]] else "lab")]
+    if loaded.n_spins != model.n_spins:
+        count = {2: "two", 3: "three"}[model.n_spins]
+        raise invalid("device", f"a {count}-spin device, as the {model.title} is", loaded.name)
+    return model, loaded
 
 
 @dataclass(eq=False)

@@ -12,7 +12,7 @@ from typing import TypeVar
 
 from pydantic import SecretStr
 
-from qxor_nmr.spinq.errors import LoginRefused
+from qxor_nmr.instrument import LoginRefused
 
 LOGIN_S = 10.0
 WRONG_MODEL = "If it is not a {}, name its model: lab, mini or triangulum"

@@ -13,16 +13,16 @@ import numpy as np
 
 from qxor_common.checks import check_choice, invalid
 from qxor_common.files import read_limited, write_atomically
-from qxor_nmr._util.records import Record
+from qxor_nmr._util import Record
 from qxor_nmr.device import NMRDevice
 from qxor_nmr.pulse.sequence import Pulse, PulseSequence
-from qxor_nmr.spinq.protocol.channels import (
+from qxor_nmr.spinq.tasks import (
     PhaseOrigin,
+    Slice,
     check_two_spins,
     from_channels,
     to_channels,
 )
-from qxor_nmr.spinq.protocol.tasks import Slice
 
 # Ours, not the vendor's: the z rotations still owed at the end, which no slice can hold.
 _FRAMES_KEY = "FINAL_RZ_DEGREES"

@@ -92,7 +92,7 @@ def fit_device(
     from pandas import DataFrame
 
     from qxor_nmr.calibration.from_states import fit as fitting
-    from qxor_nmr.calibration.from_states.state_file import read_states
+    from qxor_nmr.calibration.from_states.measured_state import read_states
     from qxor_qiskit.io.qasm_import import read_qasm
     from qxor_qiskit.report.page import Figure, Section, write_report
 

@@ -26,8 +26,8 @@ from qxor_qiskit.cli.common import (
 
 if TYPE_CHECKING:
     from qxor_nmr.spinq.backend import SpinQBackend
-    from qxor_nmr.spinq.models import ModelName
-    from qxor_nmr.spinq.protocol.channels import PhaseOrigin
+    from qxor_nmr.spinq.driver import ModelName
+    from qxor_nmr.spinq.tasks import PhaseOrigin
 
 _INSTRUMENT_HELP = "The instrument, as spinq:HOST or spinq:HOST:PORT."
 Device = Annotated[str, typer.Option(help="A bundled device name, or a device file.")]
@@ -71,8 +71,8 @@ def emulate(
     Any login is accepted, unless SPINQ_EMULATOR_PASSWORD is set.
     """
     from qxor_nmr.spinq.contact import Convention
+    from qxor_nmr.spinq.driver import choose_model
     from qxor_nmr.spinq.emulator import Emulator
-    from qxor_nmr.spinq.models import choose_model
 
     machine, spins = choose_model(cast("ModelName | None", model), device)
     origin: PhaseOrigin = "pulse" if phase_per_pulse else "sequence"
@@ -252,8 +252,8 @@ def pulses(
     import pandas as pd
 
     from qxor_nmr import NMRBackend
-    from qxor_nmr.spinq.protocol.channels import to_channels
     from qxor_nmr.spinq.pulse_file import read_spinq
+    from qxor_nmr.spinq.tasks import to_channels
     from qxor_qiskit.display import Table
 
     twin = NMRBackend(device)

@@ -5,9 +5,9 @@ import pandas as pd
 from qiskit import QuantumCircuit, transpile
 
 from qxor_nmr import NMRDevice
-from qxor_nmr.pulse.native_circuit import read_circuit
-from qxor_nmr.spinq.protocol.channels import check_two_spins
-from qxor_nmr.spinq.protocol.gates import gate_target, to_gates
+from qxor_nmr.pulse.sequencer import read_circuit
+from qxor_nmr.spinq.gates import gate_target, to_gates
+from qxor_nmr.spinq.tasks import check_two_spins
 from qxor_nmr.target import build_target
 
 COLUMNS = ["step", "gate", "spin", "control", "radians", "degrees", "pulse_µs", "delay_µs"]

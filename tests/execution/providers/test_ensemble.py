@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
+from qxor_nmr.instrument import TaskLost
 from qxor_nmr.spinq.emulator import Emulator
-from qxor_nmr.spinq.errors import TaskLost
 from qxor_qiskit import ExecutionOptions, JobFateUnknown, get_backend, tomography
 from qxor_qiskit.exceptions import ResubmissionWarning
 from qxor_qiskit.execution.executor import Executor

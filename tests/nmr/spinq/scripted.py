@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 
 import numpy as np
 
-from qxor_nmr.spinq.protocol.wire import Link, Message, MessageKind, encode
+from qxor_nmr.spinq.wire import Link, Message, MessageKind, encode
 
 TASK_ID = "task-1"
 STATE = np.diag([0.1, 0.2, 0.3, 0.4])

@@ -18,12 +18,12 @@ from qiskit_experiments.library import StateTomography
 
 from qxor_nmr import NMRBackend, NMRDevice
 from qxor_nmr.gates import IsingGate, Play
+from qxor_nmr.instrument import InstrumentError, LoginRefused
 from qxor_nmr.spinq.backend import SpinQBackend
 from qxor_nmr.spinq.contact import Convention
 from qxor_nmr.spinq.emulator import Emulator
 from qxor_nmr.spinq.emulator.spectrometer import Spectrometer
-from qxor_nmr.spinq.errors import InstrumentError, LoginRefused
-from qxor_nmr.spinq.protocol.gates import from_gates, to_gates
+from qxor_nmr.spinq.gates import from_gates, to_gates
 
 LAB = NMRDevice.load("gemini-lab")
 PASSWORD = "correct horse"

@@ -10,10 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import SecretStr
 
-from qxor_nmr.spinq.client import Endpoint, connect
-from qxor_nmr.spinq.errors import InstrumentError, LoginRefused, TaskLost
-from qxor_nmr.spinq.protocol.tasks import gate_task
-from qxor_nmr.spinq.protocol.wire import HEADER, MAGIC, Message, MessageKind, encode
+from qxor_nmr.instrument import InstrumentError, LoginRefused, TaskLost
+from qxor_nmr.spinq.gemini_lab import Endpoint, connect
+from qxor_nmr.spinq.tasks import gate_task
+from qxor_nmr.spinq.wire import HEADER, MAGIC, Message, MessageKind, encode
 from tests.nmr.spinq.scripted import ACCEPTED, STATE, TASK_ID, finished, frame, scripted
 
 PASSWORD = "correct horse"

@@ -4,11 +4,11 @@ from contextlib import contextmanager
 
 import pytest
 
+from qxor_nmr.instrument import InstrumentError, TaskLost
 from qxor_nmr.spinq.backend import SpinQBackend
 from qxor_nmr.spinq.emulator import Emulator
-from qxor_nmr.spinq.errors import InstrumentError, TaskLost
-from qxor_nmr.spinq.protocol.tasks import gate_task
-from qxor_nmr.spinq.protocol.wire import HEADER, MAGIC, Link, Message, MessageKind
+from qxor_nmr.spinq.tasks import gate_task
+from qxor_nmr.spinq.wire import HEADER, MAGIC, Link, Message, MessageKind
 
 TASK = gate_task([]).request("mine") | {"deviceId": "qxor"}
 

@@ -13,10 +13,10 @@ from qiskit import QuantumCircuit
 from qiskit.quantum_info import DensityMatrix
 
 from qxor_nmr import NMRBackend, NMRDevice, Pulse, PulseSequence
+from qxor_nmr.instrument import TaskLost
 from qxor_nmr.spinq.backend import SpinQBackend
 from qxor_nmr.spinq.contact import Convention
 from qxor_nmr.spinq.emulator import Emulator
-from qxor_nmr.spinq.errors import TaskLost
 from qxor_nmr.spinq.pulse_file import read_spinq, write_spinq
 from qxor_qiskit import ExecutionOptions
 from qxor_qiskit.analysis.tomography import tomography

@@ -19,9 +19,9 @@ from websockets.exceptions import ConnectionClosed
 from websockets.sync.server import serve
 
 from qxor_nmr import InstrumentError, NMRDevice, SpinQBackend, TaskLost
+from qxor_nmr.instrument import LoginRefused
 from qxor_nmr.spinq.contact import Convention
 from qxor_nmr.spinq.emulator import Emulator
-from qxor_nmr.spinq.errors import LoginRefused
 from qxor_nmr.spinq.login import Endpoint
 from qxor_nmr.spinq.quasar import connect
 from qxor_qiskit import ExecutionOptions, JobFateUnknown, QELMFeatures, tomography

@@ -11,12 +11,12 @@ from qiskit.circuit.library import get_standard_gate_name_mapping
 from qiskit.quantum_info import DensityMatrix, Operator
 
 from qxor_nmr import NMRDevice, unitary
+from qxor_nmr.spinq import tasks
 from qxor_nmr.spinq.backend import SpinQBackend
 from qxor_nmr.spinq.emulator import Emulator
-from qxor_nmr.spinq.protocol import tasks
-from qxor_nmr.spinq.protocol.gates import from_gates
-from qxor_nmr.spinq.protocol.wire import HEADER, MAGIC, Message, MessageKind, encode
+from qxor_nmr.spinq.gates import from_gates
 from qxor_nmr.spinq.pulse_file import read_spinq
+from qxor_nmr.spinq.wire import HEADER, MAGIC, Message, MessageKind, encode
 from tests.nmr.spinq.scripted import ACCEPTED, finished, scripted
 from tests.nmr.spinq.test_client import measure
 

@@ -1,5 +1,5 @@
-"""Fitting a device to measured states.
+"""Fitting a device to measured density matrices.
 
-`fit` adjusts the `unknowns` to each `measured_state`, read from a `state_file`, for a `result`.
-It checks itself on `held_out` states.
+`measured_state` reads and predicts them, and `unknowns` lists the device keys that may change.
+`fit` adjusts those keys, `held_out` cross-validates the fit, and `result` reports it.
 """

@@ -1,16 +1,21 @@
-"""A density matrix that a user measured, and what a device predicts for it."""
+"""Density matrices that a user measured, their TOML file, and what a device predicts for them."""
 
+import os
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Annotated
 
 import numpy as np
 from numpy.typing import ArrayLike
+from pydantic import StrictFloat, StrictInt, StringConstraints
 from qiskit import QuantumCircuit, transpile
 from qiskit.exceptions import QiskitError
 from qiskit.quantum_info import DensityMatrix
 
 from qxor_common.checks import invalid
+from qxor_nmr._util import Record, read_toml
 from qxor_nmr.backend import NMRBackend
 from qxor_nmr.device import NMRDevice
 from qxor_nmr.physics.drift import Field
@@ -18,9 +23,12 @@ from qxor_nmr.physics.evolution import average_states
 from qxor_nmr.physics.spins import spin_system
 from qxor_nmr.pulse.schedule import Schedule, Segments
 
+FORMAT_VERSION = 1
+
 # Wide enough for a table rounded to two digits, and for linear inversion.
 _SLACK = 0.05
 _LOWEST_EIGENVALUE = -0.25
+_Matrix = tuple[tuple[StrictFloat, ...], ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,6 +89,36 @@ class MeasuredState:
     def measured_qubits(self) -> list[int]:
         """`qubits`, or else all of the circuit's."""
         return list(range(self.circuit.num_qubits) if self.qubits is None else self.qubits)
+
+
+class _StateEntry(Record):
+    circuit: Annotated[str, StringConstraints(min_length=1)]
+    real: _Matrix
+    imag: _Matrix
+    qubits: tuple[StrictInt, ...] | None = None
+
+
+class _StatesFile(Record):
+    states: tuple[_StateEntry, ...]
+
+
+def read_states(
+    path: str | os.PathLike[str], read_circuit: Callable[[Path], QuantumCircuit]
+) -> list[MeasuredState]:
+    """The states in a file. `read_circuit` opens the circuits that it names, relative to itself."""
+    file, states = Path(path), []
+    for index, entry in enumerate(
+        read_toml(_StatesFile, file, "states file", FORMAT_VERSION).states
+    ):
+        try:
+            if len({len(row) for row in (entry.real, entry.imag, *entry.real, *entry.imag)}) > 1:
+                raise ValueError("`real` and `imag` must be square, and of one size")
+            matrix = np.array(entry.real) + 1j * np.array(entry.imag)
+            circuit = read_circuit(file.parent / entry.circuit)
+            states.append(MeasuredState(circuit, matrix, entry.qubits))
+        except (ValueError, OSError) as error:
+            raise ValueError(f"states file {path}: in states[{index}], {error}") from None
+    return states
 
 
 class Predictor:

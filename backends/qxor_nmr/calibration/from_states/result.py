@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 from scipy.linalg import qr
 
-from qxor_nmr._util.notebook import html_table
+from qxor_nmr._util import html_table
 from qxor_nmr.calibration.from_states.held_out import HeldOutDistances
 from qxor_nmr.calibration.from_states.unknowns import Unknown
 from qxor_nmr.calibration.least_squares import FloatArray

@@ -9,12 +9,12 @@ from typing import Self
 from qxor_common.checks import check_finite, invalid
 from qxor_nmr.device import NMRDevice
 from qxor_nmr.spinq.contact import Convention
+from qxor_nmr.spinq.driver import ModelName, choose_model
 from qxor_nmr.spinq.emulator.quasar_server import QuasarServer
 from qxor_nmr.spinq.emulator.server import AcceptedTask, TaskServer
 from qxor_nmr.spinq.emulator.spectrometer import Spectrometer
-from qxor_nmr.spinq.models import ModelName, choose_model
-from qxor_nmr.spinq.protocol.tasks import RECOVERY_S
-from qxor_nmr.spinq.protocol.wire import Message, MessageKind
+from qxor_nmr.spinq.tasks import RECOVERY_S
+from qxor_nmr.spinq.wire import Message, MessageKind
 
 
 class Emulator:

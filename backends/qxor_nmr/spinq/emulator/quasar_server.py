@@ -16,12 +16,12 @@ from websockets.sync.server import ServerConnection, serve
 
 from qxor_nmr.backend import NMRBackend
 from qxor_nmr.device import NMRDevice
+from qxor_nmr.instrument import ProtocolError
+from qxor_nmr.spinq import quasar
 from qxor_nmr.spinq.contact import Convention
 from qxor_nmr.spinq.emulator.spectrometer import PlainGates, pauli_noise, validated
-from qxor_nmr.spinq.errors import ProtocolError
-from qxor_nmr.spinq.protocol import quasar
-from qxor_nmr.spinq.protocol.gates import from_gates
-from qxor_nmr.spinq.protocol.quasar import Body, QuasarMessage
+from qxor_nmr.spinq.gates import from_gates
+from qxor_nmr.spinq.quasar import Body, QuasarMessage
 
 
 class _GateList(BaseModel):

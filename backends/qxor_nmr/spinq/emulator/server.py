@@ -10,9 +10,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from qxor_nmr.spinq.client import ALREADY_LOGGED_IN, DEVICE_ID
-from qxor_nmr.spinq.errors import ProtocolError
-from qxor_nmr.spinq.protocol.wire import Link, Message, MessageKind, now_ms
+from qxor_nmr.instrument import ProtocolError
+from qxor_nmr.spinq.gemini_lab import ALREADY_LOGGED_IN, DEVICE_ID
+from qxor_nmr.spinq.wire import Link, Message, MessageKind, now_ms
 
 _REFUSED = 999
 _MAX_QUEUED = 1000

@@ -14,9 +14,8 @@ from qxor_nmr.device import NMRDevice
 from qxor_nmr.dynamics import propagate
 from qxor_nmr.pulse.sequence import Pulse, PulseSequence
 from qxor_nmr.spinq.contact import Convention
-from qxor_nmr.spinq.protocol.channels import from_channels
-from qxor_nmr.spinq.protocol.gates import from_gates
-from qxor_nmr.spinq.protocol.tasks import (
+from qxor_nmr.spinq.gates import from_gates
+from qxor_nmr.spinq.tasks import (
     ACQUISITIONS_PER_MATRIX,
     BANDWIDTHS_HZ,
     BOTH_SPINS,
@@ -28,8 +27,9 @@ from qxor_nmr.spinq.protocol.tasks import (
     BuiltInGate,
     Slice,
     TaskType,
+    from_channels,
 )
-from qxor_nmr.spinq.protocol.wire import MessageKind
+from qxor_nmr.spinq.wire import MessageKind
 
 Events = list[tuple[MessageKind, dict[str, object]]]
 _Model = TypeVar("_Model", bound=BaseModel)

@@ -9,7 +9,7 @@ from qiskit.synthesis import OneQubitEulerDecomposer
 from qiskit.transpiler import Target
 
 from qxor_common.checks import check_finite
-from qxor_nmr.spinq.protocol.tasks import BuiltInGate
+from qxor_nmr.spinq.tasks import BuiltInGate
 
 _ROTATIONS = {"rx": "Rx", "ry": "Ry", "rz": "Rz"}
 # Each fixed one-qubit gate as rotations in degrees, in the order played.

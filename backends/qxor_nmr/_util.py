@@ -1,7 +1,9 @@
-"""Frozen, validated values whose errors read like those of `checks`."""
+"""Private helpers: validated records that TOML files hold, and views of results."""
 
 import tomllib
+from collections.abc import Iterable
 from difflib import get_close_matches
+from html import escape
 from importlib.resources.abc import Traversable
 from typing import Self, TypeVar
 
@@ -13,6 +15,7 @@ from qxor_common.files import read_limited
 
 # Pydantic words these for Python types; a file's author knows them by their TOML names.
 _REQUIREMENTS = {"tuple_type": "a list", "model_type": "a table of keys"}
+_R = TypeVar("_R", bound="Record")
 
 
 class Record(BaseModel):
@@ -50,9 +53,6 @@ class Record(BaseModel):
         return keys
 
 
-_R = TypeVar("_R", bound=Record)
-
-
 def read_toml(cls: type[_R], file: Traversable, kind: str, version: int) -> _R:
     """The record in a TOML file of this format `version`. Errors name the file and its `kind`."""
     try:
@@ -65,6 +65,15 @@ def read_toml(cls: type[_R], file: Traversable, kind: str, version: int) -> _R:
         raise ValueError(f"{kind} {file} is not TOML in UTF-8: {error}") from None
     except ValueError as error:
         raise ValueError(f"{kind} {file}: {error}") from None
+
+
+def html_table(title: str, rows: object, notes: Iterable[str] = ()) -> str:
+    """A title, anything that makes a DataFrame, and notes. All text is escaped."""
+    from pandas import DataFrame
+
+    table = DataFrame(rows).to_html(index=False, na_rep="", float_format="{:.9g}".format)
+    below = "".join(f"<p>{escape(note)}</p>" for note in notes if note)
+    return f"<div><p><b>{escape(title)}</b></p>{table}{below}</div>"
 
 
 def _describe(error: ErrorDetails) -> str:

@@ -12,7 +12,7 @@ from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.message import DecodeError
 from google.protobuf.message import Message as ProtobufMessage
 
-from qxor_nmr.spinq.errors import ProtocolError
+from qxor_nmr.instrument import ProtocolError
 
 MAGIC = 0xCAFEBABE
 HEADER = struct.Struct(">II")

@@ -1,1 +1,0 @@
-"""Plumbing: `checks`, `files`, `records`, parameter `expressions`, `jit` and `notebook` tables."""
