@@ -9,11 +9,9 @@ from typing import Annotated
 import typer
 
 from qxor_qiskit import __version__
-from qxor_qiskit.cli import backends, example, fit, predict, reproduce, series, tomography
+from qxor_qiskit.cli import backends, calibrate, fit, instrument, predict, start, study, tomography
 from qxor_qiskit.cli.common import note
 from qxor_qiskit.cli.groups import as_command
-from qxor_qiskit.cli.nmr import calibrate, instrument
-from qxor_qiskit.cli.study import commands as study
 
 _DEVICES = "Choose and use a device"
 _NMR = "The NMR machine"
@@ -31,8 +29,8 @@ def _add(panel: str, *commands: Callable[..., None]) -> None:
         app.command(rich_help_panel=panel)(as_command(command))
 
 
-_add("Start here", example.example, reproduce.reproduce)
-_add("Train and predict", fit.fit, predict.predict, fit.compare, series.series)
+_add("Start here", start.example, start.reproduce)
+_add("Train and predict", fit.fit, predict.predict, fit.compare, fit.series)
 _add("Look inside a model", tomography.tomography, tomography.export)
 _add(_DEVICES, backends.backends, backends.plan, backends.jobs)
 _add(_NMR, calibrate.calibrate, calibrate.fit_device, instrument.emulate, instrument.contact)

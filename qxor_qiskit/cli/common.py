@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from qxor_common.progress import Progress
     from qxor_qiskit.display import Table
     from qxor_qiskit.execution.cost import Plan
-    from qxor_qiskit.io.file_kinds import FileKind
+    from qxor_qiskit.io.writing import FileKind
 
 Number = TypeVar("Number", int, float)
 # The progress bars on the terminal, which must make way for a question.

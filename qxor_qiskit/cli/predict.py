@@ -139,7 +139,7 @@ def _probabilities_decide(estimator: Model) -> bool:
 
 
 def _print_csv(blocks: Iterator[dict[str, list[object]]]) -> None:
-    from qxor_qiskit.io.csv.writing import csv_lines
+    from qxor_qiskit.io.writing import csv_lines
 
     for index, block in enumerate(blocks):
         header = csv_lines([name] for name in block) if index == 0 else ""

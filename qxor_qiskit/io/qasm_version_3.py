@@ -8,7 +8,8 @@ import math
 import operator
 import re
 from ast import literal_eval
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from math import pi
 from numbers import Real
 
 import numpy as np
@@ -26,10 +27,10 @@ from qiskit.circuit import (
     QuantumCircuit,
     Qubit,
 )
-from qiskit.circuit.library import GlobalPhaseGate, UnitaryGate
+from qiskit.circuit.library import GlobalPhaseGate, IGate, RGate, UGate, UnitaryGate, XXPlusYYGate
 
 from qxor_common.expressions import Angle
-from qxor_qiskit.io.qasm_gates import KNOWN_GATES
+from qxor_qiskit.circuits.transforms.normal_form import STANDARD_GATES
 
 _CONSTANTS = {"pi": math.pi, "π": math.pi, "tau": math.tau, "τ": math.tau, "euler": math.e}
 _OPERATORS = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
@@ -146,8 +147,8 @@ class _Builder:
             outer, self._n_visible = self._n_visible, place
             self.add(definition.body, made, dict(zip(names, values, strict=True)))
             self._n_visible = outer
-        elif name in KNOWN_GATES:
-            made = KNOWN_GATES[name](*angles)
+        elif name in _KNOWN_GATES:
+            made = _KNOWN_GATES[name](*angles)
         else:
             raise ValueError(f"gate {name!r} is not defined")
         if isinstance(made, Gate):
@@ -224,3 +225,61 @@ def _broadcast(operands: list[list[Bit]]) -> Iterable[tuple[Bit, ...]]:
     count = max(map(len, operands), default=0)
     columns = [bits * count if len(bits) == 1 else bits for bits in operands]
     return zip(*columns, strict=True) if operands else [()]
+
+
+def _gpi(phi: Angle) -> QuantumCircuit:
+    circuit = QuantumCircuit(1, global_phase=pi / 2)
+    circuit.r(pi, phi, 0)
+    return circuit
+
+
+def _molmer_sorensen(first: Angle, second: Angle, theta: Angle = pi / 2) -> QuantumCircuit:
+    circuit = QuantumCircuit(2)
+    circuit.rz(-first, 0)
+    circuit.rz(-second, 1)
+    circuit.rxx(theta, 0, 1)
+    circuit.rz(first, 0)
+    circuit.rz(second, 1)
+    return circuit
+
+
+def _phased_swap(phi: Angle) -> QuantumCircuit:
+    circuit = QuantumCircuit(2, global_phase=phi / 2)
+    circuit.swap(0, 1)
+    circuit.rzz(phi, 0, 1)
+    return circuit
+
+
+def _phase_on(zeros: list[int]) -> Callable[[Angle], QuantumCircuit]:
+    """A phase on the one state of two qubits in which those in `zeros` are 0."""
+
+    def build(phi: Angle) -> QuantumCircuit:
+        circuit = QuantumCircuit(2)
+        circuit.x(zeros)
+        circuit.cp(phi, 0, 1)
+        circuit.x(zeros)
+        return circuit
+
+    return build
+
+
+_OTHER_NAMES = {"CX": "cx", "phase": "p", "cphase": "cp"}
+_BRAKET_NAMES = {"cnot": "cx", "ccnot": "ccx", "si": "sdg", "ti": "tdg", "prx": "r"}
+_BRAKET_NAMES |= {"v": "sx", "vi": "sxdg", "cv": "csx", "xx": "rxx", "yy": "ryy", "zz": "rzz"}
+_BRAKET_NAMES |= {"phaseshift": "p", "cphaseshift": "cp"}
+
+# The gates that tools use without defining them. Each is made from its angles.
+_KNOWN_GATES: dict[str, Callable[..., Gate | QuantumCircuit]] = {
+    **STANDARD_GATES,
+    **{name: STANDARD_GATES[ours] for name, ours in (_OTHER_NAMES | _BRAKET_NAMES).items()},
+    "U": UGate,
+    "i": IGate,
+    "xy": lambda theta: XXPlusYYGate(-theta),
+    "gpi": _gpi,
+    "gpi2": lambda phi: RGate(pi / 2, phi),
+    "ms": _molmer_sorensen,
+    "pswap": _phased_swap,
+    "cphaseshift00": _phase_on([0, 1]),
+    "cphaseshift01": _phase_on([0]),
+    "cphaseshift10": _phase_on([1]),
+}

@@ -7,8 +7,7 @@ import pandas as pd
 from qxor_qiskit.display import COLORS, GREY, Table
 from qxor_qiskit.models.presets import make_xor
 from qxor_qiskit.report.page import Figure, Section, new_figure
-from qxor_qiskit.studies.instrument.angle_table import angle_table
-from qxor_qiskit.studies.instrument.procedure import InstrumentResults
+from qxor_qiskit.studies.instrument import InstrumentResults, angle_table
 from qxor_qiskit.studies.paper import INPUT_NAMES
 from qxor_qiskit.studies.published import TUTORIAL_TRAINING_ROWS
 

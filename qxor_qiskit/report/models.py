@@ -1,14 +1,29 @@
-"""Report sections on a user's own model: its fit, its rivals and its diagnostics."""
+"""Report sections on a user's own model: its fit, its diagnostics and the studies of it."""
 
+import math
+from dataclasses import replace
+
+import matplotlib.figure
 import numpy as np
 import pandas as pd
 from sklearn.base import is_classifier
 
 from qxor_qiskit.analysis.diagnostics import Diagnostics, diagnostics_summary
-from qxor_qiskit.display import GREY, METRIC_LABELS, Table
+from qxor_qiskit.display import GREY, METRIC_LABELS, Table, plain
 from qxor_qiskit.models.base import QuantumEstimator
 from qxor_qiskit.report.page import Figure, Section, new_figure
+from qxor_qiskit.studies.accuracy import AccuracyStudy
+from qxor_qiskit.studies.accuracy_display import SCORE_FORMATS, summary_table
 from qxor_qiskit.studies.comparison import PLOT_SIZE, Comparison, score_table
+from qxor_qiskit.studies.sweep.run import OK
+from qxor_qiskit.studies.transpile.results import (
+    TranspileStudy,
+    draw_panel,
+    legend_keys,
+    styled_rows,
+    transpile_summary,
+    transpile_table,
+)
 
 _MOST_POINTS = 5_000
 
@@ -64,3 +79,103 @@ def diagnostics_section(found: Diagnostics) -> Section:
     text, table = diagnostics_summary(found)
     drawn = Figure("Spread against shot noise, and the capacity that results.", figure)
     return Section("The features and shot noise", [text, drawn, table])
+
+
+def accuracy_section(study: AccuracyStudy) -> Section:
+    blocks: list[Table | Figure] = [
+        summary_table(study.summary, study.parameters, study.metric, study.source),
+        Table(
+            "_".join([*study.parameters, "repeats"]),
+            "Each repeat.",
+            study.table,
+            SCORE_FORMATS,
+            max_rows=5,
+        ),
+    ]
+    if len(study.parameters) <= 2 and study.summary[study.metric].notna().any():
+        caption = "The mean over repeats"
+        if len(study.parameters) == 1:
+            caption += ", its 95% interval, and each repeat in grey"
+        blocks.insert(0, Figure(f"{caption}.", plot_accuracy(study)))
+    title = f"Test {METRIC_LABELS[study.metric]} against {' and '.join(study.parameters)}"
+    return Section(title, blocks)
+
+
+def plot_accuracy(study: AccuracyStudy) -> matplotlib.figure.Figure:
+    """A curve with intervals for one parameter, and a map for two.
+
+    Parameters
+    ----------
+    study : AccuracyStudy
+        Of one or two parameters.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> from qxor_qiskit import accuracy_study
+    >>> len(plot_accuracy(accuracy_study({"time": [1.0, 2.0]}, repeats=2)).axes)
+    1
+    """
+    figure, axis = new_figure()
+    study.plot(axis)
+    return figure
+
+
+def transpile_sections(study: TranspileStudy) -> list[Section]:
+    explanation = (
+        "Costs are those of the largest circuit that runs for one row. The success probability is"
+        " the product of 1 - error over its gates and measurements, as the device states them."
+        " The Trotter error is the largest difference from exact evolution in any feature of any"
+        " test row. The feature error, where noise was asked for, is the RMS difference."
+    )
+    summary = transpile_summary(study)
+    notes = summary.frame.reindex(columns=["backend", "note"]).fillna("").to_numpy()
+    blocks: list[str | Table | Figure] = [
+        replace(summary, frame=summary.frame.drop(columns="note", errors="ignore")),
+        *(f"{backend}: {note}." for backend, note in notes if note),
+        explanation,
+    ]
+    if (study.table["status"] == OK).any():
+        caption = "Each point is one compiled circuit. The line joins the Pareto front."
+        blocks.append(Figure(caption, plot_trade_off(study)))
+    return [
+        Section("Which circuit to run", blocks),
+        Section("All circuits", [transpile_table(study)]),
+    ]
+
+
+def plot_trade_off(study: TranspileStudy) -> matplotlib.figure.Figure:
+    """Error against two-qubit gates, in a panel for each backend that can run the model.
+
+    Parameters
+    ----------
+    study : TranspileStudy
+        What `transpile_study` returned.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> from qxor_qiskit import transpile_study
+    >>> plot_trade_off(transpile_study(None, "aer", levels=[1], steps=[])).axes[0].get_title()
+    'aer'
+    """
+    table, styles = styled_rows(study)
+    panels = table.groupby("backend", sort=False)
+    columns = max(1, min(2, len(panels)))
+    rows = max(1, math.ceil(len(panels) / columns))
+    size = (3.2 + 3.0 * columns, 0.7 + 3.0 * rows)
+    figure, axes = new_figure(rows, columns, size=size, squeeze=False)
+    for axis, (backend, points) in zip(axes.flat, panels, strict=False):
+        draw_panel(axis, points, styles, study.tolerance)
+        axis.set_title(plain(backend))
+    for axis in axes.flat[len(panels) :]:
+        axis.set_visible(False)
+    keys = legend_keys(styles)
+    figure.legend(handles=keys, loc="outside lower center", ncols=min(4, len(keys)), frameon=False)
+    return figure

@@ -17,7 +17,7 @@ from qxor_common.files import write_atomically
 from qxor_common.progress import Progress, no_progress
 from qxor_qiskit import __version__
 from qxor_qiskit.display import COLORS, Table
-from qxor_qiskit.io.csv.writing import to_csv
+from qxor_qiskit.io.writing import to_csv
 
 _DPI = 150
 _OWNED = re.compile(rb'<meta name="qxor-files" content="([^"]*)">')

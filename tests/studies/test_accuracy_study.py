@@ -5,8 +5,8 @@ from sklearn.datasets import load_iris
 from sklearn.model_selection import train_test_split
 
 from qxor_qiskit import QELMClassifier, QELMFeatures, QELMRegressor, make_xor, xor_qelm, xor_vqc
+from qxor_qiskit.report.models import plot_accuracy
 from qxor_qiskit.report.page import png
-from qxor_qiskit.report.studies import plot_accuracy
 from qxor_qiskit.studies.accuracy import accuracy_study
 from tests.conformance.strict import StrictBackend
 

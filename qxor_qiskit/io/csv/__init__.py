@@ -1,6 +1,6 @@
-"""Reading tables as people save them, and writing CSV that spreadsheets open safely.
+"""Reading tables as people save them.
 
-`sources` and `workbooks` give the rows of a file, `header` finds the table among them, and
-`cells` streams it. `reading` makes training data of it, with the help of `numbers`, `labels` and
-`doubts`; `inputs` makes rows to predict. `notes` counts what to tell. `writing` is the way out.
+`sources` gives the rows of a file, `header` finds the table among them, `cells` streams it, and
+`parsing` interprets each cell. `reading` makes training data of the table, and `inputs` makes rows
+to predict. `notes` holds what the user is told or asked.
 """

@@ -13,11 +13,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from qxor_qiskit.io.csv.header import could_name_rows, find_start
-from qxor_qiskit.io.csv.labels import fold
 from qxor_qiskit.io.csv.notes import Note, Tally
-from qxor_qiskit.io.csv.numbers import NumberReader, is_number, is_word
-from qxor_qiskit.io.csv.sources import open_source
-from qxor_qiskit.io.csv.workbooks import NumberedRow
+from qxor_qiskit.io.csv.parsing import NumberReader, fold, is_number, is_word
+from qxor_qiskit.io.csv.sources import NumberedRow, open_source
 
 BLOCK_CELLS = 200_000
 _MOST_FOOTNOTES = 50

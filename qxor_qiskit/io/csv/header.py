@@ -3,8 +3,7 @@
 import re
 from typing import NamedTuple
 
-from qxor_qiskit.io.csv.labels import fold
-from qxor_qiskit.io.csv.numbers import is_number, is_word
+from qxor_qiskit.io.csv.parsing import fold, is_number, is_word
 from qxor_qiskit.io.csv.sources import Source, usual_width
 
 _FRACTION = re.compile(r"[+-]?\d*[.,]\d*[1-9]\d*(?:[eE][+-]?\d+)?")

@@ -19,9 +19,8 @@ from qxor_qiskit.io.csv.cells import (
     open_sheet,
     real_names,
 )
-from qxor_qiskit.io.csv.labels import category_of, fold
 from qxor_qiskit.io.csv.notes import Note, Tally
-from qxor_qiskit.io.csv.numbers import NumberReader
+from qxor_qiskit.io.csv.parsing import NumberReader, category_of, fold
 
 Rows: TypeAlias = pd.DataFrame | np.ndarray
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from qxor_qiskit._typing import FloatArray
-from qxor_qiskit.io.csv import doubts, labels
+from qxor_qiskit.io.csv import notes, parsing
 from qxor_qiskit.io.csv.cells import (
     USUAL_FORMAT,
     Block,
@@ -18,7 +18,7 @@ from qxor_qiskit.io.csv.cells import (
     real_names,
 )
 from qxor_qiskit.io.csv.notes import Note, Tally
-from qxor_qiskit.io.csv.numbers import Stray, is_gap, is_number, is_word
+from qxor_qiskit.io.csv.parsing import Stray, is_gap, is_number, is_word
 
 MAX_TRAINING_CELLS = 100_000_000
 
@@ -45,7 +45,7 @@ def read_training_data(
         unlabelled, targets, spellings = Tally(), Block([], []), set[str]()
         for block in sheet.blocks():
             cells = block.column(target_at)
-            has_gap = is_gap if numeric_target else lambda cell: labels.label_of(cell) is None
+            has_gap = is_gap if numeric_target else lambda cell: parsing.label_of(cell) is None
             if gaps := set(filter(has_gap, set(cells))):
                 spellings |= set(map(str.strip, gaps)) - {""}
                 unlabelled.add(block.only([cell in gaps for cell in cells]).lines)
@@ -63,10 +63,10 @@ def read_training_data(
             note(f"Left out {unlabelled.of('row')} with no {title!r}{cause}.")
         X = inputs.frame(are_chosen=bool(columns))
         y = _target(sheet, targets, target_at, numeric_target)
-        if y.dtype.kind == "f" and doubts.ends_in_total(y):
+        if y.dtype.kind == "f" and notes.ends_in_total(y):
             note(f"Left out row {targets.lines[-1]}, whose {title!r} is the total of those above.")
             X, y = X.iloc[:-1], y[:-1]
-        for remark in doubts.remarks(X, y, title, targets.lines):
+        for remark in notes.remarks(X, y, title, targets.lines):
             note(remark)
         return X, y
 
@@ -87,14 +87,14 @@ def _choose(
 
 
 def _target(sheet: Sheet, cells: Block, at: int, numeric: bool | None) -> np.ndarray:
-    spelled = {cell: labels.label_of(cell) or "" for cell in dict.fromkeys(cells.cells)}
+    spelled = {cell: parsing.label_of(cell) or "" for cell in dict.fromkeys(cells.cells)}
     if numeric is None:
         distinct = list(set(spelled.values()))
-        numeric = labels.too_many_for_classes(distinct, len(cells.lines)) and not all(
+        numeric = parsing.too_many_for_classes(distinct, len(cells.lines)) and not all(
             map(is_word, distinct)
         )
     if not numeric:
-        return labels.classes([spelled[cell] for cell in cells.cells], sheet.title(at))
+        return parsing.classes([spelled[cell] for cell in cells.cells], sheet.title(at))
     [values], strays = sheet.numbers.read([cells.cells], lambda row, _: sheet.place(cells, row, at))
     if strays:
         raise ValueError(strays[0].message)
@@ -145,7 +145,7 @@ class _Inputs:
                 open_questions[title] = doubt
             table[title] = self._named(at, values) if at in self.categories else values
         if open_questions:
-            raise doubts.ask_about(open_questions)
+            raise notes.ask_about(open_questions)
         if not table:
             raise ValueError("there is no input column beside the target")
         return pd.DataFrame(table)
@@ -164,13 +164,13 @@ class _Inputs:
     def _numbered(self, at: int, cells: list[str]) -> FloatArray:
         known, numbers = self.categories[at], {}
         for cell in dict.fromkeys(cells):
-            category = labels.category_of(cell)
+            category = parsing.category_of(cell)
             numbers[cell] = np.nan if category is None else known.setdefault(category, len(known))
         return np.fromiter(map(numbers.__getitem__, cells), np.float64)
 
     def _named(self, at: int, values: FloatArray) -> pd.Series:
         known = list(self.categories[at])
-        if pair := labels.spelled_alike(known):
+        if pair := parsing.spelled_alike(known):
             self.sheet.note(
                 f"Column {self.sheet.title(at)!r} has both {pair[0]!r} and {pair[1]!r}, which are "
                 "taken as two categories."
@@ -199,7 +199,7 @@ class _Inputs:
             return f"{title} has values but no name"
         if at in self.categories:
             known, filled = list(self.categories[at]), int(np.isfinite(values).sum())
-            reason = doubts.doubt_of_text(title, known, filled, len(values))
+            reason = notes.doubt_of_text(title, known, filled, len(values))
         else:
-            reason = doubts.doubt_of_numbers(title, values)
+            reason = notes.doubt_of_numbers(title, values)
         return reason and f"{title!r} {reason}"

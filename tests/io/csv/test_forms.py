@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from qxor_qiskit.io.csv import workbooks
+from qxor_qiskit.io.csv import sources
 from qxor_qiskit.io.csv.cells import TableFormat
 from qxor_qiskit.io.csv.inputs import ModelColumns, read_inputs
 from qxor_qiskit.io.csv.reading import read_training_data
@@ -156,7 +156,7 @@ def test_a_workbook_s_faults_are_named(workbook, sheet, message):
 
 
 def test_a_large_workbook_is_refused_before_it_is_unpacked(workbook, monkeypatch):
-    monkeypatch.setattr(workbooks, "MAX_WORKBOOK_BYTES", 2**20)
+    monkeypatch.setattr(sources, "MAX_WORKBOOK_BYTES", 2**20)
     with zipfile.ZipFile(workbook, "a", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("xl/worksheets/sheet9.xml", " " * 2**21)
     monkeypatch.delattr(zipfile.ZipFile, "open")

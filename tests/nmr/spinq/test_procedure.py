@@ -24,7 +24,7 @@ from qxor_qiskit.exceptions import ResubmissionWarning
 from qxor_qiskit.io.model_file.document import save_model
 from qxor_qiskit.models.presets import make_xor, xor_vqc
 from qxor_qiskit.models.qelm.features import QELMFeatures
-from qxor_qiskit.studies.instrument.procedure import InstrumentProcedure
+from qxor_qiskit.studies.instrument import InstrumentProcedure
 from qxor_qiskit.studies.published import XOR_INPUTS, XOR_TARGETS
 
 PASSWORD = "correct horse"
@@ -210,7 +210,7 @@ def test_the_angle_table_of_a_saved_model(qxor, tmp_path):
     [({"receiver_noise": 0.045}, True), ({"drift_hz_per_s": 0.7}, False)],
 )
 def test_the_experiment_judges_its_grid_and_keeps_within_its_plan(machine, is_good, monkeypatch):
-    module, (X, y) = "qxor_qiskit.studies.instrument.procedure", make_xor(random_state=0)
+    module, (X, y) = "qxor_qiskit.studies.instrument", make_xor(random_state=0)
     monkeypatch.setattr(f"{module}.make_xor", lambda random_state: (X[:50], y[:50]))
     monkeypatch.setattr(f"{module}.TUTORIAL_TRAINING_ROWS", 30)
     with Emulator(NMRDevice.load("gemini-lab").replace(**machine), seed=0) as emulator:

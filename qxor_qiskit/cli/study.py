@@ -43,9 +43,9 @@ def transpile(
 ) -> None:
     """Show what each device costs, and recommend a circuit for it."""
     from qxor_common.files import write_atomically
-    from qxor_qiskit.cli.study import arguments
-    from qxor_qiskit.io.file_kinds import QASM_FILE
+    from qxor_qiskit.cli import study_arguments as arguments
     from qxor_qiskit.io.qasm_export import compiled_to_qasm
+    from qxor_qiskit.io.writing import QASM_FILE
     from qxor_qiskit.studies.transpile.results import transpile_summary, transpile_table
     from qxor_qiskit.studies.transpile.study import BACKENDS, transpile_study
 
@@ -76,8 +76,8 @@ def transpile(
         advice = arguments.recommended_flags(study)
         saved = []
         if options.report:
+            from qxor_qiskit.report.models import transpile_sections
             from qxor_qiskit.report.page import write_report
-            from qxor_qiskit.report.studies import transpile_sections
 
             saved.append(write_report(options.report, "Transpile study", transpile_sections(study)))
         if output:
@@ -108,7 +108,7 @@ def accuracy(
     backend: common.Backend = None,
     max_rows: Annotated[int, Option(help="The most test rows.")] = 1000,
 ) -> None:
-    from qxor_qiskit.cli.study import arguments
+    from qxor_qiskit.cli import study_arguments as arguments
     from qxor_qiskit.studies.accuracy import accuracy_study
     from qxor_qiskit.studies.accuracy_display import summary_table
     from qxor_qiskit.studies.transpile.results import transpile_summary
@@ -130,8 +130,8 @@ def accuracy(
                 devices = transpile_study(subject, backend or BACKENDS, X, y, **sweep)
         saved = []
         if options.report:
+            from qxor_qiskit.report.models import accuracy_section, transpile_sections
             from qxor_qiskit.report.page import write_report
-            from qxor_qiskit.report.studies import accuracy_section, transpile_sections
 
             sections = [*map(accuracy_section, studies)]
             sections += transpile_sections(devices) if devices else []

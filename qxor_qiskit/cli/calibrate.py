@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from qxor_qiskit.cli import common
-from qxor_qiskit.io.file_kinds import DEVICE_FILE
+from qxor_qiskit.io.writing import DEVICE_FILE
 
 if TYPE_CHECKING:
     from pandas import DataFrame

@@ -1,4 +1,4 @@
-"""The paper's procedure and a two-spin QELM on an instrument, each beside its simulated twin."""
+"""The paper's experiment on an instrument: run beside its simulated twin, or typed in by hand."""
 
 import warnings
 from collections.abc import Callable
@@ -6,13 +6,19 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
+from qiskit import QuantumCircuit, transpile
 from qiskit.quantum_info import PauliList
 from scipy.special import ndtr
 
 from qxor_common.checks import check_choice
 from qxor_common.progress import Progress, no_progress
+from qxor_nmr import NMRDevice
+from qxor_nmr.pulse.sequencer import read_circuit
 from qxor_nmr.spinq.backend import SpinQBackend
 from qxor_nmr.spinq.emulator import Emulator
+from qxor_nmr.spinq.gates import gate_target, to_gates
+from qxor_nmr.spinq.tasks import check_two_spins
+from qxor_nmr.target import build_target
 from qxor_qiskit.analysis import state_fit
 from qxor_qiskit.circuits.query import Query
 from qxor_qiskit.execution.cost import Plan
@@ -33,6 +39,7 @@ _ATTEMPTS = {"grid": [True], "auto": [True, False], "rows": [False], "none": []}
 _MOST_IN_DOUBT = 0.03
 # The largest of the 48 errors at the check points is about this many standard deviations.
 _LARGEST_ERROR = 2.4
+ANGLE_COLUMNS = ["step", "gate", "spin", "control", "radians", "degrees", "pulse_µs", "delay_µs"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -262,6 +269,35 @@ class InstrumentProcedure:
         blur = max(error, 1e-12) / _LARGEST_ERROR * np.linalg.norm(readout.coef_)
         in_doubt = ndtr(-np.abs(readout.decision_function(features[test])) / blur).mean()
         return QELMRun(features[test], correct, error, float(in_doubt), is_from_grid=True)
+
+
+def angle_table(circuit: QuantumCircuit, device: str | NMRDevice = "gemini-lab") -> pd.DataFrame:
+    """The gates of a bound circuit as written, each pulse of width |angle| / pi * t_pi.
+
+    Gates of one step can be entered together. Rz takes no pulse, and a CNOT the delay 1 / (2 J).
+    """
+    device = check_two_spins(NMRDevice.load(device))
+    device.check_width(circuit.num_qubits)
+    native = transpile(circuit, target=gate_target(build_target(device)), optimization_level=0)
+    read_circuit(native, device)
+    rows = []
+    for gate in to_gates(native):
+        spin = device.spins[gate.qubitIndex]
+        row: dict[str, object] = {
+            "step": gate.timeslot + 1,
+            "gate": gate.type,
+            "spin": device.spin_names[gate.qubitIndex],
+        }
+        if gate.type == "CNOT":
+            row["control"] = device.spin_names[gate.controlQubit]
+            row["delay_µs"] = 1e6 / (2 * abs(device.j_hz(0, 1)))
+        else:
+            row["radians"], row["degrees"] = np.radians(gate.angle), gate.angle
+            row["pulse_µs"] = abs(gate.angle) / 180 * spin.t_pi_s * 1e6 * (gate.type != "Rz")
+        rows.append(row)
+    return pd.DataFrame(rows, columns=ANGLE_COLUMNS).sort_values(
+        ["step", "spin"], ignore_index=True
+    )
 
 
 def _as_written(backend: SpinQBackend | None, options: ExecutionOptions | None) -> Executor:

@@ -156,7 +156,7 @@ def experiment(
     from qxor_nmr.spinq.emulator import Emulator
     from qxor_qiskit.report.instrument import instrument_sections, summary_tables
     from qxor_qiskit.report.page import write_report
-    from qxor_qiskit.studies.instrument.procedure import InstrumentProcedure
+    from qxor_qiskit.studies.instrument import InstrumentProcedure
 
     with ExitStack() as stack:
         if backend is None:
@@ -209,19 +209,18 @@ def angles(
     from qxor_nmr.spinq.pulse_file import write_spinq
     from qxor_qiskit.cli.estimators import bind_row
     from qxor_qiskit.display import Table
-    from qxor_qiskit.io.csv.writing import to_csv
-    from qxor_qiskit.io.file_kinds import PULSE_FILE, csv_file
     from qxor_qiskit.io.model_file.document import load_model
+    from qxor_qiskit.io.writing import PULSE_FILE, csv_file, to_csv
     from qxor_qiskit.models.presets import xor_vqc
     from qxor_qiskit.report.instrument import ANGLE_FORMATS
-    from qxor_qiskit.studies.instrument.angle_table import COLUMNS, angle_table
+    from qxor_qiskit.studies.instrument import ANGLE_COLUMNS, angle_table
     from qxor_qiskit.studies.published import XOR_INPUTS, XOR_TARGETS
 
     text = "1,1" if row is None else row
     if output and pulse_file and output.resolve() == pulse_file.resolve():
         raise ValueError(f"--output and --pulse-file both name {output}: give each its own file")
     if output:
-        check_output(output, model, csv_file("a table of angles", COLUMNS))
+        check_output(output, model, csv_file("a table of angles", ANGLE_COLUMNS))
     if pulse_file:
         check_output(pulse_file, model, PULSE_FILE)
     if model:

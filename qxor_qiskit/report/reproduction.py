@@ -1,4 +1,4 @@
-"""The tutorial's part of the reproduction report."""
+"""The reproduction report's opening: the tutorial's section, and a summary of both publications."""
 
 import pandas as pd
 from matplotlib.axes import Axes
@@ -7,8 +7,11 @@ from matplotlib.figure import Figure as Drawing
 
 from qxor_qiskit.display import COLORS, GREY, Table
 from qxor_qiskit.report.page import Figure, Section, new_figure, plot_circuit
+from qxor_qiskit.studies.paper import PaperResults
 from qxor_qiskit.studies.published import TUTORIAL_GRID
 from qxor_qiskit.studies.tutorial import TutorialResults
+
+FOOTNOTE = "* The model's preparation error is a fit to these four published figures."
 
 
 def tutorial_section(results: TutorialResults) -> Section:
@@ -44,6 +47,32 @@ def tutorial_section(results: TutorialResults) -> Section:
             ),
         ],
     )
+
+
+def summary_table(tutorial: TutorialResults, paper: PaperResults) -> Table:
+    accuracies = tutorial.accuracies.dropna(subset="published")
+    rows: list[tuple[str, ...]] = [
+        ("Tutorial", f"test accuracy, {row.model}", f"{row.published:.3f}", f"{row.measured:.3f}")
+        for row in accuracies.itertuples()
+    ]
+    weights, losses, means = paper.weights(), paper.losses(), paper.means()
+    for circuit in weights["circuit"].unique():
+        shown = [
+            (weights[weights["weight"] == "θ0"].assign(quantity="trained weight θ0"), "", ".6f"),
+            (losses[losses["quantity"] == "final loss"], "", ".2e"),
+            (means, ", NMR model*", ".2%"),
+        ]
+        rows += [
+            (
+                f"Paper, {circuit}",
+                row.quantity + place,
+                *(format(one, spec) for one in (row.published, row.measured)),
+            )
+            for frame, place, spec in shown
+            for row in frame[frame["circuit"] == circuit].itertuples()
+        ]
+    frame = pd.DataFrame(rows, columns=["source", "quantity", "published", "measured"])
+    return Table("summary", "The two publications' main figures, and ours.", frame)
 
 
 def _plot_regions(results: TutorialResults) -> Drawing:

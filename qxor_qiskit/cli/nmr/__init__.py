@@ -1,1 +1,0 @@
-"""Commands for the NMR machine: `calibrate` makes device files, and `instrument` talks to one."""

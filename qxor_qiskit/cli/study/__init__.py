@@ -1,1 +1,0 @@
-"""`qxor study`: its `commands`, and the `arguments` that they pass and print."""
