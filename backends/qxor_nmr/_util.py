@@ -5,13 +5,16 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 from html import escape
 from importlib.resources.abc import Traversable
-from typing import Self, TypeVar
+from typing import TYPE_CHECKING, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 from pydantic_core import ErrorDetails
 
 from qxor_common.checks import invalid
 from qxor_common.files import read_limited
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 # Pydantic words these for Python types; a file's author knows them by their TOML names.
 _REQUIREMENTS = {"tuple_type": "a list", "model_type": "a table of keys"}
@@ -74,6 +77,18 @@ def html_table(title: str, rows: object, notes: Iterable[str] = ()) -> str:
     table = DataFrame(rows).to_html(index=False, na_rep="", float_format="{:.9g}".format)
     below = "".join(f"<p>{escape(note)}</p>" for note in notes if note)
     return f"<div><p><b>{escape(title)}</b></p>{table}{below}</div>"
+
+
+def pyplot_axes(size: tuple[float, float] = (7, 3.2), projection: str | None = None) -> "Axes":
+    """Axes on a new figure that pyplot keeps, so that `pyplot.show` and notebooks find it."""
+    from matplotlib import pyplot
+
+    return pyplot.figure(figsize=size, layout="constrained").add_subplot(projection=projection)
+
+
+def literal(text: str) -> str:
+    """A user's text, escaped so that Matplotlib does not read it as mathematics."""
+    return text.replace("$", r"\$")
 
 
 def _describe(error: ErrorDetails) -> str:

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 from qiskit.quantum_info import DensityMatrix
 
 from qxor_common.checks import check_choice, check_positive_int, invalid
+from qxor_nmr._util import pyplot_axes
 from qxor_nmr.device import NMRDevice
 from qxor_nmr.physics.drift import Magnet
 from qxor_nmr.physics.evolution import states_along
@@ -21,6 +22,7 @@ from qxor_nmr.spectra import FreeInductionDecay, listening_times, received
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from mpl_toolkits.mplot3d import Axes3D
 
 
 @dataclass(frozen=True)
@@ -49,10 +51,28 @@ class BlochTrajectory:
         -------
         Axes
         """
-        from qxor_nmr import plots
+        from matplotlib.ticker import EngFormatter
 
-        plots.plot_bloch_trajectory(self, spin, ax := ax or plots.pyplot_axes((5, 4), "3d"))
-        return ax
+        if spin not in range(len(self.vectors)):
+            raise invalid("spin", f"from 0 to {len(self.vectors) - 1}", spin)
+        sphere = cast("Axes3D", ax or pyplot_axes((5, 4), "3d"))
+        angles = np.linspace(0, 2 * np.pi, 100)
+        circle = np.array([np.cos(angles), np.sin(angles), 0 * angles])
+        for axis, name in enumerate(("x", "y", "|0⟩")):
+            tip = np.eye(3)[axis]
+            sphere.plot(*np.roll(circle, axis, axis=0), color="0.8", linewidth=0.7)
+            sphere.plot(*np.outer(tip, [-1, 1]), color="0.8", linewidth=0.7)
+            sphere.text(*1.2 * tip, name, ha="center", va="center")
+        sphere.text(0, 0, -1.2, "|1⟩", ha="center", va="center")
+        path = self.vectors[spin].T
+        dots = sphere.scatter(*path, c=self.times_s, s=6, depthshade=False)
+        sphere.plot(*np.outer(path[:, -1], [0, 1]), color="black", marker="o", markevery=[1], ms=4)
+        sphere.set(xlim=(-1, 1), ylim=(-1, 1), zlim=(-1, 1), title=f"Spin {spin}")
+        sphere.set_box_aspect((1, 1, 1), zoom=1.3)
+        sphere.view_init(elev=20, azim=30)
+        sphere.set_axis_off()
+        sphere.figure.colorbar(dots, ax=sphere, shrink=0.7, format=EngFormatter("s"), label="Time")
+        return sphere
 
 
 class _Memory(NamedTuple):

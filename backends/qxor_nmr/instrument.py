@@ -1,16 +1,15 @@
 """What the rest of qxor asks of a real spectrometer, and how one can fail."""
 
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Protocol, Self, runtime_checkable
+from collections.abc import Sequence
+from typing import Protocol, Self, TypeVar, runtime_checkable
 
 import numpy as np
 
-if TYPE_CHECKING:
-    from qxor_nmr.calibration.result import Calibration
-    from qxor_nmr.device import NMRDevice
+from qxor_common.progress import Progress
+from qxor_nmr.device import NMRDevice
 
-# Called with the name of the stage, the steps done and the steps in all.
-Progress = Callable[[str, int, int], None]
+# What `calibrate` returns. The calibration code depends on this module, so it names the type.
+Calibrated = TypeVar("Calibrated", covariant=True)
 
 
 class InstrumentError(RuntimeError):
@@ -43,7 +42,7 @@ class LoginRefused(InstrumentError):
 
 
 @runtime_checkable
-class EnsembleInstrument(Protocol):
+class EnsembleInstrument(Protocol[Calibrated]):
     """A Qiskit backend that reads a whole ensemble: each circuit is one task, without shots.
 
     The data of each result hold "density_matrix" if `returns_density_matrix`, and otherwise only
@@ -58,7 +57,7 @@ class EnsembleInstrument(Protocol):
         """The tasks that the next run will add, to check the instrument."""
 
     @property
-    def device(self) -> "NMRDevice":
+    def device(self) -> NMRDevice:
         """The machine that circuits are compiled for."""
 
     def log_in(self) -> None:
@@ -72,7 +71,7 @@ class EnsembleInstrument(Protocol):
         str
         """
 
-    def calibrate(self, progress: Progress | None = None) -> "Calibration":
+    def calibrate(self, progress: Progress | None = None) -> Calibrated:
         """Measure what the instrument can of its own pulses and spins.
 
         Parameters

@@ -2,7 +2,6 @@
 
 import io
 from dataclasses import astuple
-from typing import cast
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -10,9 +9,8 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
-from mpl_toolkits.mplot3d import Axes3D
 
-from qxor_common.checks import invalid
+from qxor_nmr._util import literal
 from qxor_nmr.device import NMRDevice
 from qxor_nmr.dynamics import BlochTrajectory
 from qxor_nmr.preparation import Preparation
@@ -85,7 +83,7 @@ def plot_pulses(sequence: PulseSequence, device: NMRDevice, ax: Axes | None = No
         ax.figure.colorbar(
             colours, ax=ax, label="Phase (degrees)", ticks=ticks, alpha=0.6, pad=0.02
         )
-    names = [f"q{spin} ({_literal(device.spins[spin].nucleus)})" for spin in range(lanes)]
+    names = [f"q{spin} ({literal(device.spins[spin].nucleus)})" for spin in range(lanes)]
     ax.set_yticks(np.arange(lanes)[::-1] + _LANE_HEIGHT / 2, names)
     ax.set(ylim=(-0.08, lanes + 0.05), xlabel="Time")
     if total:
@@ -117,14 +115,7 @@ def plot_fid(fid: FreeInductionDecay, ax: Axes | None = None) -> Figure:
     >>> plot_fid(fid).axes[0].get_ylabel()
     '1H signal'
     """
-    ax = ax or new_axes()
-    ax.plot(fid.times_s, fid.signal.real, linewidth=0.7, label="⟨X⟩")
-    ax.plot(fid.times_s, fid.signal.imag, linewidth=0.7, label="⟨Y⟩", alpha=0.7)
-    ax.set(xlabel="Time after the sequence", ylabel=f"{_literal(fid.nucleus)} signal")
-    ax.xaxis.set_major_formatter(EngFormatter("s"))
-    ax.locator_params(axis="x", nbins=5)
-    ax.legend(loc="upper right")
-    return figure_of(ax)
+    return figure_of(fid.plot(ax or new_axes()))
 
 
 def plot_spectrum(spectrum: Spectrum, ax: Axes | None = None) -> Figure:
@@ -147,19 +138,7 @@ def plot_spectrum(spectrum: Spectrum, ax: Axes | None = None) -> Figure:
     >>> plot_spectrum(fid.spectrum()).axes[0].get_xlabel()
     'Offset from the 1H carrier (Hz)'
     """
-    ax = ax or new_axes()
-    ax.plot(spectrum.frequencies_hz, spectrum.signal.real, label="Real", zorder=3)
-    ax.plot(spectrum.frequencies_hz, spectrum.signal.imag, label="Imaginary", lw=0.8, alpha=0.7)
-    magnitude = np.abs(spectrum.signal)
-    reach = 1.5 * np.abs(spectrum.frequencies_hz[magnitude >= 0.1 * magnitude.max()]).max()
-    reach = min(reach, spectrum.frequencies_hz[-1])
-    ax.set(
-        xlim=(-reach, reach),
-        xlabel=f"Offset from the {_literal(spectrum.nucleus)} carrier (Hz)",
-        ylabel="Signal per Hz",
-    )
-    ax.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2, frameon=False)
-    return figure_of(ax)
+    return figure_of(spectrum.plot(ax or new_axes()))
 
 
 def plot_bloch_trajectory(
@@ -185,26 +164,7 @@ def plot_bloch_trajectory(
     >>> plot_bloch_trajectory(path).axes[0].get_title()
     'Spin 0'
     """
-    if spin not in range(len(trajectory.vectors)):
-        raise invalid("spin", f"from 0 to {len(trajectory.vectors) - 1}", spin)
-    sphere = cast(Axes3D, ax or new_axes(size=(5, 4), projection="3d"))
-    angles = np.linspace(0, 2 * np.pi, 100)
-    circle = np.array([np.cos(angles), np.sin(angles), 0 * angles])
-    for axis, name in enumerate(("x", "y", "|0⟩")):
-        tip = np.eye(3)[axis]
-        sphere.plot(*np.roll(circle, axis, axis=0), color="0.8", linewidth=0.7)
-        sphere.plot(*np.outer(tip, [-1, 1]), color="0.8", linewidth=0.7)
-        sphere.text(*1.2 * tip, name, ha="center", va="center")
-    sphere.text(0, 0, -1.2, "|1⟩", ha="center", va="center")
-    path = trajectory.vectors[spin].T
-    dots = sphere.scatter(*path, c=trajectory.times_s, s=6, depthshade=False)
-    sphere.plot(*np.outer(path[:, -1], [0, 1]), color="black", marker="o", markevery=[1], ms=4)
-    sphere.set(xlim=(-1, 1), ylim=(-1, 1), zlim=(-1, 1), title=f"Spin {spin}")
-    sphere.set_box_aspect((1, 1, 1), zoom=1.3)
-    sphere.view_init(elev=20, azim=30)
-    sphere.set_axis_off()
-    sphere.figure.colorbar(dots, ax=sphere, shrink=0.7, format=EngFormatter("s"), label="Time")
-    return figure_of(sphere)
+    return figure_of(trajectory.plot(ax or new_axes((5, 4), "3d"), spin))
 
 
 def plot_preparation(preparation: Preparation, ax: Axes | None = None) -> Figure:
@@ -227,14 +187,7 @@ def plot_preparation(preparation: Preparation, ax: Axes | None = None) -> Figure
     >>> len(plot_preparation(preparation).axes[0].lines)
     4
     """
-    ax = ax or new_axes()
-    populations = np.einsum("naa->an", preparation.deviations).real
-    for index, history in enumerate(populations):
-        ax.plot(history, marker="o", label=f"|{index:02b}⟩")
-    ax.set(xlabel="Blocks played", ylabel="Population above the mean")
-    ax.locator_params(axis="x", integer=True)
-    ax.legend(title="q1 q0", loc="center left", bbox_to_anchor=(1, 0.5))
-    return figure_of(ax)
+    return figure_of(preparation.plot(ax or new_axes()))
 
 
 def _pulse_label(pulse: Pulse, t_pi_s: float) -> str:
@@ -242,11 +195,6 @@ def _pulse_label(pulse: Pulse, t_pi_s: float) -> str:
     angle = 180 * pulse.amplitude * pulse.width_s / t_pi_s
     label = f"{angle:.0f}° {_AXIS_NAMES.get(phase, f'at {phase}°')}"
     return f"{label}, {pulse.offset_hz:+.0f} Hz" if pulse.offset_hz else label
-
-
-def _literal(text: str) -> str:
-    """A user's text, kept from being read as mathematics."""
-    return text.replace("$", r"\$")
 
 
 class _ShownFigure(Figure):
@@ -259,13 +207,6 @@ class _ShownFigure(Figure):
 
 def new_axes(size: tuple[float, float] = (7, 3.2), projection: str | None = None) -> Axes:
     return _ShownFigure(figsize=size, layout="constrained").add_subplot(projection=projection)
-
-
-def pyplot_axes(size: tuple[float, float] = (7, 3.2), projection: str | None = None) -> Axes:
-    """For a `plot` method, whose result is not the figure: `pyplot.show` and notebooks find it."""
-    from matplotlib import pyplot
-
-    return pyplot.figure(figsize=size, layout="constrained").add_subplot(projection=projection)
 
 
 def figure_of(ax: Axes) -> Figure:

@@ -7,6 +7,7 @@ import numpy as np
 from qiskit import QuantumCircuit
 
 from qxor_common.checks import check_positive, check_positive_int, invalid
+from qxor_nmr._util import pyplot_axes
 from qxor_nmr.device import NMRDevice
 from qxor_nmr.physics.drift import Magnet
 from qxor_nmr.physics.evolution import states_along
@@ -47,9 +48,13 @@ class Preparation:
         -------
         Axes
         """
-        from qxor_nmr import plots
-
-        plots.plot_preparation(self, ax := ax or plots.pyplot_axes())
+        ax = ax or pyplot_axes()
+        populations = np.einsum("naa->an", self.deviations).real
+        for index, history in enumerate(populations):
+            ax.plot(history, marker="o", label=f"|{index:02b}⟩")
+        ax.set(xlabel="Blocks played", ylabel="Population above the mean")
+        ax.locator_params(axis="x", integer=True)
+        ax.legend(title="q1 q0", loc="center left", bbox_to_anchor=(1, 0.5))
         return ax
 
     @property

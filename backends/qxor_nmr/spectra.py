@@ -7,6 +7,7 @@ import numpy as np
 from scipy.fft import fft, fftfreq, fftshift
 
 from qxor_common.checks import check_finite, check_positive, invalid
+from qxor_nmr._util import literal, pyplot_axes
 from qxor_nmr.device import NMRDevice
 from qxor_nmr.physics.drift import Field, Magnet
 from qxor_nmr.physics.spins import spin_system
@@ -53,9 +54,18 @@ class Spectrum:
         -------
         Axes
         """
-        from qxor_nmr import plots
-
-        plots.plot_spectrum(self, ax := ax or plots.pyplot_axes())
+        ax = ax or pyplot_axes()
+        ax.plot(self.frequencies_hz, self.signal.real, label="Real", zorder=3)
+        ax.plot(self.frequencies_hz, self.signal.imag, label="Imaginary", lw=0.8, alpha=0.7)
+        magnitude = np.abs(self.signal)
+        reach = 1.5 * np.abs(self.frequencies_hz[magnitude >= 0.1 * magnitude.max()]).max()
+        reach = min(reach, self.frequencies_hz[-1])
+        ax.set(
+            xlim=(-reach, reach),
+            xlabel=f"Offset from the {literal(self.nucleus)} carrier (Hz)",
+            ylabel="Signal per Hz",
+        )
+        ax.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2, frameon=False)
         return ax
 
     def lines(self, threshold: float = 0.25) -> list[Line]:
@@ -117,9 +127,15 @@ class FreeInductionDecay:
         -------
         Axes
         """
-        from qxor_nmr import plots
+        from matplotlib.ticker import EngFormatter
 
-        plots.plot_fid(self, ax := ax or plots.pyplot_axes())
+        ax = ax or pyplot_axes()
+        ax.plot(self.times_s, self.signal.real, linewidth=0.7, label="⟨X⟩")
+        ax.plot(self.times_s, self.signal.imag, linewidth=0.7, label="⟨Y⟩", alpha=0.7)
+        ax.set(xlabel="Time after the sequence", ylabel=f"{literal(self.nucleus)} signal")
+        ax.xaxis.set_major_formatter(EngFormatter("s"))
+        ax.locator_params(axis="x", nbins=5)
+        ax.legend(loc="upper right")
         return ax
 
     def spectrum(self, broadening_hz: float = 0.0) -> Spectrum:

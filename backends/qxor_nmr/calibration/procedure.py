@@ -9,6 +9,7 @@ from qiskit.circuit import QuantumCircuit
 from uncertainties import UFloat, nominal_value
 
 from qxor_common.checks import check_positive_int, invalid
+from qxor_common.progress import Progress, no_progress
 from qxor_nmr.backend import NMRBackend
 from qxor_nmr.calibration.analysis import probabilities
 from qxor_nmr.calibration.experiments import (
@@ -26,7 +27,7 @@ from qxor_nmr.calibration.experiments import (
 from qxor_nmr.calibration.least_squares import CalibrationError, Fit, FloatArray
 from qxor_nmr.calibration.result import Calibration, Finding, label, measured_device
 from qxor_nmr.device import NMRDevice
-from qxor_nmr.instrument import EnsembleInstrument, Progress
+from qxor_nmr.instrument import EnsembleInstrument
 
 DEFAULT_SHOTS = 4096
 MAX_SHOTS = 1_000_000
@@ -41,11 +42,11 @@ _MOST_AVERAGING = 16
 
 
 def calibrate(
-    backend: NMRBackend | EnsembleInstrument,
+    backend: NMRBackend | EnsembleInstrument[Calibration],
     *,
     shots: int | None = None,
     random_state: int | np.random.Generator | None = None,
-    progress: Progress = lambda stage, done, total: None,
+    progress: Progress = no_progress,
 ) -> Calibration:
     """Measure each spin's frequency, t_pi, phase, T1, T2 and T2*, and each J.
 

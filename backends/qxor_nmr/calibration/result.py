@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from uncertainties import UFloat, nominal_value
 
 from qxor_common.checks import check_choice
-from qxor_nmr._util import html_table
+from qxor_nmr._util import html_table, pyplot_axes
 from qxor_nmr.calibration.least_squares import CalibrationError, Fit
 from qxor_nmr.device import RELAXATION_LIMITS, NMRDevice, Provenance
 
@@ -110,8 +110,6 @@ class Calibration:
         -------
         Axes
         """
-        from qxor_nmr.plots import pyplot_axes
-
         check_choice("title", title := title or next(iter(self.fits)), self.fits)
         self.fits[title].draw(ax := ax or pyplot_axes())
         ax.set_title(title, parse_math=False)

@@ -15,6 +15,7 @@ from qiskit.quantum_info import Operator
 from qiskit.synthesis import TwoQubitWeylDecomposition
 
 from qxor_common.checks import check_finite, check_positive, check_positive_int, invalid
+from qxor_nmr._util import pyplot_axes
 from qxor_nmr.control.problem import Cases, ControlProblem, solve_over_ranges
 from qxor_nmr.device import NMRDevice
 from qxor_nmr.physics.spins import spin_system
@@ -69,7 +70,7 @@ class PulseDesign:
         -------
         Axes
         """
-        from qxor_nmr.plots import plot_pulses, pyplot_axes
+        from qxor_nmr.plots import plot_pulses
 
         ax = ax or pyplot_axes((8, 0.8 + 1.1 * self.device.n_spins))
         plot_pulses(self.sequence, self.device, ax)

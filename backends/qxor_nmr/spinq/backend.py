@@ -11,9 +11,9 @@ from qiskit_aer import AerJob, AerSimulator
 
 from qxor_common.checks import check_choice, check_positive, check_positive_int, invalid
 from qxor_common.expressions import evaluate
+from qxor_common.progress import Progress
 from qxor_nmr import outcomes
 from qxor_nmr.device import NMRDevice
-from qxor_nmr.instrument import Progress
 from qxor_nmr.outcomes import Binds, Circuits
 from qxor_nmr.pulse.sequence import PulseSequence
 from qxor_nmr.pulse.sequencer import pulse_sequence, read_circuit

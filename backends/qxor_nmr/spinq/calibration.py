@@ -6,11 +6,11 @@ from itertools import count
 import numpy as np
 from uncertainties import UFloat, umath
 
+from qxor_common.progress import Progress
 from qxor_nmr.calibration.fits import fit_decay, fit_rabi
 from qxor_nmr.calibration.least_squares import CalibrationError, Fit
 from qxor_nmr.calibration.result import Calibration, Finding, label, measured_device
 from qxor_nmr.device import NMRDevice
-from qxor_nmr.instrument import Progress
 from qxor_nmr.spinq.gemini_lab import GeminiLab
 from qxor_nmr.spinq.tasks import RECOVERY_S, Slice, TaskType, signal_task
 

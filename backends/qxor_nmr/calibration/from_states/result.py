@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 from scipy.linalg import qr
 
-from qxor_nmr._util import html_table
+from qxor_nmr._util import html_table, pyplot_axes
 from qxor_nmr.calibration.from_states.held_out import HeldOutDistances
 from qxor_nmr.calibration.from_states.unknowns import Unknown
 from qxor_nmr.calibration.least_squares import FloatArray
@@ -174,8 +174,6 @@ class DeviceFit:
         -------
         Axes
         """
-        from qxor_nmr.plots import pyplot_axes
-
         axes = ax or pyplot_axes((8, 3.6))
         axes.axhspan(-self.error, self.error, color="0.9", label="Standard error")
         for predicted, name, marker in (
