@@ -11,6 +11,7 @@ Each line builds on those below it:
     physics                        spin dynamics as array code
     pulse                          pulse sequences, and how native circuits become them
     device, gates, instrument      the machine as a value; its own gates; what an instrument offers
+    molecule                       the machine's spins and couplings
 """
 
 import lazy_loader

@@ -5,9 +5,7 @@ from .calibration.least_squares import CalibrationError as CalibrationError
 from .calibration.procedure import calibrate as calibrate
 from .control.design import PulseDesign as PulseDesign
 from .control.design import design_pulse as design_pulse
-from .device import Coupling as Coupling
 from .device import NMRDevice as NMRDevice
-from .device import Spin as Spin
 from .device import bundled_devices as bundled_devices
 from .dynamics import SampleState as SampleState
 from .dynamics import bloch_trajectory as bloch_trajectory
@@ -19,6 +17,8 @@ from .gates import Play as Play
 from .instrument import EnsembleInstrument as EnsembleInstrument
 from .instrument import InstrumentError as InstrumentError
 from .instrument import TaskLost as TaskLost
+from .molecule import Coupling as Coupling
+from .molecule import Spin as Spin
 from .plots import plot_bloch_trajectory as plot_bloch_trajectory
 from .plots import plot_fid as plot_fid
 from .plots import plot_preparation as plot_preparation

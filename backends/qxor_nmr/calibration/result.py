@@ -9,7 +9,8 @@ from uncertainties import UFloat, nominal_value
 from qxor_common.checks import check_choice
 from qxor_nmr._util import html_table, pyplot_axes
 from qxor_nmr.calibration.least_squares import CalibrationError, Fit
-from qxor_nmr.device import RELAXATION_LIMITS, NMRDevice, Provenance
+from qxor_nmr.device import NMRDevice, Provenance
+from qxor_nmr.molecule import RELAXATION_LIMITS
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -11,8 +11,9 @@ from qiskit.quantum_info import Operator
 from qiskit.transpiler import TransformationPass
 from scipy.optimize import least_squares
 
-from qxor_nmr.device import Coupling, NMRDevice
+from qxor_nmr.device import NMRDevice
 from qxor_nmr.gates import TrimmedRGate, TrimmedRZZGate
+from qxor_nmr.molecule import Coupling
 from qxor_nmr.physics.spins import spin_system
 from qxor_nmr.physics.unitaries import propagators
 from qxor_nmr.pulse.sequencer import CircuitShape, Operation, schedule_circuit

@@ -1,6 +1,7 @@
 """Devices that the calibration tests share."""
 
-from qxor_nmr.device import Coupling, NMRDevice
+from qxor_nmr.device import NMRDevice
+from qxor_nmr.molecule import Coupling
 
 LAB = NMRDevice.load("gemini-lab")
 MISCALIBRATED = LAB.replace_spins(

@@ -11,7 +11,8 @@ from qxor_nmr.backend import NMRBackend
 from qxor_nmr.calibration.from_states.fit import fit_device
 from qxor_nmr.calibration.from_states.measured_state import MeasuredState, Predictor
 from qxor_nmr.calibration.least_squares import CalibrationError
-from qxor_nmr.device import Coupling, NMRDevice
+from qxor_nmr.device import NMRDevice
+from qxor_nmr.molecule import Coupling
 from qxor_qiskit.studies.published import PAPER, XOR_INPUTS
 from tests.nmr.calibration.devices import LAB, MISCALIBRATED
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from qxor_common.checks import check_choice, invalid
-from qxor_nmr.device import RELAXATION_LIMITS, NMRDevice
+from qxor_nmr.device import NMRDevice
+from qxor_nmr.molecule import RELAXATION_LIMITS
 
 Scale = Literal["linear", "log", "square"]
 
