@@ -21,7 +21,7 @@ from qxor_nmr.physics.drift import Field, Magnet
 from qxor_nmr.physics.evolution import average_states
 from qxor_nmr.physics.sample import Sample
 from qxor_nmr.physics.spins import THERMAL_POLARIZATION, spin_system
-from qxor_nmr.pulse.schedule import Schedule
+from qxor_nmr.pulse.schedule import segments_of
 from qxor_nmr.pulse.sequence import PulseSequence
 from qxor_nmr.pulse.sequencer import CircuitShape, pulse_sequence, read_circuit, schedule_circuit
 from qxor_nmr.spectra import FreeInductionDecay, listening_times, received
@@ -234,7 +234,7 @@ class NMRBackend(AerSimulator):
         device, magnet = self._device, self._magnet
         times = listening_times(device, spin, duration_s, bandwidth_hz)
         sequence = self.pulse_sequence(_as_circuit(circuit))
-        segments = magnet.resolve(Schedule.from_sequence(sequence, device.n_spins).segments())
+        segments = magnet.resolve(segments_of(sequence, device))
         played = len(segments.width_s)
         field = magnet.acquire(np.vstack([segments.width_s, np.diff(times, prepend=0)[:, None]]))
         polarization = THERMAL_POLARIZATION if initial else None

@@ -16,8 +16,8 @@ from qxor_nmr.physics.evolution import states_along
 from qxor_nmr.physics.sample import Sample
 from qxor_nmr.physics.spins import THERMAL_POLARIZATION, spin_system
 from qxor_nmr.physics.unitaries import propagators
-from qxor_nmr.pulse.schedule import Schedule, Segments
-from qxor_nmr.pulse.sequence import PulseSequence, check_playable
+from qxor_nmr.pulse.schedule import segments_of
+from qxor_nmr.pulse.sequence import PulseSequence
 from qxor_nmr.spectra import FreeInductionDecay, listening_times, received
 
 if TYPE_CHECKING:
@@ -182,7 +182,7 @@ def propagate(
     >>> print(f"{2 * abs(half[0, 1]):.2f} {2 * abs(echo[0, 1]):.2f}")
     0.51 0.85
     """
-    segments, memory = _segments(sequence, device), _memory_of(initial)
+    segments, memory = segments_of(sequence, device), _memory_of(initial)
     if memory and not _same_spreads(memory.device, device):
         memory = None
     if isinstance(initial, str):
@@ -220,7 +220,7 @@ def unitary(sequence: PulseSequence, device: NMRDevice) -> np.ndarray:
     >>> print(f"{abs(flip[1, 0]) ** 2:.3f}")  # short of 1, since J acts meanwhile
     0.997
     """
-    segments = _segments(sequence, device)
+    segments = segments_of(sequence, device)
     return propagators(spin_system(device), segments)[0]
 
 
@@ -249,7 +249,7 @@ def bloch_trajectory(
     array([ 0.97, -0.97])
     """
     check_positive_int("n_points", n_points, at_most=100_000)
-    whole, field = Magnet(device, seed).play(_segments(sequence, device))
+    whole, field = Magnet(device, seed).play(segments_of(sequence, device))
     edges = np.concatenate([[0], np.cumsum(whole.width_s)])
     per_segment = -(-n_points // max(len(whole.width_s), 1))
     places = np.arange(len(whole.width_s) * per_segment + 1) / per_segment
@@ -280,11 +280,6 @@ def _memory_of(state: object) -> _Memory | None:
 def _same_spreads(*devices: NMRDevice) -> bool:
     one, other = ([s.detuning_spread_hz, s.amplitude_spread] for s in map(spin_system, devices))
     return np.array_equal(one, other)
-
-
-def _segments(sequence: PulseSequence, device: NMRDevice) -> Segments:
-    check_playable(sequence, device)
-    return Schedule.from_sequence(sequence, device.n_spins).segments()
 
 
 def _state(initial: ArrayLike | None, device: NMRDevice) -> np.ndarray | None:

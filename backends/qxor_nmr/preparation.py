@@ -12,7 +12,7 @@ from qxor_nmr.device import NMRDevice
 from qxor_nmr.physics.drift import Magnet
 from qxor_nmr.physics.evolution import states_along
 from qxor_nmr.physics.spins import spin_system
-from qxor_nmr.pulse.schedule import Schedule
+from qxor_nmr.pulse.schedule import segments_of
 from qxor_nmr.pulse.sequence import Pulse, PulseSequence
 from qxor_nmr.pulse.sequencer import pulse_sequence
 
@@ -139,7 +139,7 @@ def prepare_pseudo_pure(
     block = preparation_block(device)
     system = spin_system(device, _POLARIZATION)
     whole = PulseSequence([[*channel, Pulse(wait_s, 0)] * repeats for channel in block.channels])
-    segments, field = Magnet(device, seed).play(Schedule.from_sequence(whole, 2).segments())
+    segments, field = Magnet(device, seed).play(segments_of(whole, device))
     times = (block.duration_s + wait_s) * np.arange(repeats + 1)
     states = states_along(system, segments, field, times)
     return Preparation((states - np.eye(4) / 4) / _POLARIZATION)

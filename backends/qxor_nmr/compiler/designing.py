@@ -16,8 +16,9 @@ from qiskit.converters import circuit_to_dag
 from qiskit.dagcircuit import DAGCircuit, DAGOpNode
 from qiskit.quantum_info import Operator
 from qiskit.synthesis import OneQubitEulerDecomposer
-from qiskit.transpiler import TransformationPass, TranspilerError
+from qiskit.transpiler import TranspilerError
 
+from qxor_nmr.compiler.passes import DevicePass, cnot_as_zz
 from qxor_nmr.control.design import design_pulse
 from qxor_nmr.device import NMRDevice
 from qxor_nmr.gates import DesignedPulse
@@ -28,12 +29,8 @@ _UNUSABLE = 0.01
 _READOUT = ("measure", "detect")
 
 
-class FreeAnglesToFrames(TransformationPass):
+class FreeAnglesToFrames(DevicePass):
     """Leave free angles only in z rotations. On shared channels, leave ZZ the only coupling."""
-
-    def __init__(self, device: NMRDevice) -> None:
-        super().__init__()
-        self._device = device
 
     def run(self, dag: DAGCircuit) -> DAGCircuit:
         while rewritten := [(n, new) for n in dag.gate_nodes() if (new := self._rewrite(dag, n))]:
@@ -56,23 +53,18 @@ class FreeAnglesToFrames(TransformationPass):
             circuit.rz(node.params[0], 1)
             circuit.cx(0, 1)
         elif shared and node.name == "cx":
-            sign = np.sign(self._device.j_hz(*(dag.find_bit(q).index for q in node.qargs)))
-            circuit.global_phase = -sign * pi / 4
-            circuit.ry(-pi / 2, 1)
-            circuit.rzz(sign * pi / 2, 0, 1)
-            circuit.rz(-sign * pi / 2, [0, 1])
-            circuit.ry(pi / 2, 1)
+            return cnot_as_zz(self._sign_of_j(dag, node))
         elif shared and len(node.qargs) == 2 and node.name != "rzz":
             return node.op.definition
         return circuit if circuit.data else None
 
 
-class DesignPulses(TransformationPass):
+class DesignPulses(DevicePass):
     """Replace each fixed block, ZZ rotation and turn by its design."""
 
     def __init__(self, device: NMRDevice, robust: bool) -> None:
-        super().__init__()
-        self._device, self._robust = device, robust
+        super().__init__(device)
+        self._robust = robust
 
     def run(self, dag: DAGCircuit) -> DAGCircuit:
         if not self._device.shares_channels:

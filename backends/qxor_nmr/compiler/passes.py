@@ -23,16 +23,23 @@ _EULER = OneQubitEulerDecomposer("ZYZ")
 _WORTHWHILE = 1e-6
 
 
-class KeepNuclei(TransformationPass):
+class DevicePass(TransformationPass):
+    """A pass that needs the device, as its controller believes it to be."""
+
+    def __init__(self, device: NMRDevice) -> None:
+        super().__init__()
+        self._device = device
+
+    def _sign_of_j(self, dag: DAGCircuit, node: DAGOpNode) -> float:
+        return np.sign(self._device.j_hz(*(dag.find_bit(qubit).index for qubit in node.qargs)))
+
+
+class KeepNuclei(DevicePass):
     """Undo the transpiler's choice of layout, unless the couplings need it.
 
     The spins are different nuclei, so a pulse, a wait or a spectrum that was written for one means
     something else on another.
     """
-
-    def __init__(self, device: NMRDevice) -> None:
-        super().__init__()
-        self._device = device
 
     def run(self, dag: DAGCircuit) -> DAGCircuit:
         layout = self.property_set["layout"]
@@ -118,23 +125,15 @@ class MergePulses(TransformationPass):
         return compiled
 
 
-class ShortestCouplings(TransformationPass):
+class ShortestCouplings(DevicePass):
     """Write CNOT and every ZZ rotation with a J delay of at most 1 / 2J."""
-
-    def __init__(self, device: NMRDevice) -> None:
-        super().__init__()
-        self._device = device
 
     def run(self, dag: DAGCircuit) -> DAGCircuit:
         for node in dag.named_nodes("cx", "rzz", "rzz_trim"):
-            sign = np.sign(self._device.j_hz(*(dag.find_bit(q).index for q in node.qargs)))
+            sign = self._sign_of_j(dag, node)
             circuit = QuantumCircuit(2)
             if node.name == "cx":
-                circuit.global_phase = -sign * pi / 4
-                circuit.ry(-pi / 2, 1)
-                _append_zz(circuit, sign * pi / 2, sign)
-                circuit.rz(-sign * pi / 2, [0, 1])
-                circuit.ry(pi / 2, 1)
+                circuit = cnot_as_zz(sign)
             elif node.is_parameterized():
                 circuit.append(TrimmedRZZGate(node.params[0]), [0, 1])
             else:
@@ -199,6 +198,16 @@ class EchoCouplings(TransformationPass):
         return dag
 
 
+def cnot_as_zz(sign: float) -> QuantumCircuit:
+    """CNOT from one quarter turn of ZZ, in the direction in which a J of this `sign` turns."""
+    circuit = QuantumCircuit(2, global_phase=-sign * pi / 4)
+    circuit.ry(-pi / 2, 1)
+    circuit.rzz(sign * pi / 2, 0, 1)
+    circuit.rz(-sign * pi / 2, [0, 1])
+    circuit.ry(pi / 2, 1)
+    return circuit
+
+
 def _in_layers(dag: DAGCircuit) -> Iterator[DAGOpNode]:
     """The operations column by column, as the circuit is drawn."""
     for layer in dag.multigraph_layers():
@@ -229,15 +238,15 @@ def _merged(run: list[Gate]) -> Iterator[Gate | np.ndarray]:
 def _as_r(gate: Gate) -> Gate:
     if gate.name == "rz":
         return gate
-    axes: dict[str, ParameterValueType] = {"rx": 0.0, "ry": np.pi / 2}
+    axes: dict[str, ParameterValueType] = {"rx": 0.0, "ry": pi / 2}
     return RGate(gate.params[0], axes[gate.name] if gate.name in axes else gate.params[1])
 
 
 def _append_matrix(dag: DAGCircuit, matrix: np.ndarray, qubits: Sequence[object]) -> None:
     theta, phi, lam, phase = _EULER.angles_and_phase(matrix)
     dag.global_phase += phase
-    axis, frame = np.pi / 2 - lam, phi + lam
-    if np.pi - theta < _NEGLIGIBLE:
+    axis, frame = pi / 2 - lam, phi + lam
+    if pi - theta < _NEGLIGIBLE:
         # A half turn needs no frame. With one, the errors of a train of X gates would cancel.
         axis, frame = axis + frame / 2, 0.0
     if theta > _NEGLIGIBLE:

@@ -8,9 +8,9 @@ from qiskit.circuit import Barrier, Gate
 from qiskit.circuit.library import RGate, RZGate, RZZGate
 from qiskit.dagcircuit import DAGCircuit, DAGOpNode
 from qiskit.quantum_info import Operator
-from qiskit.transpiler import TransformationPass
 from scipy.optimize import least_squares
 
+from qxor_nmr.compiler.passes import DevicePass
 from qxor_nmr.device import NMRDevice
 from qxor_nmr.gates import TrimmedRGate, TrimmedRZZGate
 from qxor_nmr.molecule import Coupling
@@ -29,16 +29,12 @@ _RIDGE = 0.02  # a trim of 1 rad costs as much as an error of 0.02 rad
 _STEP = 1e-6
 
 
-class TrimForCoupling(TransformationPass):
+class TrimForCoupling(DevicePass):
     """Adjust the pulses and delays of each fixed two-qubit block until, with J on, they are right.
 
     The fit uses the believed device alone.
     The gates keep their ideal matrices, so the circuit stays equivalent to what was written.
     """
-
-    def __init__(self, device: NMRDevice) -> None:
-        super().__init__()
-        self._device = device
 
     def run(self, dag: DAGCircuit) -> DAGCircuit:
         for block in list(_blocks(dag)):

@@ -20,7 +20,6 @@ def average_states(
     system: SpinSystem,
     segments: Segments,
     field: Field,
-    initial: np.ndarray | None = None,
     *,
     populations_only: bool = False,
     roughly: bool = False,
@@ -30,7 +29,7 @@ def average_states(
     With `populations_only`, the rest is left at zero, which can take far fewer members.
     `roughly` limits their number, for the search of a fit.
     """
-    start = system.initial_state if initial is None else initial
+    start = system.initial_state
     segments, pieces = in_channel_frames(system, segments)
     field = field.split(pieces)
     elements = needed_elements(system, segments.amplitude.any(axis=(1, 2)), start)
@@ -46,11 +45,11 @@ def average_states(
         # The ending is played once for each population, and no longer once for each row.
         if (len(segments.width_s) - first) * (n_rows - size) > n_rows:
             average[:, range(size), range(size)] = _populations_from_both_ends(
-                system, elements, segments, field, members, start, first
+                elements, segments, field, members, first
             )
             return average
     for block in members.blocks(lanes_for(elements)):
-        for rows, states in _evolve_rows(system, elements, segments, field, block, start):
+        for rows, states in _evolve_rows(elements, segments, field, block):
             average[rows, elements.a, elements.b] += (states @ block.weights).T
     if populations_only:
         average *= np.eye(size)
@@ -58,11 +57,7 @@ def average_states(
 
 
 def states_along(
-    system: SpinSystem,
-    segments: Segments,
-    field: Field,
-    times_s: np.ndarray,
-    initial: np.ndarray | None = None,
+    system: SpinSystem, segments: Segments, field: Field, times_s: np.ndarray
 ) -> np.ndarray:
     """The ensemble's density matrix at times within one row, in the frame of the carrier."""
     starts = np.cumsum(segments.width_s, axis=0) - segments.width_s
@@ -71,7 +66,7 @@ def states_along(
     rows = segments.rows(np.zeros(len(times_s), dtype=int))
     cut = replace(rows, width_s=rows.width_s * done, frames_rad=0 * rows.frames_rad)
     so_far = Field(field.mean_hz - field.rise_hz * (1 - done) / 2, field.rise_hz * done)
-    return average_states(system, cut, so_far, initial)
+    return average_states(system, cut, so_far)
 
 
 def lanes_for(elements: Elements) -> int:
@@ -95,15 +90,10 @@ def dephasing_time(segments: Segments, start: np.ndarray, populations_only: bool
 
 
 def evolve(
-    system: SpinSystem,
-    elements: Elements,
-    segments: Segments,
-    field: Field,
-    members: Members,
-    start: np.ndarray,
+    elements: Elements, segments: Segments, field: Field, members: Members, start: np.ndarray
 ) -> np.ndarray:
     """The final (elements, rows, members) states, from a `start` that broadcasts to them."""
-    shape = (segments.width_s.shape[1], len(members.weights))
+    system, shape = elements.system, (segments.width_s.shape[1], len(members.weights))
     states = np.empty((len(elements.a), *shape), dtype=complex)
     states[:] = start
     # z rotations commute with all but the RF, so they are saved up until the next pulse.
@@ -125,7 +115,7 @@ def evolve(
             elements.turn(states, owed - phase)
             nutation = (system.nutation_hz[:, None] * amplitude)[..., None] * members.gain[:, None]
             rise = field.rise_hz[index]
-            _drive(system, elements, states, driven, detuning - offset, rise, nutation)
+            _drive(elements, states, driven, detuning - offset, rise, nutation)
             owed = phase + 2 * np.pi * offset * driven[:, None]
     elements.turn(states, owed + segments.frames_rad[..., None])
     return states
@@ -158,28 +148,22 @@ def played_backwards(
 
 
 def _populations_from_both_ends(
-    system: SpinSystem,
-    elements: Elements,
-    segments: Segments,
-    field: Field,
-    members: Members,
-    start: np.ndarray,
-    first: int,
+    elements: Elements, segments: Segments, field: Field, members: Members, first: int
 ) -> np.ndarray:
     """The populations of rows that agree from segment `first` on, as (rows, d).
 
     Each row's state goes forwards to there, and meets the projectors on the basis states, which
     come backwards from the end.
     """
-    size = len(start)
-    ending = played_backwards(system, segments, field, first, size)
+    size = len(elements.system.z)
+    ending = played_backwards(elements.system, segments, field, first, size)
     opening = segments.part(slice(first)), field.part(slice(first))
     projectors = (elements.a == elements.b)[:, None] & (elements.a[:, None] == np.arange(size))
     populations = np.zeros((segments.width_s.shape[1], size))
     for block in members.blocks(lanes_for(elements) // size):
-        readers = evolve(system, elements.transposed(), *ending, block, projectors[..., None])
+        readers = evolve(elements.transposed(), *ending, block, projectors[..., None])
         readers *= block.weights
-        for rows, states in _evolve_rows(system, elements, *opening, block, start):
+        for rows, states in _evolve_rows(elements, *opening, block):
             populations[rows] += np.tensordot(states, readers, ([0, 2], [0, 2])).real
     return populations
 
@@ -189,24 +173,18 @@ def _is_coherent(state: np.ndarray) -> bool:
 
 
 def _evolve_rows(
-    system: SpinSystem,
-    elements: Elements,
-    segments: Segments,
-    field: Field,
-    members: Members,
-    start: np.ndarray,
+    elements: Elements, segments: Segments, field: Field, members: Members
 ) -> Iterator[tuple[slice, np.ndarray]]:
-    """`evolve` from one density matrix, for as many rows at a time as fit the cache."""
+    """`evolve` from the initial state, for as many rows at a time as fit the cache."""
     step = max(1, lanes_for(elements) // len(members.weights))
-    listed = start[elements.a, elements.b, None, None]
+    listed = elements.system.initial_state[elements.a, elements.b, None, None]
     for first in range(0, segments.width_s.shape[1], step):
         rows = slice(first, first + step)
         played = segments.rows(rows), field.rows(rows)
-        yield rows, evolve(system, elements, *played, members, listed)
+        yield rows, evolve(elements, *played, members, listed)
 
 
 def _drive(
-    system: SpinSystem,
     elements: Elements,
     states: np.ndarray,
     width_s: np.ndarray,
@@ -216,7 +194,7 @@ def _drive(
 ) -> None:
     from qxor_nmr.physics.kernel import drive
 
-    n_members = states.shape[-1]
+    system, n_members = elements.system, states.shape[-1]
     duration = np.repeat(width_s, n_members)
     detuning = np.pi * detuning_hz.reshape(system.n_spins, -1) * duration
     nutation = np.pi * nutation_hz.reshape(system.n_spins, -1) * duration

@@ -122,5 +122,5 @@ def _played(stage: _Stage, molecules: _Molecules, states: np.ndarray) -> np.ndar
     lanes = lanes_for(elements)
     for index, block in enumerate(molecules.members.blocks(lanes)):
         part = states[..., index * lanes : (index + 1) * lanes]
-        part[:] = evolve(system, elements, segments, field, block, part)
+        part[:] = evolve(elements, segments, field, block, part)
     return states

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, fields
-from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qxor_nmr.pulse.sequence import Pulse, PulseSequence
+from qxor_nmr.device import NMRDevice
+from qxor_nmr.pulse.sequence import Pulse, PulseSequence, check_playable
 
 MAX_DURATION_S = 1000.0
 # Times that differ by no more than this fraction are one time, reached by different sums.
@@ -54,15 +54,6 @@ class Schedule:
         self._frames = np.zeros((n_spins, n_rows))
         # Each pulse is (start, end, amplitude, phase, offset) by rows.
         self._pulses: list[list[np.ndarray]] = [[] for _ in range(n_spins)]
-
-    @classmethod
-    def from_sequence(cls, sequence: PulseSequence, n_spins: int) -> Self:
-        schedule = cls(n_spins)
-        for spin, channel in enumerate(sequence.channels):
-            for pulse in channel:
-                schedule.play(spin, **vars(pulse))
-            schedule.turn(spin, sequence.frames_rad[spin])
-        return schedule
 
     def play(
         self,
@@ -135,3 +126,14 @@ class Schedule:
                 offset,
             )
         return Segments(widths[kept], settings[0], settings[1], settings[2], self._frames.copy())
+
+
+def segments_of(sequence: PulseSequence, device: NMRDevice) -> Segments:
+    """One row of segments that plays `sequence`, which must suit `device`."""
+    check_playable(sequence, device)
+    schedule = Schedule(device.n_spins)
+    for spin, channel in enumerate(sequence.channels):
+        for pulse in channel:
+            schedule.play(spin, **vars(pulse))
+        schedule.turn(spin, sequence.frames_rad[spin])
+    return schedule.segments()

@@ -13,7 +13,7 @@ from qiskit import QuantumCircuit
 from qxor_common.checks import check_choice, invalid
 from qxor_nmr.device import NMRDevice
 from qxor_nmr.instrument import InstrumentError
-from qxor_nmr.spinq.contact import Contact, Convention
+from qxor_nmr.spinq.contact import Contact, Convention, Measure
 from qxor_nmr.spinq.login import Endpoint, Login
 from qxor_nmr.spinq.tasks import ACQUISITIONS_PER_MATRIX, RECOVERY_S
 
@@ -84,12 +84,12 @@ class Driver(ABC, Generic[Session]):
         """Check a bound native circuit. The result runs it, and reads it in Qiskit's order."""
 
     @abstractmethod
-    def probe(self, client: Session) -> Contact:
+    def probe(self, measure: Measure) -> Contact:
         """Measure known states, to learn the convention."""
 
     def make_contact(self, client: Session) -> Contact:
         self.contact = None
-        self.contact = self.probe(client)
+        self.contact = self.probe(lambda circuit, assumed: self.prepare(circuit, assumed)(client))
         return self.contact
 
     def measure(self, circuits: Sequence[QuantumCircuit]) -> list[np.ndarray]:

@@ -16,7 +16,7 @@ from qxor_nmr.instrument import InstrumentError, ProtocolError, TaskLost
 from qxor_nmr.pulse.sequence import PulseSequence
 from qxor_nmr.pulse.sequencer import pulse_sequence
 from qxor_nmr.spectra import FreeInductionDecay
-from qxor_nmr.spinq.contact import Contact, Convention, contact_by_matrices
+from qxor_nmr.spinq.contact import Contact, Convention, Measure, contact_by_matrices
 from qxor_nmr.spinq.driver import Driver
 from qxor_nmr.spinq.gates import to_gates
 from qxor_nmr.spinq.login import LOGIN_S, WRONG_MODEL, Endpoint, login_refused
@@ -37,12 +37,7 @@ ALREADY_LOGGED_IN = 998
 _HEARTBEAT_S = 10.0
 _GOODBYE_S = 1.0
 _PROGRESS = (MessageKind.STARTED, MessageKind.CHART, MessageKind.DATA)
-_TASK_EVENTS = (
-    *_PROGRESS,
-    MessageKind.REMOVED,
-    MessageKind.CANCEL_REPLY,
-    MessageKind.FINISHED,
-)
+_TASK_EVENTS = (*_PROGRESS, MessageKind.REMOVED, MessageKind.CANCEL_REPLY, MessageKind.FINISHED)
 
 
 @contextmanager
@@ -207,10 +202,7 @@ class GeminiLab(Driver[Client]):
     def session(self) -> AbstractContextManager[Client]:
         return self.login.session(self.endpoint, connect)
 
-    def probe(self, client: Client) -> Contact:
-        def measure(circuit: QuantumCircuit, convention: Convention) -> np.ndarray:
-            return self.prepare(circuit, convention)(client)
-
+    def probe(self, measure: Measure) -> Contact:
         return contact_by_matrices(measure, self.device, pulses=self.pulses)
 
     def prepare(

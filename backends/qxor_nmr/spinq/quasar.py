@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from enum import StrEnum
-from typing import TypedDict
+from typing import Any
 
 import numpy as np
 from pydantic import SecretStr
@@ -18,7 +18,7 @@ from websockets.exceptions import ConnectionClosed, WebSocketException
 from websockets.sync import client as websocket
 
 from qxor_nmr.instrument import InstrumentError, ProtocolError, TaskLost
-from qxor_nmr.spinq.contact import Contact, Convention, contact_by_probabilities
+from qxor_nmr.spinq.contact import Contact, Convention, Measure, contact_by_probabilities
 from qxor_nmr.spinq.driver import Driver
 from qxor_nmr.spinq.gates import to_gates
 from qxor_nmr.spinq.login import LOGIN_S, WRONG_MODEL, Endpoint, login_refused
@@ -39,13 +39,7 @@ class QuasarMessage(StrEnum):
     FINISHED = "task_finished_post"
 
 
-class _SocketOptions(TypedDict):
-    compression: None
-    max_size: int
-    logger: logging.Logger
-
-
-def socket_options() -> _SocketOptions:
+def socket_options() -> dict[str, Any]:
     """For both ends. The logger is mute, since the library logs whole frames, passwords and all."""
     mute = logging.Logger(__name__, logging.CRITICAL + 1)
     return {"compression": None, "max_size": 8 * 2**20, "logger": mute}
@@ -203,10 +197,7 @@ class QuasarMachine(Driver[QuasarClient]):
     def session(self) -> AbstractContextManager[QuasarClient]:
         return self.login.session(self.endpoint, connect)
 
-    def probe(self, client: QuasarClient) -> Contact:
-        def measure(circuit: QuantumCircuit, convention: Convention) -> np.ndarray:
-            return self.prepare(circuit, convention)(client)
-
+    def probe(self, measure: Measure) -> Contact:
         return contact_by_probabilities(measure, self.device)
 
     def prepare(

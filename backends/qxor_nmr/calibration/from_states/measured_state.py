@@ -21,7 +21,7 @@ from qxor_nmr.device import NMRDevice
 from qxor_nmr.physics.drift import Field
 from qxor_nmr.physics.evolution import average_states
 from qxor_nmr.physics.spins import spin_system
-from qxor_nmr.pulse.schedule import Schedule, Segments
+from qxor_nmr.pulse.schedule import Segments, segments_of
 
 FORMAT_VERSION = 1
 
@@ -154,7 +154,7 @@ class Predictor:
                 sequence = backend.pulse_sequence(circuit)
             except (ValueError, QiskitError) as error:
                 raise ValueError(f"in states[{index}], {error}") from None
-            self._played.append(Schedule.from_sequence(sequence, device.n_spins).segments())
+            self._played.append(segments_of(sequence, device))
             self._spins.append(spins)
 
     def __call__(

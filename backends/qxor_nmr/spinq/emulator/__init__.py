@@ -11,10 +11,8 @@ from qxor_nmr.device import NMRDevice
 from qxor_nmr.spinq.contact import Convention
 from qxor_nmr.spinq.driver import ModelName, choose_model
 from qxor_nmr.spinq.emulator.quasar_server import QuasarServer
-from qxor_nmr.spinq.emulator.server import AcceptedTask, TaskServer
-from qxor_nmr.spinq.emulator.spectrometer import Spectrometer
+from qxor_nmr.spinq.emulator.server import TaskServer
 from qxor_nmr.spinq.tasks import RECOVERY_S
-from qxor_nmr.spinq.wire import Message, MessageKind
 
 
 class Emulator:
@@ -82,20 +80,16 @@ class Emulator:
         if not host:
             raise invalid("host", "an address to listen on", host)
         machine, device = choose_model(model, device)
-        self._acquisition_s = acquisition_s
-        self.tasks: list[dict[str, object]] = []
-        self._server: TaskServer | QuasarServer
+        is_lab = machine.name == "lab"
+        server = TaskServer if is_lab else QuasarServer
+        # A Lab waits once for each acquisition, and the others once for the whole task.
+        wait_s = acquisition_s if is_lab else acquisition_s * machine.seconds_per_task / RECOVERY_S
         try:
-            if machine.name == "lab":
-                self._spectrometer = Spectrometer(device, convention, seed)
-                self._server = TaskServer((host, port), self._accept, _greeting(device), password)
-            else:
-                task_s = acquisition_s * machine.seconds_per_task / RECOVERY_S
-                server = QuasarServer((host, port), device, convention, password, task_s, seed)
-                self._server, self.tasks = server, server.tasks
+            self._server = server((host, port), device, convention, password, wait_s, seed)
         except OSError as error:
             raise OSError(f"cannot listen on {host}, port {port}: {error.strerror}") from error
         self.port: int = self._server.server_address[1]
+        self.tasks = self._server.tasks
 
     def __enter__(self) -> Self:
         self._server.start()
@@ -103,17 +97,3 @@ class Emulator:
 
     def __exit__(self, *_: object) -> None:
         self._server.stop()
-
-    def _accept(self, task: dict[str, object]) -> AcceptedTask:
-        acquisitions, events = self._spectrometer.perform(task.get("type"), task.get("params"))
-        self.tasks.append(task)
-        return AcceptedTask(acquisitions * self._acquisition_s, events)
-
-
-def _greeting(device: NMRDevice) -> list[Message]:
-    hydrogen, phosphorus = (spin.larmor_hz for spin in device.spins)
-    lock = {"frequency0": hydrogen, "frequency1": phosphorus, "hasPeak": True}
-    return [
-        Message(MessageKind.DEVICE_INFO, {"connected": True, "lockState": True}),
-        Message(MessageKind.LOCK_DATA, {"locking": lock}),
-    ]

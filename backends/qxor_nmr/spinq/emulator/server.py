@@ -6,11 +6,13 @@ import socket
 import socketserver
 import threading
 import uuid
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+from qxor_nmr.device import NMRDevice
 from qxor_nmr.instrument import ProtocolError
+from qxor_nmr.spinq.contact import Convention
+from qxor_nmr.spinq.emulator.spectrometer import Events, Spectrometer
 from qxor_nmr.spinq.gemini_lab import ALREADY_LOGGED_IN, DEVICE_ID
 from qxor_nmr.spinq.wire import Link, Message, MessageKind, now_ms
 
@@ -22,24 +24,17 @@ _IDLE_S = 120.0
 _FRAME_GAP_S = 0.05
 
 
-@dataclass(frozen=True)
-class AcceptedTask:
-    """An accepted task: how long it keeps the instrument, and the events that end it."""
-
-    seconds: float
-    events: list[tuple[MessageKind, dict[str, object]]]
-
-
 @dataclass(eq=False)
 class _QueuedTask:
     owner: "_Session"
     summary: dict[str, str | int]
-    work: AcceptedTask
+    seconds: float
+    events: Events  # what to send when it ends
     cancelled: threading.Event = field(default_factory=threading.Event)
 
 
 class TaskServer(socketserver.ThreadingTCPServer):
-    """Serves any number of clients. `accept` turns a task into work, or raises ValueError."""
+    """Serves any number of clients, whose tasks wait in one queue."""
 
     allow_reuse_address = True
     daemon_threads = True
@@ -48,13 +43,16 @@ class TaskServer(socketserver.ThreadingTCPServer):
     def __init__(
         self,
         address: tuple[str, int],
-        accept: Callable[[dict[str, object]], AcceptedTask],
-        greeting: list[Message],
+        device: NMRDevice,
+        convention: Convention,
         password: str | None,
+        acquisition_s: float,
+        seed: int | None,
     ) -> None:
-        self.accept = accept
-        self.greeting = greeting
-        self.password = password
+        self.tasks: list[dict[str, object]] = []
+        self.device, self.password = device, password
+        self._spectrometer = Spectrometer(device, convention, seed)
+        self._acquisition_s = acquisition_s
         self.sessions: set[_Session] = set()
         self.entries: list[_QueuedTask] = []
         self.changed = threading.Condition()
@@ -80,6 +78,12 @@ class TaskServer(socketserver.ThreadingTCPServer):
                 session.hang_up()
             self.changed.notify_all()
 
+    def accept(self, task: dict[str, object]) -> tuple[float, Events]:
+        """The seconds that `task` takes, and its final events. Raises ValueError to refuse it."""
+        acquisitions, events = self._spectrometer.perform(task.get("type"), task.get("params"))
+        self.tasks.append(task)
+        return acquisitions * self._acquisition_s, events
+
     def announce_queue(self) -> None:
         """Tell those who wait. The vendor's client disconnects if told while it has no task."""
         summaries = [dict(entry.summary) for entry in self.entries]
@@ -97,8 +101,8 @@ class TaskServer(socketserver.ThreadingTCPServer):
                 entry.summary.update(state="RUNNING", startTime=now_ms())
             task_id = entry.summary["id"]
             entry.owner.post(MessageKind.STARTED, {"taskId": task_id, "queue": [entry.summary]})
-            events = entry.work.events
-            if entry.cancelled.wait(entry.work.seconds):
+            events = entry.events
+            if entry.cancelled.wait(entry.seconds):
                 stopped = {"isTerminated": True, "parameters": {"result": ""}}
                 events = [(MessageKind.FINISHED, {"data": stopped})]
             with self.changed:
@@ -157,8 +161,7 @@ class _Session(socketserver.BaseRequestHandler):
                 reply = self._log_in(message.body)
                 self.post(MessageKind.LOGIN_REPLY, reply, message.sequence_id)
                 if reply["code"] == 0:
-                    for greeting in self.server.greeting:
-                        self._outbox.put(greeting)
+                    self._greet()
             case MessageKind.LOGOUT:
                 self.account = None
                 self.post(MessageKind.LOGOUT_REPLY, {"code": 0}, message.sequence_id)
@@ -178,6 +181,12 @@ class _Session(socketserver.BaseRequestHandler):
         self.account = account
         return {"code": 0, "message": "Success", "sessionId": uuid.uuid4().hex}
 
+    def _greet(self) -> None:
+        hydrogen, phosphorus = (spin.larmor_hz for spin in self.server.device.spins)
+        lock = {"frequency0": hydrogen, "frequency1": phosphorus, "hasPeak": True}
+        self.post(MessageKind.DEVICE_INFO, {"connected": True, "lockState": True})
+        self.post(MessageKind.LOCK_DATA, {"locking": lock})
+
     def _add(self, task: dict[str, object]) -> dict[str, object]:
         if task.get("deviceId") == DEVICE_ID:
             self._unpaced.set()
@@ -186,12 +195,12 @@ class _Session(socketserver.BaseRequestHandler):
                 raise ValueError("log in first")
             if len(self.server.entries) >= _MAX_QUEUED:
                 raise ValueError(f"the queue is full, with {_MAX_QUEUED} tasks")
-            work = self.server.accept(task)
+            seconds, events = self.server.accept(task)
         except ValueError as error:
             return {"code": _REFUSED, "message": str(error), "taskId": ""}
         summary: dict[str, str | int] = {key: str(task.get(key))[:100] for key in ("name", "type")}
         summary |= {"id": str(uuid.uuid4()), "state": "PENDING"}
-        self.server.entries.append(_QueuedTask(self, summary, work))
+        self.server.entries.append(_QueuedTask(self, summary, seconds, events))
         return {"code": 0, "message": "", "taskId": summary["id"]}
 
     def _cancel(self, task_id: object) -> None:
