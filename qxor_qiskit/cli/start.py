@@ -68,11 +68,11 @@ def reproduce(
     with common.progress_bar() as progress:
         progress("Loading", 0, 1)
         with kernels_compiling():
-            from qxor_qiskit.report.nmr_studies import nmr_study_sections
             from qxor_qiskit.report.page import Section, write_report
             from qxor_qiskit.report.paper import paper_sections
             from qxor_qiskit.report.reproduction import (
                 FOOTNOTE,
+                nmr_study_sections,
                 summary_table,
                 tutorial_section,
             )

@@ -16,7 +16,7 @@ from qxor_qiskit import (
     save_model,
     xor_vqc,
 )
-from qxor_qiskit.report.nmr_studies import noise_aware_section, rotation_axis_section
+from qxor_qiskit.report.reproduction import noise_aware_section, rotation_axis_section
 from qxor_qiskit.studies.noise_aware import (
     STUDY_DRIFT_HZ,
     TRAINING_DRIFTS,
