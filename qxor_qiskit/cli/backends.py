@@ -1,15 +1,16 @@
 """`qxor backends`, `qxor plan` and `qxor jobs`."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import closing
 from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
+from typer import Option
 
 from qxor_qiskit.cli import common
 from qxor_qiskit.cli.common import Json, note, print_json, print_table
-from qxor_qiskit.cli.groups import FileOptions, RunOptions
+from qxor_qiskit.cli.groups import FileOptions, RunOptions, TableOptions
 
 if TYPE_CHECKING:
     from qxor_qiskit.execution.cost import Prices
@@ -24,7 +25,7 @@ _FEATURED_FAKES = {
 
 
 def backends(
-    every: Annotated[bool, typer.Option("--all", help="List every IBM snapshot too.")] = False,
+    every: Annotated[bool, Option("--all", help="List every IBM snapshot too.")] = False,
     as_json: Json = False,
 ) -> None:
     """List the names that --backend takes. Contacts no provider."""
@@ -49,13 +50,13 @@ def backends(
 def plan(
     model: common.Model,
     data: common.Data,
-    backend: Annotated[list[str], typer.Option(help="A backend to compare. May be repeated.")],
+    backend: Annotated[list[str], Option(help="A backend to compare. May be repeated.")],
     target: Annotated[
-        str | None, typer.Option(help="Plan a new fit to this column, in place of a prediction.")
+        str | None, Option(help="Plan a new fit to this column, in place of a prediction.")
     ] = None,
     price: Annotated[
         list[str] | None,
-        typer.Option(
+        Option(
             metavar="BACKEND:NAME=VALUE",
             help="A price, such as fake:fez:per_second=1.6. May be repeated.",
         ),
@@ -70,14 +71,12 @@ def plan(
 
     Without shots, a fake: or rehearse: device is planned with the 4,096 that its original takes.
     """
-    import numpy as np
-    import pandas as pd
     from sklearn.base import is_regressor
 
     from qxor_common.progress import no_progress
     from qxor_qiskit.analysis.plans import compare_plans
     from qxor_qiskit.cli.estimators import saved_model
-    from qxor_qiskit.io.csv.inputs import read_inputs
+    from qxor_qiskit.io.csv.inputs import join_blocks, read_inputs
     from qxor_qiskit.io.pipelines.columns import model_columns
     from qxor_qiskit.io.pipelines.stages import split_pipeline
 
@@ -87,15 +86,10 @@ def plan(
     before, estimator, _ = split_pipeline(whole)
     columns, form = model_columns(whole), file.table_format()
     if target is None:
-        blocks = [table for table, _ in read_inputs(data, columns, form=form, note=note)]
-        X, y = pd.concat(blocks) if hasattr(blocks[0], "iloc") else np.vstack(blocks), None
+        X, y = join_blocks(read_inputs(data, columns, form=form, note=note))[0], None
     else:
-        from qxor_qiskit.cli.groups import TableOptions
-
-        names = getattr(whole, "feature_names_in_", ())
-        X, y = TableOptions(**vars(file), columns=list(names)).read(
-            data, target, is_regressor(whole)
-        )
+        training = TableOptions(**vars(file), columns=list(getattr(whole, "feature_names_in_", ())))
+        X, y = training.read(data, target, is_regressor(whole))
     table = compare_plans(estimator, before.transform(X), y, backends=backend, prices=prices)
     if as_json:
         print_json(table.reset_index())
@@ -137,15 +131,13 @@ def _described(row: Mapping[str, object]) -> dict[str, str]:
 
 
 def jobs(
-    store: Annotated[Path | None, typer.Option(help="The job store's folder.")] = None,
+    store: Annotated[Path | None, Option(help="The job store's folder.")] = None,
     discard: Annotated[
-        bool, typer.Option("--discard", help="Have interrupted runs start afresh, not resume.")
+        bool, Option("--discard", help="Have interrupted runs start afresh, not resume.")
     ] = False,
     as_json: Json = False,
 ) -> None:
     """List the unfinished runs in the job store. Repeating a run's command resumes it."""
-    from contextlib import closing
-
     from qxor_qiskit.execution.jobs.store import Store, default_folder
 
     folder = store or default_folder()

@@ -6,7 +6,7 @@ import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
+from typer import Argument, Option
 
 from qxor_qiskit.cli import common
 from qxor_qiskit.io.writing import DEVICE_FILE
@@ -17,17 +17,17 @@ if TYPE_CHECKING:
     from qxor_qiskit.display import Table
 
 Output = Annotated[
-    Path | None, typer.Option(help="The device file to write. Default: a new calibrated.toml.")
+    Path | None, Option(help="The device file to write. Default: a new calibrated.toml.")
 ]
 
 
 def calibrate(
     backend: Annotated[
-        str, typer.Option(help="The machine: nmr:NAME, nmr:FILE.toml or spinq:HOST.")
+        str, Option(help="The machine: nmr:NAME, nmr:FILE.toml or spinq:HOST.")
     ] = "nmr:gemini-lab",
     output: Output = None,
     shots: common.Shots = None,
-    seed: Annotated[int, typer.Option(min=0, help="Seeds simulated shots and drift.")] = 0,
+    seed: Annotated[int, Option(min=0, help="Seeds simulated shots and drift.")] = 0,
     report: common.Report = None,
     json: common.Json = False,
     yes: common.Yes = False,
@@ -69,21 +69,21 @@ def calibrate(
 
 
 def fit_device(
-    states: Annotated[Path, typer.Argument(help="A TOML file of circuits and density matrices.")],
+    states: Annotated[Path, Argument(help="A TOML file of circuits and density matrices.")],
     device: Annotated[
-        str, typer.Option(help="What the controller believed: a bundled name or a device file.")
+        str, Option(help="What the controller believed: a bundled name or a device file.")
     ] = "gemini-lab",
     output: Output = None,
     key: Annotated[
         list[str] | None,
-        typer.Option(help="A device key to fit, in place of all. May be repeated."),
+        Option(help="A device key to fit, in place of all. May be repeated."),
     ] = None,
     error: Annotated[
-        float | None, typer.Option(help="A matrix element's standard error. Default: estimated.")
+        float | None, Option(help="A matrix element's standard error. Default: estimated.")
     ] = None,
     optimization_level: Annotated[
         int | None,
-        typer.Option(min=0, max=3, help="The level of our compiler, if it made the pulses."),
+        Option(min=0, max=3, help="The level of our compiler, if it made the pulses."),
     ] = None,
     report: common.Report = None,
     json: common.Json = False,

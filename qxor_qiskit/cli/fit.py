@@ -10,6 +10,7 @@ from typer import Option
 
 from qxor_qiskit.cli import common
 from qxor_qiskit.cli.groups import FileOptions, RunOptions, TableOptions
+from qxor_qiskit.io.writing import MODEL_FILE
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -33,7 +34,6 @@ def fit(
     from qxor_qiskit.cli.estimators import describe_columns, for_table, new_estimator
     from qxor_qiskit.io.model_file.document import save_model
     from qxor_qiskit.io.pipelines.stages import split_pipeline
-    from qxor_qiskit.io.writing import MODEL_FILE
 
     common.check_output(output, data, MODEL_FILE)
     with common.progress_bar() as progress:
@@ -171,16 +171,10 @@ def series(
     """Predict a time series with a quantum reservoir, beside linear and echo-state models."""
     import numpy as np
 
+    from qxor_qiskit import QRCRegressor, compare_series, save_model
     from qxor_qiskit.cli.estimators import new_estimator
     from qxor_qiskit.display import Table
-    from qxor_qiskit.io.model_file.document import save_model
-    from qxor_qiskit.io.writing import MODEL_FILE
-    from qxor_qiskit.models.series.regressor import QRCRegressor
-    from qxor_qiskit.studies.series import (
-        compare_series,
-        count_training_steps,
-        plan_compare_series,
-    )
+    from qxor_qiskit.studies.series import count_training_steps, plan_compare_series
 
     target, *given = (
         f"column {one}" if one.isdigit() else one for one in [target, *(inputs or ())]
@@ -215,12 +209,8 @@ def series(
             usage += model.usage_
     if target in inputs:
         error = np.mean((X[target].to_numpy() - y)[n_fitted:] ** 2)
-        scores.loc[len(scores)] = [
-            "last value",
-            1,
-            error**0.5,
-            error / (y[n_fitted:].var() or np.nan),
-        ]
+        nmse = error / (y[n_fitted:].var() or np.nan)
+        scores.loc[len(scores)] = ["last value", 1, error**0.5, nmse]
 
     summary = {"training_steps": n_fitted, "test_steps": len(X) - n_fitted, "horizon": horizon}
     if json:
@@ -242,14 +232,15 @@ def _read_series(path: Path, names: list[str], time: str | None, file: FileOptio
     """The columns in the file's order, which must be that of evenly spaced times."""
     import pandas as pd
 
-    from qxor_qiskit.io.csv.inputs import ModelColumns, read_inputs
+    from qxor_qiskit.io.csv.inputs import ModelColumns, join_blocks, read_inputs
     from qxor_qiskit.models.series.sequences import check_even_times
 
     columns = ModelColumns(names, is_series=True)
     keep = [] if time == "none" or (time is None and "column 1" in names) else [time or "1"]
-    blocks = list(read_inputs(path, columns, keep=keep, form=file.table_format(), note=common.note))
+    blocks = read_inputs(path, columns, keep=keep, form=file.table_format(), note=common.note)
+    table, texts = join_blocks(blocks)
     if keep:
-        cells = pd.Index([cell for _, [texts] in blocks for cell in texts])
+        cells = pd.Index(texts[0])
         numbers = pd.to_numeric(cells.str.replace(",", "."), errors="coerce")
         dates = pd.to_datetime(cells, format="ISO8601", utc=True, errors="coerce")
         subject = f"The column of times ({time or 'the first'}; `--time none` skips this check)"
@@ -262,4 +253,4 @@ def _read_series(path: Path, names: list[str], time: str | None, file: FileOptio
                 f"`--time` must name a column of numbers, or of dates like 2026-01-31 08:00, but it"
                 f" has {cells[(dates.isna() & numbers.isna()).argmax()]!r}"
             )
-    return pd.concat([rows for rows, _ in blocks], ignore_index=True)
+    return table

@@ -8,21 +8,12 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, cast
 
-import typer
+from typer import Argument, Option
 
-from qxor_qiskit.cli.common import (
-    Json,
-    Report,
-    Resubmit,
-    Yes,
-    check_output,
-    confirm_remote,
-    note,
-    print_json,
-    print_table,
-    progress_bar,
-    resubmission,
-)
+from qxor_common.files import write_atomically
+from qxor_qiskit.cli import common
+from qxor_qiskit.cli.common import Json, note, print_json, print_table
+from qxor_qiskit.io.writing import PULSE_FILE, csv_file, to_csv
 
 if TYPE_CHECKING:
     from qxor_nmr.spinq.backend import SpinQBackend
@@ -30,40 +21,38 @@ if TYPE_CHECKING:
     from qxor_nmr.spinq.tasks import PhaseOrigin
 
 _INSTRUMENT_HELP = "The instrument, as spinq:HOST or spinq:HOST:PORT."
-Device = Annotated[str, typer.Option(help="A bundled device name, or a device file.")]
+Device = Annotated[str, Option(help="A bundled device name, or a device file.")]
 OptionalDevice = Annotated[
-    str | None, typer.Option(help="A bundled device name or a device file. Default: the model's.")
+    str | None, Option(help="A bundled device name or a device file. Default: the model's.")
 ]
-Model = Annotated[
-    str | None, typer.Option(help="lab (the default: a Gemini Lab), mini or triangulum.")
-]
+Model = Annotated[str | None, Option(help="lab (the default: a Gemini Lab), mini or triangulum.")]
 Send = Annotated[
     str | None,
-    typer.Option(help="gates (the default), which the instrument compiles, or our pulses."),
+    Option(help="gates (the default), which the instrument compiles, or our pulses."),
 ]
 
 
 def emulate(
     port: Annotated[
-        int | None, typer.Option(help="The TCP port, or 0 for any free one. Default: the model's.")
+        int | None, Option(help="The TCP port, or 0 for any free one. Default: the model's.")
     ] = None,
     host: Annotated[
-        str, typer.Option(help="The address to listen on. The default admits this computer alone.")
+        str, Option(help="The address to listen on. The default admits this computer alone.")
     ] = "127.0.0.1",
     model: Model = None,
     device: OptionalDevice = None,
     acquisition_seconds: Annotated[
-        float, typer.Option(help="Wait this long for each acquisition. The instrument takes 15.")
+        float, Option(help="Wait this long for each acquisition. The instrument takes 15.")
     ] = 0.0,
     swap_bits: Annotated[
-        bool, typer.Option("--swap-bits", help="Answer with spin 0 as the last bit.")
+        bool, Option("--swap-bits", help="Answer with spin 0 as the last bit.")
     ] = False,
     transpose: Annotated[
-        bool, typer.Option("--transpose", help="Answer with matrices column by column.")
+        bool, Option("--transpose", help="Answer with matrices column by column.")
     ] = False,
     phase_per_pulse: Annotated[
         bool,
-        typer.Option("--phase-per-pulse", help="Count an offset's phase from each pulse's start."),
+        Option("--phase-per-pulse", help="Count an offset's phase from each pulse's start."),
     ] = False,
 ) -> None:
     """Serve an instrument's protocol from simulated spins, until Ctrl-C.
@@ -100,18 +89,18 @@ def emulate(
 
 
 def contact(
-    backend: Annotated[str, typer.Option(help=_INSTRUMENT_HELP)],
+    backend: Annotated[str, Option(help=_INSTRUMENT_HELP)],
     model: Model = None,
     send: Send = None,
     device: OptionalDevice = None,
-    yes: Yes = False,
+    yes: common.Yes = False,
     as_json: Json = False,
 ) -> None:
     """Check an instrument on known states, and show the conventions that it follows."""
     instrument = _instrument(backend, model, send, device)
     tasks = instrument.setup_tasks
     plan = f"{tasks} tasks, about {tasks * instrument.seconds_per_task:g} s of device time"
-    confirm_remote(plan, remote=True, yes=yes)
+    common.confirm_remote(plan, remote=True, yes=yes)
     found = instrument.first_contact()
     convention = found.convention
     facts = {"first_bit": instrument.device.spin_names[0 if convention.hydrogen_first else -1]}
@@ -132,22 +121,20 @@ def contact(
 
 
 def experiment(
-    backend: Annotated[str | None, typer.Option(help=_INSTRUMENT_HELP)] = None,
+    backend: Annotated[str | None, Option(help=_INSTRUMENT_HELP)] = None,
     emulated: Annotated[
-        bool, typer.Option("--emulate", help="Rehearse on an emulator started for this run.")
+        bool, Option("--emulate", help="Rehearse on an emulator started for this run.")
     ] = False,
     model: Model = None,
     send: Send = None,
     device: OptionalDevice = None,
     qelm: Annotated[
         str,
-        typer.Option(
-            help="What the QELM measures: grid, rows, auto (rows if the grid fails) or none."
-        ),
+        Option(help="What the QELM measures: grid, rows, auto (rows if the grid fails) or none."),
     ] = "grid",
-    report: Report = None,
-    resubmit: Resubmit = False,
-    yes: Yes = False,
+    report: common.Report = None,
+    resubmit: common.Resubmit = False,
+    yes: common.Yes = False,
     as_json: Json = False,
 ) -> None:
     """Run the paper's XOR procedure and a two-spin QELM on an instrument, beside its twin."""
@@ -164,10 +151,12 @@ def experiment(
             backend = f"spinq:127.0.0.1:{emulator.port}"
             note(f"Rehearsing on an emulator at {backend}, so every figure is simulated.")
         instrument = _instrument(backend, model, send, device)
-        procedure = InstrumentProcedure(instrument, qelm=qelm, resubmit=resubmission(resubmit))
-        confirm_remote(procedure.plan(), remote=not emulated, yes=yes)
+        procedure = InstrumentProcedure(
+            instrument, qelm=qelm, resubmit=common.resubmission(resubmit)
+        )
+        common.confirm_remote(procedure.plan(), remote=not emulated, yes=yes)
         instrument.log_in()
-        with progress_bar() as progress:
+        with common.progress_bar() as progress:
             results = procedure.run(progress)
     tables = summary_tables(results)
     if as_json:
@@ -185,17 +174,17 @@ def experiment(
 
 def angles(
     model: Annotated[
-        Path | None, typer.Argument(help="A saved two-qubit model; the paper's VQC by default.")
+        Path | None, Argument(help="A saved two-qubit model; the paper's VQC by default.")
     ] = None,
     row: Annotated[
         str | None,
-        typer.Option(help="The input, such as 0,1. For the paper's VQC, 1,1 by default."),
+        Option(help="The input, such as 0,1. For the paper's VQC, 1,1 by default."),
     ] = None,
-    rotation: Annotated[str | None, typer.Option(help="The paper's circuit: ry or rx.")] = None,
+    rotation: Annotated[str | None, Option(help="The paper's circuit: ry or rx.")] = None,
     device: Device = "gemini-lab",
-    output: Annotated[Path | None, typer.Option(help="Write the table to this CSV file.")] = None,
+    output: Annotated[Path | None, Option(help="Write the table to this CSV file.")] = None,
     pulse_file: Annotated[
-        Path | None, typer.Option(help="Write the compiled pulses to this .spinq file.")
+        Path | None, Option(help="Write the compiled pulses to this .spinq file.")
     ] = None,
     as_json: Json = False,
 ) -> None:
@@ -204,14 +193,10 @@ def angles(
         raise ValueError("a saved model needs --row, and has its own rotations")
     from qiskit import transpile
 
-    from qxor_common.files import write_atomically
-    from qxor_nmr import NMRBackend
     from qxor_nmr.spinq.pulse_file import write_spinq
+    from qxor_qiskit import NMRBackend, load_model, xor_vqc
     from qxor_qiskit.cli.estimators import bind_row
     from qxor_qiskit.display import Table
-    from qxor_qiskit.io.model_file.document import load_model
-    from qxor_qiskit.io.writing import PULSE_FILE, csv_file, to_csv
-    from qxor_qiskit.models.presets import xor_vqc
     from qxor_qiskit.report.instrument import ANGLE_FORMATS
     from qxor_qiskit.studies.instrument import ANGLE_COLUMNS, angle_table
     from qxor_qiskit.studies.published import XOR_INPUTS, XOR_TARGETS
@@ -220,9 +205,9 @@ def angles(
     if output and pulse_file and output.resolve() == pulse_file.resolve():
         raise ValueError(f"--output and --pulse-file both name {output}: give each its own file")
     if output:
-        check_output(output, model, csv_file("a table of angles", ANGLE_COLUMNS))
+        common.check_output(output, model, csv_file("a table of angles", ANGLE_COLUMNS))
     if pulse_file:
-        check_output(pulse_file, model, PULSE_FILE)
+        common.check_output(pulse_file, model, PULSE_FILE)
     if model:
         fitted = load_model(model, "exact")
     else:
@@ -243,7 +228,7 @@ def angles(
 
 
 def pulses(
-    file: Annotated[Path, typer.Argument(help="A .spinq pulse file.")],
+    file: Annotated[Path, Argument(help="A .spinq pulse file.")],
     device: Device = "gemini-lab",
     as_json: Json = False,
 ) -> None:

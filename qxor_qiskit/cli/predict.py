@@ -11,7 +11,7 @@ from copy import copy
 from json import dumps
 from typing import TYPE_CHECKING, Annotated
 
-import typer
+from typer import Option
 
 from qxor_qiskit.cli import common
 from qxor_qiskit.cli.groups import FileOptions, RunOptions
@@ -19,7 +19,6 @@ from qxor_qiskit.cli.groups import FileOptions, RunOptions
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
-    from qxor_qiskit.io.csv.inputs import Rows
     from qxor_qiskit.io.pipelines.stages import Model
 
 _MOST_VALUES = 2**22
@@ -30,7 +29,7 @@ def predict(
     data: common.Data,
     keep: Annotated[
         list[str] | None,
-        typer.Option(help="A column to copy to the output, such as an id. May be repeated."),
+        Option(help="A column to copy to the output, such as an id. May be repeated."),
     ] = None,
     *,
     run: RunOptions,
@@ -40,7 +39,7 @@ def predict(
     """Predict for each row of a table, as CSV on standard output. Columns match by name."""
     from qxor_qiskit.cli.estimators import saved_model
     from qxor_qiskit.execution.cost import Plan
-    from qxor_qiskit.io.csv.inputs import read_inputs
+    from qxor_qiskit.io.csv.inputs import join_blocks, read_inputs
     from qxor_qiskit.io.pipelines.columns import FarValues, model_columns
     from qxor_qiskit.io.pipelines.stages import split_pipeline
     from qxor_qiskit.models.series.base import QRCBase
@@ -63,7 +62,7 @@ def predict(
         tables = read_inputs(data, columns, keep=keep, form=form, note=common.note)
         if isinstance(estimator, QRCBase):
             # Each block would start from rest.
-            tables, step = _joined(tables), sys.maxsize
+            tables, step = iter([join_blocks(tables)]), sys.maxsize
         far = FarValues(whole)
         for table, texts in tables:
             for start in range(0, len(table), step):
@@ -97,17 +96,6 @@ def predict(
             (_print_json if json else _print_csv)(blocks())
     if found := getattr(estimator, "adaptation_", None):
         common.note(str(found))
-
-
-def _joined(
-    blocks: Iterator[tuple[Rows, list[list[str]]]],
-) -> Iterator[tuple[Rows, list[list[str]]]]:
-    import numpy as np
-    import pandas as pd
-
-    tables, texts = zip(*blocks, strict=True)
-    whole = pd.concat(tables) if isinstance(tables[0], pd.DataFrame) else np.vstack(tables)
-    yield whole, [[cell for part in parts for cell in part] for parts in zip(*texts, strict=True)]
 
 
 def _results(estimator: Model, rows: ArrayLike) -> dict[str, list[object]]:

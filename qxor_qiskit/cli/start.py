@@ -5,14 +5,16 @@ import shlex
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Argument, Option
 
+from qxor_common.files import write_atomically
 from qxor_qiskit.cli import common
-from qxor_qiskit.io.writing import FileKind
+from qxor_qiskit.io.writing import FileKind, to_csv
 
 _COLUMNS = ["id", "sepal_length", "sepal_width", "petal_length", "petal_width", "garden", "species"]
 _GARDENS = ["meadow", "pond", "woodland"]
 _GAPS = 9
+_FOLDER = Path("qxor-report")
 _TITLE = "Two published XOR experiments, reproduced"
 _SCOPE = (
     'The tutorial is "Quantum Extreme Learning Machines and the XOR Problem". The paper is '
@@ -23,15 +25,12 @@ _SCOPE = (
 
 
 def example(
-    output: Annotated[Path, typer.Argument(help="The CSV file to write.")] = Path("flowers.csv"),
+    output: Annotated[Path, Argument(help="The CSV file to write.")] = Path("flowers.csv"),
 ) -> None:
     """Write a small table, with a text column and gaps, to try the other commands on."""
     import numpy as np
     import pandas as pd
     from sklearn.datasets import load_iris
-
-    from qxor_common.files import write_atomically
-    from qxor_qiskit.io.writing import to_csv
 
     iris, rng = load_iris(), np.random.default_rng(0)
     n_rows = len(iris.target)
@@ -56,9 +55,9 @@ def example(
 
 def reproduce(
     output: Annotated[
-        Path, typer.Option(help="Folder for the HTML report and the CSV tables.")
-    ] = Path("qxor-report"),
-    seed: Annotated[int, typer.Option(min=0, help="Seeds the simulated shots.")] = 0,
+        Path, Option(help="Folder for the HTML report and the CSV tables.")
+    ] = _FOLDER,
+    seed: Annotated[int, Option(min=0, help="Seeds the simulated shots.")] = 0,
     json: common.Json = False,
 ) -> None:
     """Run both published XOR experiments, and set our values beside theirs."""
@@ -68,22 +67,21 @@ def reproduce(
     with common.progress_bar() as progress:
         progress("Loading", 0, 1)
         with kernels_compiling():
+            from qxor_qiskit.report import reproduction
             from qxor_qiskit.report.page import Section, write_report
             from qxor_qiskit.report.paper import paper_sections
-            from qxor_qiskit.report.reproduction import (
-                FOOTNOTE,
-                nmr_study_sections,
-                summary_table,
-                tutorial_section,
-            )
+            from qxor_qiskit.studies.noise_aware import noise_aware_study
             from qxor_qiskit.studies.paper import reproduce_paper
+            from qxor_qiskit.studies.rotation_axis import rotation_axis_study
             from qxor_qiskit.studies.tutorial import reproduce_tutorial
 
         progress("Loading", 1, 1)
         tutorial = reproduce_tutorial(seed, progress)
         paper = reproduce_paper(random_state=seed, progress=progress)
-        published = [tutorial_section(tutorial), *paper_sections(paper)]
-        sections = [Section("Scope", [_SCOPE]), *published, *nmr_study_sections(progress)]
+        published = [reproduction.tutorial_section(tutorial), *paper_sections(paper)]
+        axes = reproduction.rotation_axis_section(rotation_axis_study(progress=progress))
+        training = reproduction.noise_aware_section(noise_aware_study(progress=progress))
+        sections = [Section("Scope", [_SCOPE]), *published, axes, training]
         page = write_report(output, _TITLE, sections, progress)
 
     if json:
@@ -93,7 +91,7 @@ def reproduce(
         }
         common.print_json(compared | {"report": page})
         return
-    common.print_table(summary_table(tutorial, paper))
-    print(FOOTNOTE)
+    common.print_table(reproduction.summary_table(tutorial, paper))
+    print(reproduction.FOOTNOTE)
     print("All measured values are simulations.")
     print(f"Every table, figure and discrepancy: {page}")

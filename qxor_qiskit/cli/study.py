@@ -5,8 +5,10 @@ from typing import Annotated
 
 from typer import Argument, Context, Option, Typer
 
+from qxor_common.files import write_atomically
 from qxor_qiskit.cli import common
 from qxor_qiskit.cli.groups import StudyOptions, as_command
+from qxor_qiskit.io.writing import QASM_FILE
 
 app = Typer(no_args_is_help=True, help="Compare devices, circuits, shots, noise and fields.")
 
@@ -42,10 +44,8 @@ def transpile(
     ] = None,
 ) -> None:
     """Show what each device costs, and recommend a circuit for it."""
-    from qxor_common.files import write_atomically
     from qxor_qiskit.cli import study_arguments as arguments
     from qxor_qiskit.io.qasm_export import compiled_to_qasm
-    from qxor_qiskit.io.writing import QASM_FILE
     from qxor_qiskit.studies.transpile.results import transpile_summary, transpile_table
     from qxor_qiskit.studies.transpile.study import BACKENDS, transpile_study
 

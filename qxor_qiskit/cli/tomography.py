@@ -3,7 +3,7 @@
 from dataclasses import asdict
 from typing import Annotated, Any, Literal
 
-import typer
+from typer import Option
 
 from qxor_qiskit.cli import common
 from qxor_qiskit.cli.groups import RunOptions
@@ -13,12 +13,12 @@ _ROW_HELP = "One row of input, in the model's column order, such as 0,1."
 
 def tomography(
     model: common.Model,
-    row: Annotated[str, typer.Option(help=_ROW_HELP)],
+    row: Annotated[str, Option(help=_ROW_HELP)],
     qubits: Annotated[
-        str | None, typer.Option(help="The qubits to measure, such as 0,1. Default: all.")
+        str | None, Option(help="The qubits to measure, such as 0,1. Default: all.")
     ] = None,
     method: Annotated[
-        Literal["physical", "linear"], typer.Option(help="linear is the paper's inversion.")
+        Literal["physical", "linear"], Option(help="linear is the paper's inversion.")
     ] = "physical",
     *,
     run: RunOptions,
@@ -62,16 +62,15 @@ def tomography(
 
 def export(
     model: common.Model,
-    row: Annotated[str | None, typer.Option(help=f"{_ROW_HELP} Default: leave them open.")] = None,
+    row: Annotated[str | None, Option(help=f"{_ROW_HELP} Default: leave them open.")] = None,
     portable: Annotated[
-        bool, typer.Option("--portable", help="Write it for Amazon Braket and PennyLane.")
+        bool, Option("--portable", help="Write it for Amazon Braket and PennyLane.")
     ] = False,
 ) -> None:
     """Print a saved model's circuit as OpenQASM 3."""
+    from qxor_qiskit import load_model, to_qasm
     from qxor_qiskit.cli.estimators import bind_row
-    from qxor_qiskit.io.model_file.document import load_model
     from qxor_qiskit.io.pipelines.stages import split_pipeline
-    from qxor_qiskit.io.qasm_export import to_qasm
 
     whole = load_model(model, "exact")
     estimator = split_pipeline(whole).estimator

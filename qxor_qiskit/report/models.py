@@ -96,32 +96,11 @@ def accuracy_section(study: AccuracyStudy) -> Section:
         caption = "The mean over repeats"
         if len(study.parameters) == 1:
             caption += ", its 95% interval, and each repeat in grey"
-        blocks.insert(0, Figure(f"{caption}.", plot_accuracy(study)))
+        figure, axes = new_figure()
+        study.plot(axes)
+        blocks.insert(0, Figure(f"{caption}.", figure))
     title = f"Test {METRIC_LABELS[study.metric]} against {' and '.join(study.parameters)}"
     return Section(title, blocks)
-
-
-def plot_accuracy(study: AccuracyStudy) -> matplotlib.figure.Figure:
-    """A curve with intervals for one parameter, and a map for two.
-
-    Parameters
-    ----------
-    study : AccuracyStudy
-        Of one or two parameters.
-
-    Returns
-    -------
-    matplotlib.figure.Figure
-
-    Examples
-    --------
-    >>> from qxor_qiskit import accuracy_study
-    >>> len(plot_accuracy(accuracy_study({"time": [1.0, 2.0]}, repeats=2)).axes)
-    1
-    """
-    figure, axis = new_figure()
-    study.plot(axis)
-    return figure
 
 
 def transpile_sections(study: TranspileStudy) -> list[Section]:

@@ -5,13 +5,12 @@ from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure as Drawing
 
-from qxor_common.progress import Progress, no_progress
 from qxor_qiskit.display import COLORS, GREY, Table
 from qxor_qiskit.report.page import Figure, Section, new_figure, plot_circuit
-from qxor_qiskit.studies.noise_aware import STUDY_DRIFT_HZ, compare_losses, noise_aware_study
+from qxor_qiskit.studies.noise_aware import STUDY_DRIFT_HZ, compare_losses
 from qxor_qiskit.studies.paper import PaperResults
 from qxor_qiskit.studies.published import TUTORIAL_GRID
-from qxor_qiskit.studies.rotation_axis import LEVELS, compare_axes, rotation_axis_study
+from qxor_qiskit.studies.rotation_axis import LEVELS, compare_axes
 from qxor_qiskit.studies.tutorial import TutorialResults
 
 FOOTNOTE = "* The model's preparation error is a fit to these four published figures."
@@ -82,14 +81,6 @@ def summary_table(tutorial: TutorialResults, paper: PaperResults) -> Table:
         ]
     frame = pd.DataFrame(rows, columns=["source", "quantity", "published", "measured"])
     return Table("summary", "The two publications' main figures, and ours.", frame)
-
-
-def nmr_study_sections(progress: Progress = no_progress) -> list[Section]:
-    """Run both studies on the "gemini-lab" model, and describe what they found."""
-    return [
-        rotation_axis_section(rotation_axis_study(progress=progress)),
-        noise_aware_section(noise_aware_study(progress=progress)),
-    ]
 
 
 def rotation_axis_section(study: pd.DataFrame) -> Section:

@@ -110,10 +110,7 @@ class InstrumentResults:
                 "measured": circuits.at[axis.title(), name],
             }
             for axis in self.states
-            for name, published in (
-                ("root_fidelity", PAPER[axis].mean_fidelity),
-                ("purity", PAPER[axis].mean_purity),
-            )
+            for name, published in PAPER[axis].means.items()
         ]
         return pd.DataFrame(rows)
 

@@ -136,11 +136,7 @@ class PaperResults:
         """Table 11."""
         rows = []
         for axis, run in self.runs.items():
-            paper = PAPER[axis]
-            for name, published in (
-                ("root_fidelity", paper.mean_fidelity),
-                ("purity", paper.mean_purity),
-            ):
+            for name, published in PAPER[axis].means.items():
                 values, errors = _figures(run.states, name, f"{name}_error").values()
                 rows.append(
                     {

@@ -7,7 +7,8 @@ Neural Network Realization of XOR on a Desktop Quantum Computer".
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
+
+from qxor_qiskit._typing import ComplexArray
 
 TUTORIAL_ACCURACY = {"raw inputs": 0.453, "encoding alone": 0.500, "QELM": 0.979}
 TUTORIAL_TRAINING_ROWS = 288
@@ -19,7 +20,7 @@ READOUT_QUBIT = 1
 STOPPING_LOSS = 1e-4
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class PaperCircuit:
     """What the paper reports for one rotation axis. Per-input values follow `XOR_INPUTS`."""
 
@@ -28,24 +29,15 @@ class PaperCircuit:
     loss: float
     noisy_loss: float
     degradation: float
-    # Each measured and each ideal matrix of the readout qubit, as its top row.
-    top_rows: tuple[tuple[float, complex], ...]
-    reference_top_rows: tuple[tuple[float, complex], ...]
+    # The measured and the ideal state of the readout qubit.
+    density_matrices: ComplexArray
+    reference_matrices: ComplexArray
     fidelities: tuple[float, ...]
     purities: tuple[float, ...]
-    mean_fidelity: float
-    mean_purity: float
-
-    @property
-    def density_matrices(self) -> NDArray[np.complex128]:
-        return _matrices(self.top_rows)
-
-    @property
-    def reference_matrices(self) -> NDArray[np.complex128]:
-        return _matrices(self.reference_top_rows)
+    means: dict[str, float]
 
 
-def _matrices(top_rows: tuple[tuple[float, complex], ...]) -> NDArray[np.complex128]:
+def _states(*top_rows: tuple[float, complex]) -> ComplexArray:
     return np.array([[[a, b], [np.conj(b), 1 - a]] for a, b in top_rows], dtype=complex)
 
 
@@ -57,12 +49,13 @@ PAPER = {
         loss=4.06e-5,
         noisy_loss=6.81e-3,
         degradation=168,
-        top_rows=((0.97, 0.09 + 0.06j), (0.02, -0.10 - 0.05j), (0.02, 0), (0.95, 0.03j)),
-        reference_top_rows=((0.99, 0.08), (0.01, -0.08), (0.01, 0.08), (0.99, -0.08)),
+        density_matrices=_states(
+            (0.97, 0.09 + 0.06j), (0.02, -0.10 - 0.05j), (0.02, 0), (0.95, 0.03j)
+        ),
+        reference_matrices=_states((0.99, 0.08), (0.01, -0.08), (0.01, 0.08), (0.99, -0.08)),
         fidelities=(0.9790, 0.9884, 0.9954, 0.9913),
         purities=(0.9143, 0.9517, 0.9780, 0.9625),
-        mean_fidelity=0.9885,
-        mean_purity=0.9516,
+        means={"root_fidelity": 0.9885, "purity": 0.9516},
     ),
     # Tables 7 to 11.
     "rx": PaperCircuit(
@@ -71,11 +64,12 @@ PAPER = {
         loss=1.57e-5,
         noisy_loss=6.95e-3,
         degradation=442,
-        top_rows=((0.98, -0.03 - 0.07j), (0.01, 0.12j), (0.01, -0.10 + 0.02j), (0.96, -0.02j)),
-        reference_top_rows=((1, -0.04j), (0, 0.04j), (0, 0.04j), (1, -0.04)),
+        density_matrices=_states(
+            (0.98, -0.03 - 0.07j), (0.01, 0.12j), (0.01, -0.10 + 0.02j), (0.96, -0.02j)
+        ),
+        reference_matrices=_states((1, -0.04j), (0, 0.04j), (0, 0.04j), (1, -0.04)),
         fidelities=(0.9959, 0.9958, 0.9934, 0.9889),
         purities=(0.9692, 1.0, 1.0, 0.9278),
-        mean_fidelity=0.9935,
-        mean_purity=0.9743,
+        means={"root_fidelity": 0.9935, "purity": 0.9743},
     ),
 }

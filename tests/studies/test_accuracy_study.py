@@ -5,7 +5,7 @@ from sklearn.datasets import load_iris
 from sklearn.model_selection import train_test_split
 
 from qxor_qiskit import QELMClassifier, QELMFeatures, QELMRegressor, make_xor, xor_qelm, xor_vqc
-from qxor_qiskit.report.models import plot_accuracy
+from qxor_qiskit.report.models import accuracy_section
 from qxor_qiskit.report.page import png
 from qxor_qiskit.studies.accuracy import accuracy_study
 from tests.conformance.strict import StrictBackend
@@ -38,7 +38,7 @@ def test_few_shots_cost_accuracy():
     study = accuracy_study({"shots": [1, 1000, None]}, xor_qelm(**PAIR), X, Y, repeats=2)
     one, many, unlimited = study.summary["accuracy"]
     assert one < 0.8 < 0.9 < many == pytest.approx(unlimited, abs=0.05)
-    assert png(plot_accuracy(study))
+    assert png(accuracy_section(study).blocks[0].figure)
 
 
 def test_full_noise_leaves_a_guess():

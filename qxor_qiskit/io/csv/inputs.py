@@ -2,8 +2,9 @@
 
 import csv
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from typing import TypeAlias
 
@@ -75,6 +76,14 @@ def read_inputs(
             yield reader.read(block), [[cell.strip() for cell in block.column(at)] for at in kept]
         assert reader
         reader.report()
+
+
+def join_blocks(blocks: Iterable[tuple[Rows, list[list[str]]]]) -> tuple[Rows, list[list[str]]]:
+    """All the blocks of `read_inputs` as one."""
+    tables, texts = zip(*blocks, strict=True)
+    is_frame = isinstance(tables[0], pd.DataFrame)
+    rows = pd.concat(tables, ignore_index=True) if is_frame else np.vstack(tables)
+    return rows, [list(chain(*parts)) for parts in zip(*texts, strict=True)]
 
 
 def read_row(text: str, model: ModelColumns, note: Note = print) -> Rows:
