@@ -1,4 +1,4 @@
-"""How much a model's features say about the data, and how many shots it takes to hear it.
+"""How a model's features compare with their shot noise, and how many shots the model needs.
 
 Everything is computed on the exact engine, for ideal shot noise. No backend is used.
 """
@@ -57,7 +57,7 @@ class Diagnostics:
         predictions, or add under 1% to the variance of a regressor's. None unless the readout is
         linear, or if no number of shots will do.
     is_regression : bool
-        Which of those two `shots_needed` means.
+        Whether `shots_needed` is by the rule for regressors.
 
     Examples
     --------
@@ -114,7 +114,7 @@ class Diagnostics:
 
 
 def diagnose(model: BaseEstimator, X: ArrayLike, shots: int = 1024) -> Diagnostics:
-    """Set the features that a fitted model measures against their shot noise.
+    """Compare the features that a fitted model measures with their shot noise.
 
     Parameters
     ----------
@@ -180,7 +180,8 @@ def diagnose(model: BaseEstimator, X: ArrayLike, shots: int = 1024) -> Diagnosti
 class _OneShotNoise:
     """Each row's covariance of the features in one shot: overlap_ij (<P_i P_j> - <P_i><P_j>).
 
-    It is never built row by row, since pairs of features far outnumber their distinct products.
+    `overlap_ij` is nonzero where features i and j come from the same shots. The covariance is never
+    built row by row, since pairs of features far outnumber their distinct products.
     """
 
     def __init__(
@@ -206,7 +207,7 @@ class _OneShotNoise:
         return self._overlap * covariance
 
     def variances(self, weights: FloatArray, rows: NDArray[np.bool_]) -> FloatArray:
-        """That of `features @ weights` in each of the chosen rows."""
+        """The one-shot variance of `features @ weights` in each of the chosen rows."""
         form = self._overlap * np.outer(weights, weights)
         moments = self._moments[rows] @ np.bincount(self._product, form[self._pairs])
         return moments - np.sum(self._values[rows] @ form * self._values[rows], axis=1)
@@ -230,7 +231,10 @@ def _shots_needed(model: BaseEstimator, values: FloatArray, one_shot: _OneShotNo
 
 
 def _changed_labels(slopes: FloatArray, scores: FloatArray, one_shot: _OneShotNoise) -> FloatArray:
-    """Their share at each of `_SHOT_CHOICES`, if the margin between the best two is normal."""
+    """The share of labels that shot noise changes, at each of `_SHOT_CHOICES`.
+
+    The margin between a row's two highest class scores is taken as normally distributed.
+    """
     if len(slopes) == 1:
         slopes, scores = np.vstack([0 * slopes, slopes]), np.hstack([0 * scores, scores])
     runner_up, winner = np.argsort(scores, axis=1)[:, -2:].T

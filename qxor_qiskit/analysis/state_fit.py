@@ -65,15 +65,13 @@ def resample(
     count: int,
     rng: np.random.Generator,
 ) -> FloatArray:
-    """`count` data sets that scatter around one as repeats of the whole experiment would.
+    """A parametric bootstrap: `count` data sets that scatter as repeats of the experiment would.
 
     Readout error is put back, the counts and the calibration are drawn anew, and each data set is
     corrected with its own calibration.
 
-    Args:
-        readings: What Z read on each qubit after preparing 0 and 1, shaped (2, k). Without
-            mitigation that is 1 and -1.
-        gain: The factor by which zero-noise extrapolation amplifies shot noise.
+    `readings` is the measured <Z> of each qubit after preparing 0 and 1, shaped (2, k). Without
+    mitigation that is 1 and -1. `gain` is how much zero-noise extrapolation amplifies shot noise.
     """
     raw = np.insert(parities, 0, 1, axis=1) @ _kron(_responses(readings)).T
     weights = np.maximum(_frequencies(raw[:, 1:]), 0)

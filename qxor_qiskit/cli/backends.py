@@ -81,7 +81,7 @@ def plan(
     from qxor_qiskit.io.pipelines.stages import split_pipeline
 
     prices = _prices(price or [], backend)
-    # Any backend will do here, since each in turn takes its place.
+    # "aer" is a placeholder: `compare_plans` replaces it with each backend in turn.
     whole = saved_model(model, RunOptions(settings, "aer", shots), no_progress)
     before, estimator, _ = split_pipeline(whole)
     columns, form = model_columns(whole), file.table_format()

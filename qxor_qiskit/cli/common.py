@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from qxor_qiskit.io.writing import FileKind
 
 Number = TypeVar("Number", int, float)
-# The progress bars on the terminal, which must make way for a question.
+# The progress bars on the terminal, kept here so that a prompt can pause them.
 _BARS: ContextVar[Bars | None] = ContextVar("bars", default=None)
 
 # What `--model` takes, and the estimator that each stands for.
@@ -212,7 +212,7 @@ def print_table(table: Table) -> None:
         grid.add_column(name, justify="right" if numeric else "left", width=width)
     for row in rows:
         grid.add_row(*row)
-    # What does not fit runs over, where Rich would cut it off.
+    # Let a table that is too wide overflow. Rich would cut it off.
     console.width = max(console.width, sum(widths) + gap * len(widths))
     console.print(grid, "")
     if (hidden := len(table.frame) - table.max_rows) > 0:

@@ -51,7 +51,7 @@ def for_table(estimator: QuantumEstimator, X: pd.DataFrame) -> Model:
     if all(dtype.kind == "f" for dtype in X.dtypes) and not X.isna().any(axis=None):
         return estimator
     widest = VQC_WIDTH if hasattr(estimator, "ansatz") else QELM_WIDTH
-    # A search chooses its own encoding, and the others take at least an angle for each qubit.
+    # Dense encoding takes two columns for each qubit. Any other takes at least one.
     room = (stated_width(estimator.n_qubits) or widest) * (
         2 if estimator.encoding == "dense" else 1
     )
@@ -76,7 +76,7 @@ def note_columns(model: Model, X: pd.DataFrame, y: np.ndarray) -> None:
 
 
 def saved_model(path: Path, run: RunOptions, progress: Progress) -> Model:
-    """A fitted model. What the options leave out stays as it was saved."""
+    """A fitted model. Settings that the options do not give keep their saved values."""
     backend, shots, seed = run.backend, run.shots, run.seed
     parameters, execution = _split(run.settings, {"measure_once", "adapt"})
     model = load_model(path, backend, execution=execution if execution.changed() else None)
@@ -85,8 +85,8 @@ def saved_model(path: Path, run: RunOptions, progress: Progress) -> Model:
         parameters["execution"] = _attended(execution, run, progress)
     elif getattr(estimator, "measure_once", False) and (shots, seed) != (None, None):
         raise ValueError(
-            "this model predicts from a series that it measured once, so `--shots` and `--seed` "
-            "do not apply; name a `--backend` to measure it again"
+            "this model predicts from a Fourier series that it measured once, so `--shots` and "
+            "`--seed` do not apply; name a `--backend` to measure it again"
         )
     if shots is not None or backend == "exact":
         parameters["shots"] = shots
@@ -103,7 +103,7 @@ def bind_row(model: Model, row: str) -> QuantumCircuit:
 
 
 def _attended(execution: ExecutionOptions, run: RunOptions, progress: Progress) -> ExecutionOptions:
-    """The options, with the terminal's progress bar and its question before paying twice."""
+    """The options, with the terminal's progress bar and its prompt before a job is resent."""
     resubmit = run.backend not in (None, "exact") and resubmission(run.resubmit)
     return replace(execution, progress=progress, resubmit=resubmit)
 

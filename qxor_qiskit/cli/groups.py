@@ -1,4 +1,4 @@
-"""Options that travel together. A command takes a whole group as one argument."""
+"""Options that are used together. A command takes a whole group as one argument."""
 
 import inspect
 import sys
@@ -40,7 +40,7 @@ class RunOptions:
 
 @dataclass
 class FileOptions:
-    """What a file cannot always say of itself."""
+    """How to parse a file, where that cannot be detected."""
 
     sheet: Annotated[str | None, _of_table("The workbook's sheet, if it has several.")] = None
     header: Annotated[
@@ -70,7 +70,7 @@ class TableOptions(FileOptions):
     ] = None
 
     def read(self, path: Path, target: str, numeric: bool | None) -> tuple["DataFrame", "ndarray"]:
-        """The inputs and the target, which `numeric=None` takes for what it seems to be."""
+        """The inputs and the target. `numeric=None` infers whether the target is a quantity."""
         from qxor_qiskit.io.csv.reading import read_training_data
 
         return read_training_data(

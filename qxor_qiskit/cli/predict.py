@@ -61,7 +61,7 @@ def predict(
         step = max(1, _MOST_VALUES // len(getattr(estimator, "references_", [0])))
         tables = read_inputs(data, columns, keep=keep, form=form, note=common.note)
         if isinstance(estimator, QRCBase):
-            # Each block would start from rest.
+            # A time series is predicted whole, or each block would reset the reservoir.
             tables, step = iter([join_blocks(tables)]), sys.maxsize
         far = FarValues(whole)
         for table, texts in tables:
@@ -121,7 +121,7 @@ def _probabilities_decide(estimator: Model) -> bool:
     # A user's own classifier, such as an SVC, may predict a class other than its likeliest.
     if hasattr(estimator, "steps") or hasattr(getattr(estimator, "readout", None), "fit"):
         return False
-    # Adaptive shots settle a class, and leave its probability rough.
+    # Adaptive shots stop once the class is certain, so its probability is imprecise.
     is_adaptive = estimator.meter_.executor.options.adaptive_shots
     return hasattr(estimator, "predict_proba") and not is_adaptive
 

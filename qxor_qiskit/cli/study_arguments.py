@@ -42,8 +42,8 @@ _HEADINGS = {
 
 @contextmanager
 def checkpoint(context: typer.Context, options: StudyOptions) -> Iterator[Path]:
-    """Where finished cells are kept: until the output is delivered, unless the user named it."""
-    # A repeat that only adds consent is the same study.
+    """The folder for finished cells. Unless the user named it, it is deleted after the output."""
+    # Running again with `--yes` or `--resubmit` added must resume the same study.
     asked = {
         name: value for name, value in context.params.items() if name not in ("yes", "resubmit")
     }

@@ -19,7 +19,7 @@ _NEEDS_QUOTES = re.compile(r'[",\r\n]')
 
 @dataclass(frozen=True)
 class FileKind:
-    """A kind of file, known by a `pattern` that occurs in its opening."""
+    """A kind of file, recognised by a `pattern` near its start."""
 
     name: str
     pattern: str

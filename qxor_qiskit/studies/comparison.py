@@ -117,23 +117,23 @@ def summarise(
 
 
 def _accuracy(predicted: np.ndarray, y: np.ndarray) -> Interval:
-    """With Wilson's interval."""
+    """The accuracy, with Wilson's interval."""
     hits = predicted == y
     low, high = stats.binomtest(int(hits.sum()), len(hits)).proportion_ci(method="wilson")
     return hits.mean(), low, high
 
 
 def _accuracy_lead(ours: np.ndarray, theirs: np.ndarray, y: np.ndarray) -> Interval:
-    """With Agresti and Min's interval."""
+    """The paired difference in accuracy, with Agresti and Min's interval."""
     won, lost = np.sum((ours == y) & (theirs != y)), np.sum((theirs == y) & (ours != y))
-    # Half a row in each cell of the table keeps the interval honest when few rows disagree.
+    # Half a row in each cell of the table keeps the coverage when few rows disagree.
     center, total = (won - lost) / (len(y) + 2), len(y) + 2
     half = _Z_95 * np.sqrt(won + lost + 1 - total * center**2) / total
     return (won - lost) / len(y), center - half, center + half
 
 
 def _r2(predicted: FloatArray, y: FloatArray) -> Interval:
-    """The interval is even in the logarithm of 1 - R^2, so it ends below 1."""
+    """R^2, with an interval that is symmetric in log(1 - R^2), so that it ends below 1."""
     share, half = _share_of_variance((predicted - y) ** 2, y)
     factor = np.exp(half / share) if share else 1
     return 1 - share, 1 - share * factor, 1 - share / factor

@@ -34,8 +34,9 @@ from qxor_qiskit.studies.published import PAPER, TUTORIAL_TRAINING_ROWS, XOR_INP
 
 # Z, X and Y of the readout qubit, in the order of tomography's bases.
 _READOUT_PAULIS = PauliList(["ZI", "XI", "YI"])
-# Whether each attempt at the QELM, in turn, measures the grid.
+# For each choice of `qelm`, its attempts in order: True measures the Fourier grid, False every row.
 _ATTEMPTS = {"grid": [True], "auto": [True, False], "rows": [False], "none": []}
+# The grid is good enough if its error should change at most this share of the labels.
 _MOST_IN_DOUBT = 0.03
 # The largest of the 48 errors at the check points is about this many standard deviations.
 _LARGEST_ERROR = 2.4
@@ -46,8 +47,8 @@ ANGLE_COLUMNS = ["step", "gate", "spin", "control", "radians", "degrees", "pulse
 class QELMRun:
     """The features of the tutorial's test rows, and which of them a readout got right.
 
-    `check_error` is that of the Fourier series, and `rows_in_doubt` the share of labels that
-    errors of that size are expected to change. Both are NaN where no grid was measured.
+    `check_error` is the Fourier series' largest error at its check points, and `rows_in_doubt` the
+    share of labels that errors of that size should change. Both are NaN if no grid was measured.
     """
 
     features: np.ndarray
@@ -65,7 +66,8 @@ class QELMRun:
 class InstrumentResults:
     """`states[axis][source]` holds the readout qubit's matrix for each of the four inputs.
 
-    The sources are "exact", "twin" and "measured", as are the keys of `qelms`.
+    The sources are "exact", "twin" and "measured", as are the keys of `qelms`. The twin is a
+    simulation of the instrument, from its device file.
     """
 
     backend: SpinQBackend

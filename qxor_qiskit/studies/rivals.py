@@ -26,16 +26,16 @@ INNER_FOLDS = 3
 _C_VALUES = (0.1, 1.0, 10.0, 100.0, 1000.0)
 _GAMMA_TIMES_COLUMNS = np.array([0.03, 0.1, 0.3, 1.0, 3.0, 10.0])
 
-# From C to a model.
+# Makes a model, given its inverse regularisation strength C.
 _Maker = Callable[..., BaseEstimator]
-# A map of the standardised columns, and the maker of the step after it.
+# A transformer of the standardised columns, and the maker of the model that follows it.
 _Option = tuple[BaseEstimator, _Maker]
 
 
 def fit_rivals(
     X: FloatArray, y: np.ndarray, weights: FloatArray, n_features: int, seed: int, regress: bool
 ) -> dict[str, BaseEstimator]:
-    """A linear model, a support vector machine, and one on `n_features` random features."""
+    """A linear model, an SVM, and a linear model of `n_features` random Fourier features."""
     rows, tuning = _Tuning.of(y, weights, seed, regress)
     sample, rivals = _standardised(X)[rows], {}
     with one_blas_thread(), config_context(assume_finite=True, skip_parameter_validation=True):
@@ -90,7 +90,7 @@ class _Tuning(NamedTuple):
             previous = error
 
     def in_units(self, model: BaseEstimator) -> BaseEstimator:
-        """`model` as one that takes the targets as they are."""
+        """`model`, wrapped so that it fits and predicts targets in their original units."""
         if not self.regress:
             return model
         return TransformedTargetRegressor(model, transformer=StandardScaler(), check_inverse=False)

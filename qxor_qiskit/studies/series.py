@@ -1,4 +1,4 @@
-"""A quantum reservoir beside classical models of the same series, split in time order."""
+"""A quantum reservoir beside classical models of the same time series, split in time order."""
 
 from collections.abc import Callable, Iterator
 from itertools import product
@@ -21,14 +21,14 @@ _ECHO_SETTINGS = tuple(product((0.5, 0.9), (0.1, 0.5, 1.5)))
 _TUNING_STEPS, _STEPS_AT_ONCE = 10_000, 4_096
 _FEWEST_STEPS = 20
 
-# The features of a whole series, in blocks of `_STEPS_AT_ONCE` steps.
+# The features of a whole time series, in blocks of `_STEPS_AT_ONCE` steps.
 _Features = Callable[[FloatArray], Iterator[FloatArray]]
 
 
 def compare_series(
     model: QRCRegressor, X: ArrayLike, y: ArrayLike, *, test_share: float = 0.25
 ) -> pd.DataFrame:
-    """Fit a reservoir and its classical rivals to the start of a series, and test them on the end.
+    """Fit a reservoir and classical rivals to the start of a time series, and test on its end.
 
     The rivals are a ridge regression on the latest inputs, and an echo state network with as many
     nodes as the reservoir has features. Each takes the best of a few settings, judged on the last
@@ -125,7 +125,7 @@ def _split(X: ArrayLike, at: int) -> tuple[ArrayLike, ArrayLike]:
 def _fit_and_predict(
     features: _Features, rows: FloatArray, targets: FloatArray, n_fitted: int, washout: int
 ) -> FloatArray:
-    """The predictions after step `n_fitted`, with the readout that the reservoir also has."""
+    """The predictions after step `n_fitted`, from the same ridge readout as the reservoir's."""
 
     def blocks() -> Iterator[tuple[FloatArray, FloatArray]]:
         parts = gen_batches(n_fitted, _STEPS_AT_ONCE)

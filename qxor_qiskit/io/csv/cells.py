@@ -24,7 +24,7 @@ _BY_NUMBER = re.compile(r"(?:column )?([1-9]\d*)")
 
 @dataclass(frozen=True)
 class TableFormat:
-    """What a file cannot always say of itself. None is to find out."""
+    """How to parse a file. A field that is None is detected."""
 
     encoding: str = "utf-8-sig"
     decimal: str | None = None
@@ -223,5 +223,5 @@ def open_sheet(
 
 
 def real_names(names: Iterable[str]) -> list[str]:
-    """Those that are not the number of a column. A year, say, is more likely a name."""
+    """The `names` that are not column numbers. Four digits, such as a year, count as a name."""
     return [name for name in names if not re.fullmatch(r"column \d+|\d{1,3}", fold(name))]

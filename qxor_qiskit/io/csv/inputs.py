@@ -38,7 +38,7 @@ class ModelColumns:
     unused: Collection[str] = ()
     # What stands in for a gap in each column. NaN leaves that to the model, and None forbids gaps.
     fills: FloatArray | None = None
-    # In a series with a file to itself, an empty row is a gap.
+    # In a time series that is a file's only column, an empty row is a gap.
     is_series: bool = False
 
     @property
@@ -137,7 +137,7 @@ def _locate(sheet: Sheet, block: Block, model: ModelColumns, kept: list[int]) ->
 
 
 def _unkept(sheet: Sheet, block: Block, kept: list[int], wanted: int) -> list[int]:
-    """The columns that may be inputs. Empty ones after the `wanted` come of stray separators."""
+    """The columns that may be inputs. Stray separators leave empty ones after the `wanted`."""
     places = [at for at in range(len(sheet.names)) if at not in kept]
     if sheet.header_line:
         return [at for at in places if sheet.names[at]]

@@ -19,7 +19,7 @@ _GAP_CODES = [sign * (10**digits - 1) for digits in range(2, 8) for sign in (-1,
 _MOST_NUMBERED_CLASSES = 12
 _IDENTIFIER_WORDS = {"id", "uid", "uuid", "guid", "identifier"}
 _IDENTIFIER_NAME = re.compile(r"index|idx|unnamed: \d+")
-# These end the names of quantities too, so they count only above whole numbers.
+# These end the names of quantities too, so they count only for a column of whole numbers.
 _IDENTIFIER_ENDINGS = {"no", "nr", "num", "number", "code", "key", "serial", "#"}
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|#")
 _WITH_UNIT = re.compile(r"[^\w\s]{0,2} ?\d[\d.,]*(?: ?(?:[^\W\d]|[%°€$£/]){1,5})?")
@@ -44,7 +44,7 @@ class Tally:
 
 
 def doubt_of_numbers(name: str, values: FloatArray) -> str | None:
-    """In a file sorted by class, a row number predicts the label and the model learns nothing."""
+    """Why the column may be an identifier, which in a file sorted by class leaks the label."""
     distinct = np.unique(values[~np.isnan(values)])
     if len(distinct) < max(_LEAST_VALUES, 0.9 * len(values)):
         return None
@@ -57,7 +57,7 @@ def doubt_of_numbers(name: str, values: FloatArray) -> str | None:
 
 
 def doubt_of_text(name: str, categories: list[str], n_filled: int, n_rows: int) -> str | None:
-    """Why these are probably not categories."""
+    """Why a text column probably holds no categories, or None if it may."""
     count = len(categories)
     if count < _LEAST_VALUES:
         return None
@@ -94,14 +94,14 @@ def ask_about(doubts: dict[str, str]) -> ValueError:
 
 
 def ends_in_total(values: FloatArray) -> bool:
-    """Whether the last is the sum of the others, as rounded for print."""
+    """Whether the last value is the sum of the others, up to rounding."""
     others, last = values[:-1], values[-1]
     stands_out = len(others) >= _LEAST_VALUES and abs(last) > 3 * np.abs(others).max()
     return bool(stands_out and np.isclose(others.sum(), last, rtol=1e-3, atol=0))
 
 
 def remarks(X: pd.DataFrame, y: np.ndarray, target: str, lines: list[int]) -> Iterator[str]:
-    """What may be meant as it stands, but more often spoils a model unnoticed."""
+    """Warnings of codes for gaps, numbers taken as classes, and classes of one row."""
     for name, column in [*X.items(), (target, y)]:
         if column.dtype.kind == "f" and (code := _gap_code(np.asarray(column))):
             found = Tally()

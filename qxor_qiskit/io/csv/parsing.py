@@ -49,7 +49,7 @@ def visible(text: str) -> str:
 
 
 def fold(name: str) -> str:
-    """A name without what people do not mean: case, spacing, letter width, NumPy's `# `."""
+    """A name normalised for matching: case, spacing, Unicode width and NumPy's `# ` are ignored."""
     words = unicodedata.normalize("NFKC", visible(name)).split()
     return " ".join(words).removeprefix("# ").rstrip(".\0").casefold()
 
@@ -91,7 +91,7 @@ def classes(labels: list[str], name: str) -> np.ndarray:
 
 
 def spelled_alike(distinct: list[str]) -> tuple[str, str] | None:
-    """The first two that differ only in case or spacing."""
+    """The first two labels that differ only in case or spacing."""
     firsts: dict[str, str] = {}
     pairs = ((firsts.setdefault(fold(text), text), text) for text in distinct)
     return next((pair for pair in pairs if pair[0] != pair[1]), None)

@@ -128,7 +128,7 @@ def _reader(lines: Iterable[str], separator: str, strict: bool = False) -> "Read
 
 
 def _merit(lines: list[str], separator: str, names: set[str]) -> tuple[float, ...]:
-    """How well a separator does, by what counts most first."""
+    """A sort key for how well `separator` splits the lines into a table."""
     try:
         rows = [row for row in _reader(lines, separator) if "".join(row).strip()]
     except csv.Error:

@@ -184,7 +184,7 @@ class ValueReader:
     def estimator(
         self, kind: type[Estimator], parameters: dict[str, object], fitted: dict[str, object]
     ) -> Estimator:
-        """An estimator of class `kind`. Parameters that it no longer has shaped only its fit."""
+        """An estimator of class `kind`. Stored parameters that the class lacks are ignored."""
         known = inspect.signature(kind).parameters
         estimator = kind(**self.read_named({k: v for k, v in parameters.items() if k in known}))
         if stray := [name for name in fitted if not is_fitted_name(name)]:

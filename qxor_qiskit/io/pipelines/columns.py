@@ -18,7 +18,7 @@ from qxor_qiskit.models.series.base import QRCBase
 
 # A text column's name, and its categories, or None where any text will do.
 TextColumn = tuple[str, list[str] | None]
-# In standard deviations of training. The scaling leaves little difference between such values.
+# In standard deviations of the training rows. This far out, the model's scaling saturates.
 _FAR = 10
 
 

@@ -16,14 +16,14 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from qxor_common.checks import check_positive_int, invalid
 from qxor_qiskit._typing import FloatArray, IndexArray
 
-# Gaps in this share of a text column probably mean something, so they count as a category.
+# Gaps in this share of a text column are probably informative, so they count as a category.
 _TELLING_GAPS = 0.05
 _MOST_ONE_HOT = 6
 _MOST_CLASSES = 32
 _FOLDS = 5
 # A category's mean is drawn towards that of all rows, as if by this many more rows.
 _PRIOR_ROWS = 10.0
-# Combinations beyond one for each target are mostly noise, so few of them are kept.
+# Partial least squares components beyond one for each target are mostly noise, so few are kept.
 _SPARE_COMBINATIONS = 2
 
 
@@ -93,7 +93,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         return self
 
     def fit_transform(self, X: pd.DataFrame, y: ArrayLike) -> FloatArray:
-        """Learn, and encode the training rows so that none is shown its own target.
+        """Learn, and encode the training rows by cross-fitting, so that no row's target leaks.
 
         Parameters
         ----------
@@ -150,7 +150,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         return np.where(np.isnan(values), list(self.medians_.values()), values)
 
     def _fit_categories(self, table: pd.DataFrame, columns: list[int]) -> dict[int, IndexArray]:
-        """Each column's levels, in which gaps too rare to tell anything count as unseen."""
+        """Each column's category numbers. Rare gaps get the number of an unseen category."""
         self.categories_: dict[int, list[str]] = {}
         levels = {}
         for at in columns:
@@ -231,7 +231,7 @@ def _by_target(
     width: int,
     seed: int | None,
 ) -> tuple[FloatArray, dict[int, FloatArray]]:
-    """At most `width` columns for the training rows, and each text column's share in them."""
+    """Target encoding in at most `width` columns: the training rows, and each column's codes."""
     rows = np.column_stack(list(levels.values()))
     every = np.arange(max(sizes.values()))[:, None].repeat(len(levels), axis=1)
     known = [np.arange(sizes[at] - 1) for at in levels]

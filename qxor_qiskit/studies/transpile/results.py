@@ -197,7 +197,7 @@ def _best(rows: pd.DataFrame, tolerance: float) -> int:
         rows = rows.assign(excess=(rows[column] - tolerance).clip(lower=0))
         order = ["excess", *_COST_ORDER, column]
     else:
-        # With no measure of error, fewer steps would only look better.
+        # With no measure of error, fewer Trotter steps would always win, so keep the model's own.
         rows = rows.assign(is_other=~rows["current"])
         order = ["is_other", *_COST_ORDER]
     return int(rows.sort_values(order, kind="stable").index[0])
