@@ -4,31 +4,37 @@ The circuit of a time step goes on from the state that the last step left, and t
 every qubit. Its observables are read at each barrier, without disturbing the state.
 """
 
+from itertools import compress
+
 import numpy as np
-from qiskit.circuit import CircuitInstruction, ParameterVector, QuantumCircuit, Qubit
+from qiskit.circuit import ParameterVector, QuantumCircuit
 
 from qxor_qiskit.circuits.bit_strings import BitStrings
 from qxor_qiskit.circuits.query import Query
-from qxor_qiskit.circuits.transforms.normal_form import normalise
-
-_NO_INVERSE = frozenset({"reset", "kraus", "play", "detect"})
+from qxor_qiskit.circuits.transforms.light_cone import in_light_cone
+from qxor_qiskit.circuits.transforms.normal_form import NOT_UNITARY, normalise
 
 
 def up_to_last_inputs(query: Query) -> QuantumCircuit:
     """The query's circuit without the fixed gates at its end, which change no overlap."""
     circuit = query.normal_circuit
-    if refused := circuit.count_ops().keys() & _NO_INVERSE:
+    if refused := circuit.count_ops().keys() & NOT_UNITARY:
         raise ValueError(
             f"A fidelity undoes the circuit, but its {min(refused)!r} cannot be undone: use the"
             " projected kernel"
         )
-    kept: list[CircuitInstruction] = []
-    needed: set[Qubit] = set()
-    for step in reversed(circuit.data):
-        if step.name != "barrier" and (step.is_parameterized() or needed.intersection(step.qubits)):
-            needed.update(step.qubits)
-            kept.append(step)
-    return QuantumCircuit.from_instructions(kept[::-1], qubits=circuit.qubits)
+    index = {qubit: at for at, qubit in enumerate(circuit.qubits)}
+    steps = [step for step in circuit.data if step.name != "barrier"]
+    while steps and not steps[-1].is_parameterized():
+        steps.pop()
+    # Every gate with a parameter also acts on one imaginary qubit, whose light cone is then kept.
+    extra = len(index)
+    footprints = [
+        ([*map(index.__getitem__, step.qubits), *[extra] * step.is_parameterized()], ())
+        for step in steps
+    ]
+    kept = compress(steps, in_light_cone(footprints, [extra], extra + 1))
+    return QuantumCircuit.from_instructions(kept, qubits=circuit.qubits)
 
 
 def overlap_query(query: Query) -> Query:

@@ -1,8 +1,6 @@
 """How many qubits a model takes, and how the columns are made to fit on them."""
 
 from collections.abc import Callable
-from functools import reduce
-from operator import or_
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +11,7 @@ from qxor_qiskit._typing import FloatArray
 from qxor_qiskit.circuits.encoding import count_angles, is_prepared
 from qxor_qiskit.circuits.preparation import count_preparing_angles, qubits_for
 from qxor_qiskit.circuits.query import Query
+from qxor_qiskit.circuits.transforms.light_cone import qubit_cones
 from qxor_qiskit.models.scaling import Scaling, fit_scaling
 
 MAX_QUBITS = 2_000
@@ -92,9 +91,9 @@ def _prepared_inputs(
 def widest_cone(query: Query) -> int:
     """A bound on the number of qubits that any one observable depends on."""
     circuit, paulis = query.circuit, query.observables
-    sources = {qubit: 1 << at for at, qubit in enumerate(circuit.qubits)}
-    for step in circuit.data:
-        if not step.is_directive():
-            sources |= dict.fromkeys(step.qubits, reduce(or_, map(sources.get, step.qubits), 0))
+    index = {qubit: at for at, qubit in enumerate(circuit.qubits)}
+    joined = (step.qubits for step in circuit.data if not step.is_directive())
+    gates = [[index[qubit] for qubit in qubits] for qubits in joined if len(qubits) > 1]
+    cones = qubit_cones(gates, circuit.num_qubits)
     most_read = int(np.count_nonzero(paulis.x | paulis.z, axis=1).max())
-    return min(circuit.num_qubits, most_read * max(map(int.bit_count, sources.values())))
+    return min(circuit.num_qubits, most_read * max(map(int.bit_count, cones)))

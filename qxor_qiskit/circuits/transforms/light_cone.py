@@ -3,6 +3,8 @@
 Carried back through a circuit, an observable acts on each qubit as the identity, diagonally, or in
 a general way. A gate that commutes with it there has no effect. Knowing that diagonal gates commute
 with each other is what keeps the cone of k layered Ising steps to 2k + 1 qubits, not 4k.
+
+A *mask* is a set of qubits, gates or observables, held as the bits of a Python integer.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -32,12 +34,41 @@ def reach(footprints: Sequence[Footprint], flipped: list[int], touched: list[int
             mask |= touched[qubit]
         for qubit in reads:
             mask |= flipped[qubit]
-        for qubit in changes:
-            flipped[qubit] |= mask
-        for qubit in (*changes, *reads):
-            touched[qubit] |= mask
+        if mask:
+            for qubit in changes:
+                flipped[qubit] |= mask
+                touched[qubit] |= mask
+            for qubit in reads:
+                touched[qubit] |= mask
         masks.append(mask)
     return masks[::-1]
+
+
+def in_light_cone(footprints: Sequence[Footprint], qubits: Iterable[int], width: int) -> list[int]:
+    """For each gate on `width` qubits, 1 if it can change the state of `qubits`, and else 0."""
+    wanted = set(qubits)
+    observed = [int(qubit in wanted) for qubit in range(width)]
+    return reach(footprints, observed, observed.copy())
+
+
+def qubit_cones(gates: Sequence[Sequence[int]], width: int) -> list[int]:
+    """For each qubit, the mask of the qubits in its light cone, given only each gate's qubits."""
+    cones = [1 << qubit for qubit in range(width)]
+    # Carrying each qubit back through the reversed circuit carries it forwards through this one.
+    reach([(qubits, ()) for qubits in reversed(gates) if len(qubits) > 1], cones.copy(), cones)
+    return cones
+
+
+def independent_groups(cones: Iterable[tuple[int, int]]) -> list[int]:
+    """Group (position, cone) pairs so that no two groups' cones meet. Each group is a mask."""
+    groups: dict[int, int] = {}
+    for position, cone in cones:
+        group = 1 << position
+        for other in list(groups):
+            if groups[other] & cone:
+                group, cone = group | other, cone | groups.pop(other)
+        groups[group] = cone
+    return list(groups)
 
 
 def prune(circuit: QuantumCircuit, qubits: Iterable[int]) -> QuantumCircuit:
@@ -48,9 +79,8 @@ def prune(circuit: QuantumCircuit, qubits: Iterable[int]) -> QuantumCircuit:
     wanted = set(qubits)
     if not wanted <= set(range(circuit.num_qubits)):
         raise invalid("qubits", f"indices below {circuit.num_qubits}", sorted(wanted))
-    observed = [int(qubit in wanted) for qubit in range(circuit.num_qubits)]
     footprints = [_footprint(circuit, instruction) for instruction in circuit.data]
-    masks = reach(footprints, observed, observed.copy())
+    masks = in_light_cone(footprints, wanted, circuit.num_qubits)
     pruned = circuit.copy_empty_like()
     for instruction, mask in zip(circuit.data, masks, strict=True):
         if mask or instruction.is_directive():

@@ -69,6 +69,7 @@ OPERATIONS: dict[str, type] = {
     **{"unitary": UnitaryGate, "barrier": Barrier, "kraus": Instruction},
     **NMR_GATES,
 }
+NOT_UNITARY = frozenset({"reset", "kraus", "play", "detect"})
 # Above this, a gate's definition is trusted without a look at its matrix.
 _MAX_CHECKED_QUBITS = 8
 

@@ -13,6 +13,7 @@ from qxor_qiskit._typing import FloatArray, IndexArray
 from qxor_qiskit.circuits.observables import pauli_names
 from qxor_qiskit.circuits.transforms.light_cone import (
     bits,
+    independent_groups,
     reach,
     row_masks,
     to_mask,
@@ -152,10 +153,10 @@ def factorise(gates: list[BasicGate], paulis: PauliList) -> Products | None:
     if all(cone & other for cone in set(cones) for other in set(cones)):
         return None
     numbers = {(0, 0): 0}
-    listed = [
-        [numbers.setdefault((x & part, z & part), len(numbers)) for part in _parts(x, z, cones)]
-        for x, z in zip(row_masks(paulis.x), row_masks(paulis.z), strict=True)
-    ]
+    listed = []
+    for x, z in zip(row_masks(paulis.x), row_masks(paulis.z), strict=True):
+        parts = independent_groups([(q, cones[2 * q + (x >> q & 1)]) for q in bits(x | z)])
+        listed.append([numbers.setdefault((x & part, z & part), len(numbers)) for part in parts])
     factors = np.array(list(zip_longest(*listed, fillvalue=0)), np.intp)
     if len(factors) < 2:
         return None
@@ -205,15 +206,3 @@ def _in_eigenbasis(cone: Cone) -> Cone:
     turns = [BasicGate(GateKind.PHASE, (qubit,), -math.pi / 2) for qubit in bits(x & z)]
     turns += [BasicGate(GateKind.ROTATION, (qubit,), -math.pi / 2) for qubit in bits(x)]
     return Cone(cone.qubits, cone.gates + turns, [observable._replace(x=0, z=x | z)])
-
-
-def _parts(x: int, z: int, cones: list[int]) -> list[int]:
-    """The observable's qubits as masks, in groups whose cones do not meet."""
-    groups: dict[int, int] = {}
-    for qubit in bits(x | z):
-        part, cone = 1 << qubit, cones[2 * qubit + (x >> qubit & 1)]
-        for other in list(groups):
-            if groups[other] & cone:
-                part, cone = part | other, cone | groups.pop(other)
-        groups[part] = cone
-    return list(groups)

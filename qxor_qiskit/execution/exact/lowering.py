@@ -15,7 +15,7 @@ from qxor_qiskit._typing import ComplexArray, FloatArray
 from qxor_qiskit.circuits.query import Query
 from qxor_qiskit.circuits.transforms.evolutions import check_matrix_width
 from qxor_qiskit.circuits.transforms.light_cone import Footprint
-from qxor_qiskit.circuits.transforms.normal_form import normalise
+from qxor_qiskit.circuits.transforms.normal_form import NOT_UNITARY, normalise
 from qxor_qiskit.execution.exact.kernels.bytecode import CONSTANT
 
 Matrix2 = tuple[complex, complex, complex, complex]  # Row by row.
@@ -25,7 +25,6 @@ _NEGLIGIBLE = 1e-14
 
 _IDLE = frozenset({"barrier", "delay"})
 _MATRICES = frozenset({"unitary", "ising"})
-_NOT_UNITARY = frozenset({"reset", "kraus", "play", "detect"})
 _PAULI_ROTATIONS = {"p": "Z", "u1": "Z"} | {
     f"r{axes.lower()}": axes for axes in ("X", "Y", "Z", "XX", "YY", "ZZ", "ZX")
 }
@@ -192,7 +191,7 @@ class Sources:
 def lower(circuit: QuantumCircuit, sources: Sources) -> list[BasicGate]:
     """Gates that equal `circuit` up to a global phase. Its angles get numbers in `sources`."""
     names = circuit.count_ops().keys()
-    if refused := names & _NOT_UNITARY:
+    if refused := names & NOT_UNITARY:
         raise ValueError(
             f"The exact engine runs unitary gates only, but the circuit has {min(refused)!r}:"
             " name a `backend` that can run it"

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property, reduce
-from operator import or_
+from functools import cached_property
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +12,8 @@ from qiskit.circuit.library import SXGate
 from qiskit.quantum_info import Operator
 
 from qxor_common.expressions import Formula, is_unbound
-from qxor_qiskit._typing import BoolArray, FloatArray
+from qxor_qiskit._typing import FloatArray
+from qxor_qiskit.circuits.transforms.light_cone import in_light_cone, qubit_cones
 from qxor_qiskit.execution.compiled_circuit import CompiledCircuit
 from qxor_qiskit.execution.noisy import channels
 from qxor_qiskit.execution.noisy.channels import IDENTITY, ZERO_STATE, Noise
@@ -84,14 +85,9 @@ class NoisyCircuit:
         return [step.angle for step in self.body if step.channel is None]
 
     @cached_property
-    def linked(self) -> BoolArray:
-        """Which bits have a qubit in common in their past. The others are independent."""
-        cones = np.zeros((len(self.starts), len(self.readouts)), dtype=np.float32)
-        cones[[qubit for qubit, _ in self.readouts], range(len(self.readouts))] = 1
-        for step in reversed(self.body):
-            if len(step.qubits) > 1:
-                cones[list(step.qubits)] = cones[list(step.qubits)].max(axis=0)
-        return cones.T @ cones > 0
+    def cones(self) -> list[int]:
+        """For each qubit, the mask of the qubits in its light cone."""
+        return qubit_cones([step.qubits for step in self.body], len(self.starts))
 
 
 def turn(x: FloatArray, y: FloatArray, angles: FloatArray) -> None:
@@ -123,7 +119,9 @@ def lower(compiled: CompiledCircuit, noise: Noise) -> NoisyCircuit:
         if (error := noise.after(operation, qubits)) is not None:
             steps.append(NoisyStep(qubits, error))
     measured = compiled.measured_qubits
-    steps = _past_of(fuse(steps), measured)
+    steps = fuse(steps)
+    footprints = [(one.qubits, ()) for one in steps]
+    steps = list(compress(steps, in_light_cone(footprints, measured, circuit.num_qubits)))
     place = _places(steps, measured)
     starts: list[list[NoisyStep]] = [[] for _ in place]
     body: list[NoisyStep] = []
@@ -207,14 +205,13 @@ def schedule(circuit: NoisyCircuit) -> list[Event]:
     on a line then needs about as many qubits at once as it has layers, whatever its width.
     """
     width = len(circuit.starts)
-    # For each qubit, the qubits in its past as a bit mask, and its latest step.
-    pasts, last = [1 << qubit for qubit in range(width)], [-1] * width
+    # Each qubit's last step, and for each step those just before it on its qubits.
+    cones, last = circuit.cones, [-1] * width
     earlier = []
     for index, step in enumerate(circuit.body):
         earlier.append([last[qubit] for qubit in step.qubits])
-        past = reduce(or_, (pasts[qubit] for qubit in step.qubits))
         for qubit in step.qubits:
-            pasts[qubit], last[qubit] = past, index
+            last[qubit] = index
     bits = {qubit: bit for bit, (qubit, _) in enumerate(circuit.readouts)}
     events: list[Event] = []
     entered, done, left = 0, {-1}, set(range(width))
@@ -233,7 +230,7 @@ def schedule(circuit: NoisyCircuit) -> list[Event]:
                 left.remove(qubit)
 
     while left:
-        chosen = min(left, key=lambda qubit: ((pasts[qubit] & ~entered).bit_count(), qubit))
+        chosen = min(left, key=lambda qubit: ((cones[qubit] & ~entered).bit_count(), qubit))
         if last[chosen] < 0:
             run(None, (chosen,), -1)
         stack = [last[chosen]]
@@ -279,15 +276,6 @@ def _ideal_steps(
             f"a rehearsal takes channels on at most {_MAX_CHANNEL_QUBITS} qubits, "
             f"but `{operation.name}` acts on {len(qubits)}"
         )
-
-
-def _past_of(steps: Sequence[NoisyStep], qubits: Iterable[int]) -> list[NoisyStep]:
-    reached, kept = set(qubits), []
-    for step in reversed(steps):
-        if not reached.isdisjoint(step.qubits):
-            reached.update(step.qubits)
-            kept.append(step)
-    return kept[::-1]
 
 
 def _places(steps: Sequence[NoisyStep], measured: Sequence[int]) -> dict[int, int]:

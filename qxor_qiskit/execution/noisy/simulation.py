@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from functools import cached_property, partial
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -10,11 +11,12 @@ from threadpoolctl import threadpool_limits
 
 from qxor_qiskit._typing import FloatArray
 from qxor_qiskit.circuits.bit_strings import BitStrings
+from qxor_qiskit.circuits.transforms.light_cone import bits, independent_groups
 from qxor_qiskit.execution.compiled_circuit import CompiledCircuit
 from qxor_qiskit.execution.exact.threads import parallel_map
 from qxor_qiskit.execution.noisy import shots as shot_noise
 from qxor_qiskit.execution.noisy.channels import IS_ZERO, SIGN, Noise, Product
-from qxor_qiskit.execution.noisy.lowering import NoisyCircuit, lower
+from qxor_qiskit.execution.noisy.lowering import lower
 from qxor_qiskit.execution.noisy.methods import (
     EXACT,
     BackwardMeans,
@@ -204,18 +206,20 @@ class _Factoring:
     ) -> None:
         circuit, self.correlates = sweep.circuit, correlates
         self._n_bits = len(circuit.readouts) * correlates
+        cones = [circuit.cones[qubit] for qubit, _ in circuit.readouts]
         column: dict[Product, int] = {((bit, SIGN),): bit for bit in range(self._n_bits)}
         split = [
-            [column.setdefault(part, len(column)) for part in _parts(product, circuit)]
+            [column.setdefault(part, len(column)) for part in _parts(product, cones)]
             for product in products
         ]
         self._firsts = np.cumsum([0, *map(len, split[:-1])])
         self._columns = np.concatenate(split)
         parts = list(column)
-        self._pairs = np.argwhere(np.triu(circuit.linked, 1) & correlates)
+        linked = [(a, b) for a, b in combinations(range(self._n_bits), 2) if cones[a] & cones[b]]
+        self._pairs = np.array(linked, np.intp).reshape(-1, 2)
         self._pair_columns = [
             column.setdefault(((first, SIGN), (second, SIGN)), len(column))
-            for first, second in self._pairs.tolist()
+            for first, second in linked
         ]
         pairs = list(column)[len(parts) :]
         self.methods = (
@@ -236,12 +240,8 @@ class _Factoring:
         return means, covariances
 
 
-def _parts(product: Product, circuit: NoisyCircuit) -> list[Product]:
-    """Its factors in groups, no two of which have a qubit in common in their past."""
-    parts: list[Product] = []
-    for factor in product:
-        is_linked = circuit.linked[factor[0]]
-        joined = [part for part in parts if any(is_linked[bit] for bit, _ in part)]
-        parts = [part for part in parts if part not in joined]
-        parts.append((*sorted(sum(joined, ())), factor))
-    return parts
+def _parts(product: Product, cones: Sequence[int]) -> list[Product]:
+    """Its factors in groups that are independent, given the light cone of each bit."""
+    kinds = dict(product)
+    groups = independent_groups([(bit, cones[bit]) for bit in kinds])
+    return [tuple([(bit, kinds[bit]) for bit in bits(group)]) for group in groups]
