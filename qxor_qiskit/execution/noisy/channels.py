@@ -64,7 +64,9 @@ def z_turn(angle: float) -> FloatArray:
 
 def reordered(channel: FloatArray, order: Sequence[int]) -> FloatArray:
     """The channel whose k-th qubit is this one's `order[k]`."""
-    axes = [*order, *(len(order) + axis for axis in order)]
+    axes = list(order)
+    for axis in order:
+        axes.append(len(order) + axis)
     return channel.reshape([4] * len(axes)).transpose(axes).reshape(channel.shape)
 
 

@@ -56,12 +56,12 @@ class NoisyCircuit:
         """Shaped (angles, rows), from rows of parameter values. Made-up rows need not be valid."""
         table, columns = np.empty((len(self.formulas), len(values))), list(values.T)
         for row, formula in zip(table, self.formulas, strict=True):
-            with np.errstate(all="ignore"):
+            try:
                 row[:] = formula.value(columns)
-            if is_example:
-                row[~np.isfinite(row)] = 1.0
-            elif not np.isfinite(row).all():
-                raise ValueError(f"The angle {formula.angle} must be a finite real number")
+            except ValueError:
+                if not is_example:
+                    raise
+                row[:] = 1.0
         return table
 
     def start_state(self, qubit: int, angles: FloatArray) -> FloatArray:
@@ -180,7 +180,7 @@ def placed(step: NoisyStep, qubits: Sequence[int]) -> NoisyStep:
     ordered = sorted(qubits)
     if step.channel is None or ordered == list(qubits):
         return NoisyStep(tuple(qubits), step.channel, step.angle)
-    order = [qubits.index(qubit) for qubit in ordered]
+    order = list(map(qubits.index, ordered))
     return NoisyStep(tuple(ordered), channels.reordered(step.channel, order))
 
 

@@ -10,16 +10,11 @@ from qxor_qiskit.execution.noisy.lowering import NoisyStep
 from qxor_qiskit.execution.noisy.sweep import apply, precision
 
 MAX_BOND = 160
-# A rough chain is cut to this, whatever it loses.
-_ROUGH_BOND = 32
-# Rough times on one core.
-_STEP_SECONDS, _CUBE_SECONDS = 45e-6, 0.5e-9
-_IDENTITY_SITE = np.eye(4)[0].reshape(1, 4, 1)
-
 MAX_TABLE_QUBITS = 12
-# Rough times on one core, for each coefficient.
-_TABLE_SECONDS, _ROW_SECONDS = 0.5e-9, 2e-11
+# A rough chain is truncated to this bond dimension, whatever it loses.
+_ROUGH_BOND = 32
 _ROWS_AT_ONCE = 500
+_IDENTITY_SITE = np.eye(4)[0].reshape(1, 4, 1)
 
 
 class BondTooLarge(Exception):
@@ -27,27 +22,27 @@ class BondTooLarge(Exception):
 
 
 class PauliChain:
-    """A tensor shaped (left, 4, right) for each qubit from `first` on. Elsewhere it is I.
+    """A matrix product: a tensor (left, 4, right) for each qubit from `first` on, and elsewhere I.
 
-    All tensors but that of the qubit `_centre` are orthonormal, so each cut is the best there is.
+    It is in mixed canonical form around the qubit `_centre`, so each truncation is optimal.
 
     Attributes:
-        lost: The sum of squares of all that was cut, as a share of the observable's.
-        seconds: About how long its steps took.
+        lost: The discarded weight, as a share of the observable's squared norm.
+        n_steps, n_operations: The truncations so far, and the arithmetic that they took.
     """
 
     def __init__(self, factors: dict[int, FloatArray], cutoff: float, is_rough: bool) -> None:
         self._is_rough = is_rough
         self.first = self._centre = min(factors)
-        sites = (factors.get(q, _IDENTITY_SITE) for q in range(self.first, max(factors) + 1))
-        self.sites = [site.reshape(1, 4, 1) for site in sites]
+        qubits = range(self.first, max(factors) + 1)
+        self.sites = [factors.get(qubit, _IDENTITY_SITE).reshape(1, 4, 1) for qubit in qubits]
         self._centre = self.last
         self._move_centre(self.first)
         # A projector on many qubits has a tiny norm, and yet its value can be 1.
         self._scale = float(np.linalg.norm(self.sites[0]))
         self.sites[0] = self.sites[0] / (self._scale or 1)
         self._cutoff = cutoff
-        self.lost = self.seconds = 0.0
+        self.lost, self.n_steps, self.n_operations = 0.0, 0, 0
 
     @property
     def last(self) -> int:
@@ -58,11 +53,28 @@ class PauliChain:
         return sum(site.nbytes for site in self.sites)
 
     def carry_back(self, layer: dict[int, FloatArray]) -> None:
-        """Through transposed channels on separate pairs, each under the lower of its qubits."""
+        """Apply a layer of transposed channels, each keyed by the lower of its two qubits."""
         qubits = [qubit for qubit in range(self.first - 1, self.last + 1) if qubit in layer]
         goes_up = 2 * self._centre <= self.first + self.last
         for qubit in qubits if goes_up else qubits[::-1]:
-            self._step(qubit, layer[qubit], goes_up)
+            if qubit < self.first:
+                self.sites.insert(0, _IDENTITY_SITE)
+                self.first = qubit
+            elif qubit == self.last:
+                self.sites.append(_IDENTITY_SITE)
+            self._move_centre(min(max(self._centre, qubit), qubit + 1))
+            index = qubit - self.first
+            lower, upper = self.sites[index : index + 2]
+            left, bond, right = len(lower), len(upper), upper.shape[2]
+            pair = (lower.reshape(-1, bond) @ upper.reshape(bond, -1)).reshape(left, 16, right)
+            matrix = (layer[qubit] @ pair).reshape(4 * left, 4 * right)
+            if goes_up:
+                basis = self._main_columns(matrix)
+                lower, upper, self._centre = basis, basis.T @ matrix, qubit + 1
+            else:
+                basis = self._main_columns(matrix.T)
+                lower, upper, self._centre = matrix @ basis, basis.T, qubit
+            self.sites[index : index + 2] = lower.reshape(left, 4, -1), upper.reshape(-1, 4, right)
         self._trim()
 
     def values(self, starts: FloatArray) -> FloatArray:
@@ -83,28 +95,8 @@ class PauliChain:
             norms[qubit] = np.linalg.norm(chain.sites[qubit - self.first][:, 1:])
         return norms
 
-    def _step(self, qubit: int, channel: FloatArray, goes_up: bool) -> None:
-        if qubit < self.first:
-            self.sites.insert(0, _IDENTITY_SITE)
-            self.first = qubit
-        elif qubit == self.last:
-            self.sites.append(_IDENTITY_SITE)
-        self._move_centre(min(max(self._centre, qubit), qubit + 1))
-        index = qubit - self.first
-        lower, upper = self.sites[index : index + 2]
-        left, bond, right = len(lower), len(upper), upper.shape[2]
-        pair = (lower.reshape(-1, bond) @ upper.reshape(bond, -1)).reshape(left, 16, right)
-        matrix = (channel @ pair).reshape(4 * left, 4 * right)
-        if goes_up:
-            basis = self._main_columns(matrix)
-            lower, upper, self._centre = basis, basis.T @ matrix, qubit + 1
-        else:
-            basis = self._main_columns(matrix.T)
-            lower, upper, self._centre = matrix @ basis, basis.T, qubit
-        self.sites[index : index + 2] = lower.reshape(left, 4, -1), upper.reshape(-1, 4, right)
-
     def _main_columns(self, matrix: FloatArray) -> FloatArray:
-        """An orthonormal basis for all but `cutoff` of the matrix. It is quicker than an SVD."""
+        """An orthonormal basis of the columns, to within `cutoff`. It is quicker than an SVD."""
         is_tall = len(matrix) > 2 * matrix.shape[1]
         squares, vectors = np.linalg.eigh(matrix.T @ matrix if is_tall else matrix @ matrix.T)
         losses = np.cumsum(np.maximum(squares, 0))
@@ -114,7 +106,8 @@ class PauliChain:
         elif len(squares) - cut > MAX_BOND:
             raise BondTooLarge
         self.lost += losses[cut - 1] if cut else 0.0
-        self.seconds += _STEP_SECONDS + _CUBE_SECONDS * len(squares) ** 2 * max(matrix.shape)
+        self.n_steps += 1
+        self.n_operations += len(squares) ** 2 * max(matrix.shape)
         if is_tall:
             return matrix @ (vectors[:, cut:] / np.sqrt(np.maximum(squares[cut:], 1e-300)))
         return vectors[:, cut:]
@@ -133,7 +126,7 @@ class PauliChain:
         self._centre = qubit
 
     def _trim(self) -> None:
-        """Drop an end on which the observable is all but the identity."""
+        """Drop an end on which the observable is nearly the identity."""
         for end in (0, -1):
             while len(self.sites) > 1:
                 site = self.sites[end]
@@ -143,13 +136,13 @@ class PauliChain:
                 self.lost += rest
                 scale = self.sites.pop(end)[0, 0, 0]
                 self.first += end == 0
-                self._centre = min(max(self._centre, self.first), self.last)
-                index = self._centre - self.first
+                index = min(max(self._centre - self.first, 0), len(self.sites) - 1)
+                self._centre = self.first + index
                 self.sites[index] = self.sites[index] * scale
 
 
 class PauliTable:
-    """The product of `factors`, carried back through fixed channels. Nothing is cut."""
+    """The product of `factors`, carried back through fixed channels. Nothing is truncated."""
 
     def __init__(
         self, factors: dict[int, FloatArray], steps: Sequence[NoisyStep], width: int
@@ -177,11 +170,6 @@ class PauliTable:
                 (_together(own[:half]) * (self._table @ _together(own[half:]))).sum(axis=0)
             )
         return np.concatenate(found, dtype=float)
-
-
-def table_seconds(n_steps: int, width: int) -> tuple[float, float]:
-    """About how long one takes to make, and to evaluate in a row."""
-    return _TABLE_SECONDS * n_steps * 4**width, _ROW_SECONDS * 4**width
 
 
 def _together(states: np.ndarray) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import combinations
 from typing import NamedTuple
 
@@ -15,26 +15,16 @@ from qxor_qiskit.circuits.transforms.light_cone import bits, independent_groups
 from qxor_qiskit.execution.compiled_circuit import CompiledCircuit
 from qxor_qiskit.execution.exact.threads import parallel_map
 from qxor_qiskit.execution.noisy import shots as shot_noise
+from qxor_qiskit.execution.noisy import timings
+from qxor_qiskit.execution.noisy.backward import BackwardMeans
 from qxor_qiskit.execution.noisy.channels import IS_ZERO, SIGN, Noise, Product
 from qxor_qiskit.execution.noisy.lowering import lower
-from qxor_qiskit.execution.noisy.methods import (
-    EXACT,
-    BackwardMeans,
-    MeansMethod,
-    ShareDone,
-    SweepMeans,
-    in_chunks,
-)
 from qxor_qiskit.execution.noisy.pauli_chain import BondTooLarge
-from qxor_qiskit.execution.noisy.sweep import MAX_ENTRIES, Sweep, Tree, angle_slopes
+from qxor_qiskit.execution.noisy.sweep import EXACT, MAX_ENTRIES, Sweep, SweepMeans, in_chunks
 
-# An exact route is taken without looking further if it needs no more seconds than this, and
-# otherwise unless it is this many times slower than another.
-_NO_TIME, _EXACT_BONUS = 0.1, 2.0
-_FACTOR_SECONDS = 1e-9
 _ENTRIES_AT_ONCE = 2**21
 
-# Told how many more rows are done.
+# Is called with the number of rows that were just finished.
 RowsDone = Callable[[int], None]
 
 
@@ -43,20 +33,20 @@ class Route(NamedTuple):
 
     description: str
     seconds: float
-    method: MeansMethod | None
+    method: SweepMeans | BackwardMeans | None
 
 
 class NoisySimulation:
     def __init__(self, compiled: CompiledCircuit, noise: Noise, tolerance: float) -> None:
         self.circuit = lower(compiled, noise)
-        self.sweep = Sweep(self.circuit)
+        self.sweep, self._n_bits = Sweep(self.circuit), len(self.circuit.readouts)
         read = compiled.observables
         kinds = IS_ZERO + read.ones if isinstance(read, BitStrings) else np.full(read.z.shape, SIGN)
         self._products = [
             tuple(zip(np.flatnonzero(mask).tolist(), own[mask].tolist(), strict=True))
             for mask, own in zip(read.z, kinds, strict=True)
         ]
-        # Then the counts are multinomial.
+        # Outcomes of the same bits exclude one another, so their counts are multinomial.
         self._are_exclusive = (
             isinstance(read, BitStrings)
             and (read.z == read.z[0]).all()
@@ -68,22 +58,23 @@ class NoisySimulation:
     def route(
         self, values: FloatArray, n_rows: int, shots: int | None, is_example: bool = False
     ) -> Route:
-        """The way to do `n_rows` rows like these. It takes for ever if there is none."""
+        """The route for `n_rows` rows like these. Its `seconds` are infinite if there is none."""
         drawing = Route(EXACT, np.inf, None)
         if shots:
-            reading = _FACTOR_SECONDS * self._table.size * min(shots, 2**self.n_bits)
+            reading = timings.ENTRY * self._table.size * min(shots, 2**self._n_bits)
             row_seconds = self.sweep.sample_cost(shots).row_seconds + reading
-            drawing = drawing._replace(seconds=n_rows * row_seconds)
-        if drawing.seconds < _NO_TIME:
+            drawing = Route(EXACT, n_rows * row_seconds, None)
+        if drawing.seconds < timings.NEGLIGIBLE:
             return drawing
         factoring, angles = self._factoring(shots), self.circuit.angles(values, is_example)
-        extra = n_rows * factoring.shot_seconds if shots else 0.0
-        exact, cut = factoring.methods
-        routes = [Route(exact.description, extra + exact.seconds(angles, n_rows), exact)]
-        if routes[0].seconds - extra > _NO_TIME:
-            routes.append(Route(cut.description, extra + cut.seconds(angles, n_rows), cut))
-        best = min(routes, key=lambda one: one.seconds * (_EXACT_BONUS if one.method is cut else 1))
-        return drawing if drawing.seconds < _EXACT_BONUS * best.seconds else best
+        counting = n_rows * factoring.counting_seconds if shots else 0.0
+        exact, backward = factoring.exact, factoring.backward
+        best = Route(exact.description, counting + exact.seconds(n_rows), exact)
+        if exact.seconds(n_rows) > timings.NEGLIGIBLE:
+            seconds = counting + backward.seconds(angles, n_rows)
+            if timings.LEAST_GAIN * seconds < best.seconds:
+                best = Route(backward.description, seconds, backward)
+        return drawing if drawing.seconds < timings.LEAST_GAIN * best.seconds else best
 
     def run(
         self,
@@ -95,13 +86,13 @@ class NoisySimulation:
     ) -> FloatArray | None:
         """The observables, shaped (rows, observables), or None if this route proves impossible."""
         angles, results = self.circuit.angles(values), np.empty((len(values), len(self._products)))
-        if route.method is None:
-            assert shots
-            size = _ENTRIES_AT_ONCE // (len(self._products) * min(shots, 2**self.n_bits))
-            size = max(1, min(size, self.sweep.sample_cost(shots).rows_at_once))
-            chunks, work = in_chunks(np.arange(len(values)), size), partial(self._draw, shots)
+        if route.method:
+            chunks = route.method.chunks(angles)
         else:
-            chunks, work = route.method.chunks(angles), partial(self._measure, route.method, shots)
+            assert shots
+            size = _ENTRIES_AT_ONCE // (len(self._products) * min(shots, 2**self._n_bits))
+            size = max(1, min(size, self.sweep.sample_cost(shots).rows_at_once))
+            chunks = in_chunks(np.arange(len(values)), size)
 
         def fill(task: tuple[np.ndarray, np.random.Generator]) -> None:
             rows, own_rng = task
@@ -113,31 +104,38 @@ class NoisySimulation:
                     told += more
                     report(more)
 
-            results[rows] = work(angles[:, rows], own_rng, advance)
+            if route.method:
+                parts = route.method.means(angles[:, rows], advance)
+                results[rows] = self._from_parts(parts, shots, own_rng)
+            else:
+                assert shots
+                outcomes, counts, firsts = self.sweep.sample(angles[:, rows], shots, own_rng)
+                totals = np.add.reduceat(self._table.values(outcomes) * counts, firsts, axis=1)
+                results[rows] = totals.T / shots
             advance(1)
 
-        # The products are too small for BLAS to gain from threads of its own.
-        with threadpool_limits(1, "blas") if route.seconds > _NO_TIME else nullcontext():
+        # The matrices are too small for BLAS to gain from threads of its own.
+        with threadpool_limits(1, "blas") if route.seconds > timings.NEGLIGIBLE else nullcontext():
             try:
                 parallel_map(fill, list(zip(chunks, rng.spawn(len(chunks)), strict=True)))
             except BondTooLarge:
-                self._factoring(shots).methods[1].give_up()
+                self._factoring(shots).backward.give_up()
                 return None
         return results
 
     @cached_property
     def adjoint_seconds(self) -> float:
         """The time of `gradient` for one row. It is infinite if the states cannot all be kept."""
-        cost = self.sweep.means_cost(self._tree)
+        cost = self._adjoint.cost
         return 4 * cost.row_seconds if cost.entries < 2 * MAX_ENTRIES else np.inf
 
     def gradient(self, values: FloatArray, cotangent: FloatArray) -> FloatArray:
-        """Of the observables weighted by `cotangent`, by each value. Shaped like `values`."""
-        angles, cost = self.circuit.angles(values), self.sweep.means_cost(self._tree)
+        """The derivative by each of `values` of the observables, weighted by `cotangent`."""
+        angles, cost = self.circuit.angles(values), self._adjoint.cost
         size = max(1, min(cost.rows_at_once, int(8 * _ENTRIES_AT_ONCE / cost.entries)))
 
         def slopes(rows: np.ndarray) -> FloatArray:
-            return angle_slopes(self.sweep, self._tree, angles[:, rows], cotangent[rows])
+            return self._adjoint.slopes(angles[:, rows], cotangent[rows])
 
         by_angle = np.hstack(parallel_map(slopes, in_chunks(np.arange(len(values)), size)))
         gradient, columns = np.zeros_like(values), list(values.T)
@@ -148,34 +146,18 @@ class NoisySimulation:
         return gradient
 
     @cached_property
-    def _tree(self) -> Tree:
-        return self.sweep.tree(self._products)
-
-    @property
-    def n_bits(self) -> int:
-        return len(self.circuit.readouts)
+    def _adjoint(self) -> SweepMeans:
+        return SweepMeans(self.sweep, self._products)
 
     @cached_property
     def _table(self) -> shot_noise.ProductTable:
         return shot_noise.ProductTable(self._products)
 
-    def _draw(
-        self, shots: int, angles: FloatArray, rng: np.random.Generator, report: ShareDone
+    def _from_parts(
+        self, parts: FloatArray, shots: int | None, rng: np.random.Generator
     ) -> FloatArray:
-        outcomes, counts, rows = self.sweep.sample(angles, shots, rng)
-        firsts = np.searchsorted(rows, np.arange(angles.shape[1]))
-        return np.add.reduceat(self._table.values(outcomes) * counts, firsts, axis=1).T / shots
-
-    def _measure(
-        self,
-        method: MeansMethod,
-        shots: int | None,
-        angles: FloatArray,
-        rng: np.random.Generator,
-        report: ShareDone,
-    ) -> FloatArray:
+        """The observables, with any shot noise, from the means of their independent parts."""
         factoring = self._factoring(shots)
-        parts = method.means(angles, report)
         means = factoring.multiply(parts)
         if not shots:
             return means
@@ -183,7 +165,7 @@ class NoisySimulation:
             return shot_noise.counted(means, shots, rng)
         normals = rng.standard_normal(means.shape)
         if factoring.correlates:
-            widest = max(len(self._products), self.n_bits) * shot_noise.STAND_INS
+            widest = max(len(self._products), self._n_bits) * shot_noise.STAND_INS
             for rows in in_chunks(np.arange(len(means)), max(1, _ENTRIES_AT_ONCE // widest)):
                 outcomes = shot_noise.stand_in_outcomes(*factoring.moments(parts[rows]), rng)
                 normals[rows] = shot_noise.correlated_normals(self._table, outcomes, rng)
@@ -199,7 +181,10 @@ class NoisySimulation:
 
 
 class _Factoring:
-    """Products as independent parts. To correlate shots, also each bit and each linked pair."""
+    """Splits products into independent parts, and holds both methods for the parts' means.
+
+    To correlate shots it adds each bit, and each pair of bits whose light cones meet.
+    """
 
     def __init__(
         self, sweep: Sweep, products: Sequence[Product], correlates: bool, tolerance: float
@@ -222,11 +207,9 @@ class _Factoring:
             for first, second in linked
         ]
         pairs = list(column)[len(parts) :]
-        self.methods = (
-            SweepMeans(sweep, parts, pairs),
-            BackwardMeans(circuit, parts, pairs, tolerance),
-        )
-        self.shot_seconds = 2e-6 * len(products) + 4e-6 * self._n_bits
+        self.exact = SweepMeans(sweep, [*parts, *pairs])
+        self.backward = BackwardMeans(circuit, parts, pairs, tolerance)
+        self.counting_seconds = timings.COUNT * (len(products) + self._n_bits)
 
     def multiply(self, parts: FloatArray) -> FloatArray:
         return np.multiply.reduceat(parts[:, self._columns], self._firsts, axis=1)

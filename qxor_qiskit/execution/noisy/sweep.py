@@ -1,4 +1,4 @@
-"""The exact method: the density matrix of only those qubits that are under way.
+"""The exact method: a density matrix of only those qubits whose gates are under way.
 
 The state has an axis of 4 for each of them, and a last axis of columns. At first a column is a row
 of data. When a qubit is measured the columns branch: into the factors that the observables take
@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from qxor_qiskit._typing import BoolArray, FloatArray, IndexArray
+from qxor_qiskit.execution.noisy import timings
 from qxor_qiskit.execution.noisy.channels import FACTORS, Product
 from qxor_qiskit.execution.noisy.lowering import (
     Entering,
@@ -23,16 +24,18 @@ from qxor_qiskit.execution.noisy.lowering import (
     turn,
 )
 
-# The most numbers in one state, which is 256 MB, and what it holds best for the processor's cache.
+EXACT = "exact density matrices"
+# The most numbers in one state, which is 256 MB.
 MAX_ENTRIES = 4**13
+# The numbers in a chunk of rows, and in a piece of a larger state, that suit the processor's cache.
 _CHUNK_ENTRIES, _PIECE_ENTRIES = 2**19, 2**16
 _WIDE_QUBITS = 10
 _NOTHING = np.zeros(0)
-# Rough times on one core.
-_ENTRY_SECONDS, _EVENT_SECONDS, _DRAW_SECONDS = 1e-9, 8e-6, 1.5e-7
 
-# From a bit and its options' traces, shaped (options, columns), to the flat indices to keep.
+# Takes a bit and its options' traces, shaped (options, columns). Gives the flat indices to keep.
 Branching = Callable[[int, FloatArray], IndexArray]
+# Is called with the share of the work that is done.
+ShareDone = Callable[[float], None]
 
 
 class SweepCost(NamedTuple):
@@ -57,17 +60,10 @@ class Fork(NamedTuple):
     sources: IndexArray
 
 
-class Tree(NamedTuple):
-    """Products, which share a branch for as long as their factors are the same."""
-
-    forks: dict[int, Fork]
-    n_products: int
-
-
 class TapeEntry(NamedTuple):
-    """What going back through an event takes.
+    """What the adjoint method needs to undo an event.
 
-    `state` is that before a qubit enters, or the X and Y parts after a turn, and otherwise empty.
+    `state` is that before a qubit enters, or the X and Y parts after a rotation, or else empty.
     """
 
     event: Event
@@ -77,49 +73,20 @@ class TapeEntry(NamedTuple):
 
 
 class Sweep:
+    """One pass through a circuit, in the order of its `schedule`."""
+
     def __init__(self, circuit: NoisyCircuit) -> None:
         self.circuit = circuit
         self.events = schedule(circuit)
-        self._bits = [e.bit for e in self.events if isinstance(e, Leaving) and e.bit is not None]
+        self.bits = [e.bit for e in self.events if isinstance(e, Leaving) and e.bit is not None]
         changes = [isinstance(e, Entering) - isinstance(e, Leaving) for e in self.events]
         self._live = np.cumsum(changes) + np.equal(changes, -1)
         self.width = int(self._live.max())
 
-    def tree(self, products: Sequence[Product]) -> Tree:
-        factors = np.zeros((len(self.circuit.readouts), len(products)), dtype=np.int8)
-        for index, product in enumerate(products):
-            for bit, factor in product:
-                factors[bit, index] = factor
-        ends = len(self._bits) - 1 - (factors[self._bits[::-1]] > 0).argmax(axis=0)
-        forks, branches, count = {}, np.zeros(len(products), dtype=np.intp), 1
-        for order, bit in enumerate(self._bits):
-            going, ended = np.flatnonzero(ends > order), np.flatnonzero(ends == order)
-            used = np.flatnonzero(np.bincount(factors[bit]))
-            flat = np.searchsorted(used, factors[bit]) * count + branches
-            kept, branches[going] = np.unique(flat[going], return_inverse=True)
-            options = FACTORS[used] @ self.circuit.readouts[bit][1]
-            forks[bit], count = Fork(options, kept, ended, flat[ended]), len(kept)
-        return Tree(forks, len(products))
-
-    def means(
-        self, tree: Tree, angles: FloatArray, tape: list[TapeEntry] | None = None
-    ) -> FloatArray:
-        """Shaped (rows, products)."""
-        n_rows = angles.shape[1]
-        values = np.empty((tree.n_products, n_rows))
-
-        def branch(bit: int, traces: FloatArray) -> IndexArray:
-            fork = tree.forks[bit]
-            values[fork.ended] = traces.reshape(-1, n_rows)[fork.sources]
-            return (fork.kept[:, None] * n_rows + np.arange(n_rows)).ravel()
-
-        self.run(angles, {bit: fork.options for bit, fork in tree.forks.items()}, branch, tape)
-        return values.T
-
     def sample(
         self, angles: FloatArray, shots: int, rng: np.random.Generator
     ) -> tuple[BoolArray, IndexArray, IndexArray]:
-        """The outcomes drawn, shaped (bits, outcomes) and sorted by row, their counts and rows."""
+        """The outcomes drawn, shaped (bits, outcomes), their counts, and each row's first one."""
         counts = np.full(angles.shape[1], shots)
         history = []
 
@@ -133,19 +100,16 @@ class Sweep:
             return (drawn & 1) * chances.shape[1] + (drawn >> 1)
 
         self.run(angles, dict(enumerate(chances for _, chances in self.circuit.readouts)), branch)
-        outcomes = np.empty((len(self._bits), len(counts)), dtype=bool)
+        outcomes = np.empty((len(self.bits), len(counts)), dtype=bool)
         ancestors = np.arange(len(counts))
-        for bit, drawn in zip(self._bits[::-1], history[::-1], strict=True):
+        for bit, drawn in zip(self.bits[::-1], history[::-1], strict=True):
             own = drawn[ancestors]
             outcomes[bit], ancestors = own & 1, own >> 1
-        return outcomes, counts, ancestors
-
-    def means_cost(self, tree: Tree) -> SweepCost:
-        return self._cost([len(tree.forks[bit].kept) for bit in self._bits], 0.0)
+        return outcomes, counts, np.searchsorted(ancestors, np.arange(angles.shape[1]))
 
     def sample_cost(self, shots: int) -> SweepCost:
-        columns = [min(2**count, shots) for count in range(1, len(self._bits) + 1)]
-        return self._cost(columns, _DRAW_SECONDS * sum(columns))
+        columns = [min(2**count, shots) for count in range(1, len(self.bits) + 1)]
+        return self.cost(columns, timings.DRAW * sum(columns))
 
     def run(
         self,
@@ -156,7 +120,7 @@ class Sweep:
     ) -> None:
         rows = np.arange(angles.shape[1])
         # The chance of an outcome on many bits is too small for single precision.
-        state: np.ndarray = np.ones(len(rows), precision(self.width * (len(self._bits) < 64)))
+        state: np.ndarray = np.ones(len(rows), precision(self.width * (len(self.bits) < 64)))
         axes: list[int] = []
 
         def record(kept: FloatArray = _NOTHING) -> None:
@@ -170,15 +134,15 @@ class Sweep:
                 start = self.circuit.start_state(event.qubit, angles)[:, None, rows]
                 state = state.reshape(4**axis, 1, -1, len(rows)) * start.astype(state.dtype)
             elif isinstance(event, Leaving):
-                parts: np.ndarray = state.reshape(4 ** axes.index(event.qubit), 4, -1)
+                axis = axes.index(event.qubit)
                 record()
                 axes.remove(event.qubit)
                 if event.bit is None:
-                    state = parts[:, 0].copy()
+                    state = state.reshape(4**axis, 4, -1)[:, 0].copy()
                     continue
-                taken = _multiply(options[event.bit], parts)
+                taken = apply(options[event.bit], state, [axis])
                 taken = taken.reshape(*taken.shape[:2], -1, len(rows)).swapaxes(1, 2)
-                # What is still to come keeps the trace, so these are final.
+                # Later channels preserve the trace, so these traces are final.
                 if not len(kept := branch(event.bit, taken[0, 0])):
                     return
                 state = taken.reshape(4 ** len(axes), -1).take(kept, axis=1)
@@ -192,7 +156,8 @@ class Sweep:
                 record()
                 state = apply(event.channel, state, [axes.index(q) for q in event.qubits])
 
-    def _cost(self, columns_after: Sequence[int], seconds: float) -> SweepCost:
+    def cost(self, columns_after: Sequence[int], seconds: float = 0.0) -> SweepCost:
+        """Of a row that has so many columns after each measurement, and takes `seconds` more."""
         reads = [isinstance(event, Leaving) and event.bit is not None for event in self.events]
         columns = np.array([1, *columns_after], dtype=float)[np.cumsum(reads) - reads]
         entries = 4.0 ** np.minimum(self._live, 100) * columns
@@ -201,64 +166,101 @@ class Sweep:
         at_once = int(_CHUNK_ENTRIES // entries.max())
         # A few columns would make NumPy's innermost loops short.
         at_once = at_once if at_once >= 4 else 1
-        work = entries.sum() / (2 if self.width >= _WIDE_QUBITS else 1)
-        seconds += _ENTRY_SECONDS * work + _EVENT_SECONDS * len(entries) / at_once
+        # Single precision halves the time.
+        seconds += timings.ENTRY * entries.sum() / (2 if self.width >= _WIDE_QUBITS else 1)
         return SweepCost(float(seconds), at_once, entries.sum())
 
 
-def apply(channel: FloatArray, state: FloatArray, axes: Sequence[int]) -> FloatArray:
-    """The state after a channel on some of its axes, which are in ascending order."""
-    if axes[-1] - axes[0] < len(axes):
-        return _multiply(channel, state.reshape(4 ** axes[0], len(channel), -1))
-    gaps = 4 ** (np.diff([-1, *axes]) - 1)
-    spread = state.reshape(*(size for gap in gaps for size in (gap, 4)), -1)
-    own = range(1, 2 * len(axes), 2)
-    gathered = np.moveaxis(spread, own, range(len(axes)))
-    turned = _multiply(channel, gathered.reshape(1, len(channel), -1)).reshape(gathered.shape)
-    return np.ascontiguousarray(np.moveaxis(turned, range(len(axes)), own))
+class SweepMeans:
+    """The exact means of some products, which share a branch while their factors are the same."""
+
+    description = EXACT
+
+    def __init__(self, sweep: Sweep, products: Sequence[Product]) -> None:
+        self._sweep, self._n_products = sweep, len(products)
+        factors = np.zeros((len(sweep.circuit.readouts), len(products)), dtype=np.int8)
+        for index, product in enumerate(products):
+            for bit, factor in product:
+                factors[bit, index] = factor
+        ends = len(sweep.bits) - 1 - (factors[sweep.bits[::-1]] > 0).argmax(axis=0)
+        self._forks: dict[int, Fork] = {}
+        branches, count = np.zeros(len(products), dtype=np.intp), 1
+        for order, bit in enumerate(sweep.bits):
+            going, ended = np.flatnonzero(ends > order), np.flatnonzero(ends == order)
+            used = np.flatnonzero(np.bincount(factors[bit]))
+            flat = np.searchsorted(used, factors[bit]) * count + branches
+            kept, branches[going] = np.unique(flat[going], return_inverse=True)
+            options = FACTORS[used] @ sweep.circuit.readouts[bit][1]
+            self._forks[bit], count = Fork(options, kept, ended, flat[ended]), len(kept)
+        self.cost = sweep.cost([len(fork.kept) for fork in self._forks.values()])
+
+    def seconds(self, n_rows: int) -> float:
+        return n_rows * self.cost.row_seconds
+
+    def chunks(self, angles: FloatArray) -> list[IndexArray]:
+        """The indices of the rows that are best computed together."""
+        return in_chunks(np.arange(angles.shape[1]), self.cost.rows_at_once)
+
+    def means(
+        self, angles: FloatArray, report: ShareDone | None, tape: list[TapeEntry] | None = None
+    ) -> FloatArray:
+        """Shaped (rows, products). A chunk is quick, so there is nothing to `report`."""
+        n_rows = angles.shape[1]
+        values = np.empty((self._n_products, n_rows))
+
+        def branch(bit: int, traces: FloatArray) -> IndexArray:
+            fork = self._forks[bit]
+            values[fork.ended] = traces.reshape(-1, n_rows)[fork.sources]
+            return (fork.kept[:, None] * n_rows + np.arange(n_rows)).ravel()
+
+        options = {bit: fork.options for bit, fork in self._forks.items()}
+        self._sweep.run(angles, options, branch, tape)
+        return values.T
+
+    def slopes(self, angles: FloatArray, cotangent: FloatArray) -> FloatArray:
+        """The derivatives by `angles` of the means weighted by `cotangent`: the adjoint method."""
+        tape: list[TapeEntry] = []
+        self.means(angles, None, tape)
+        circuit, n_rows, slopes = self._sweep.circuit, angles.shape[1], np.zeros_like(angles)
+        costate: FloatArray = np.zeros(0)
+        for event, axes, rows, state in reversed(tape):
+            if isinstance(event, Entering):
+                parts = costate.reshape(4 ** axes.index(event.qubit), 4, -1, len(rows))
+                before = state.reshape(len(parts), -1, len(rows))
+                by_start = np.einsum("apbc,abc->pc", parts, before).reshape(4, -1, n_rows)
+                _add_start_slopes(circuit, event.qubit, angles, by_start.sum(axis=1), slopes)
+                start = circuit.start_state(event.qubit, angles)[:, rows]
+                costate = np.einsum("apbc,pc->abc", parts, start)
+            elif isinstance(event, Leaving):
+                outer = 4 ** axes.index(event.qubit)
+                if event.bit is None:
+                    costate = np.pad(costate.reshape(outer, 1, -1), [(0, 0), (0, 3), (0, 0)])
+                    continue
+                fork = self._forks[event.bit]
+                taken = _before_fork(fork, costate, cotangent, 4 ** (len(axes) - 1), len(rows))
+                taken = taken.reshape(outer, -1, len(fork.options), len(rows)).swapaxes(1, 2)
+                costate = fork.options.T @ taken.reshape(outer, len(fork.options), -1)
+            elif event.channel is None:
+                costate = costate.reshape(4 ** axes.index(event.qubits[0]), 4, -1, len(rows))
+                x, y = costate[:, 1], costate[:, 2]
+                change = y * state[:, 0] - x * state[:, 1]
+                slopes[event.angle] = change.reshape(-1, n_rows).sum(axis=0)
+                turn(x, y, -angles[event.angle, rows])
+            else:
+                costate = apply(event.channel.T, costate, [axes.index(q) for q in event.qubits])
+        return slopes
 
 
-def precision(width: int) -> type[np.floating]:
-    """Single precision where memory sets the pace. Its error stays near 1e-6."""
-    return np.float32 if width >= _WIDE_QUBITS else np.float64
-
-
-def angle_slopes(sweep: Sweep, tree: Tree, angles: FloatArray, cotangent: FloatArray) -> FloatArray:
-    """Of the products' means, weighted by `cotangent` (rows, products). Shaped like `angles`."""
-    tape: list[TapeEntry] = []
-    sweep.means(tree, angles, tape)
-    n_rows, slopes = angles.shape[1], np.zeros_like(angles)
-    costate: FloatArray = np.zeros(0)
-    for event, axes, rows, state in reversed(tape):
-        if isinstance(event, Entering):
-            parts = costate.reshape(4 ** axes.index(event.qubit), 4, -1, len(rows))
-            by_start = np.einsum("apbc,abc->pc", parts, state.reshape(len(parts), -1, len(rows)))
-            by_start = by_start.reshape(4, -1, n_rows).sum(axis=1)
-            _add_start_slopes(sweep.circuit, event.qubit, angles, by_start, slopes)
-            start = sweep.circuit.start_state(event.qubit, angles)[:, rows]
-            costate = np.einsum("apbc,pc->abc", parts, start)
-        elif isinstance(event, Leaving):
-            outer = 4 ** axes.index(event.qubit)
-            if event.bit is None:
-                costate = np.pad(costate.reshape(outer, 1, -1), [(0, 0), (0, 3), (0, 0)])
-                continue
-            fork = tree.forks[event.bit]
-            taken = _before_fork(fork, costate, cotangent, 4 ** (len(axes) - 1), len(rows))
-            taken = taken.reshape(outer, -1, len(fork.options), len(rows)).swapaxes(1, 2)
-            costate = fork.options.T @ taken.reshape(outer, len(fork.options), -1)
-        elif event.channel is None:
-            costate = costate.reshape(4 ** axes.index(event.qubits[0]), 4, -1, len(rows))
-            x, y = costate[:, 1], costate[:, 2]
-            change = y * state[:, 0] - x * state[:, 1]
-            slopes[event.angle] = change.reshape(-1, n_rows).sum(axis=0)
-            turn(x, y, -angles[event.angle, rows])
-        else:
-            costate = apply(event.channel.T, costate, [axes.index(q) for q in event.qubits])
-    return slopes
-
-
-def _multiply(matrix: FloatArray, parts: FloatArray) -> FloatArray:
-    """`matrix @ parts`. A large state is overwritten, piece by piece within the cache."""
+def apply(matrix: FloatArray, state: FloatArray, axes: Sequence[int]) -> FloatArray:
+    """`matrix` times some axes of the state, in ascending order. A large state is overwritten."""
+    if axes[-1] - axes[0] >= len(axes):
+        gaps = 4 ** (np.diff([-1, *axes]) - 1)
+        spread = state.reshape(*(size for gap in gaps for size in (gap, 4)), -1)
+        own, front = range(1, 2 * len(axes), 2), range(len(axes))
+        gathered = np.moveaxis(spread, own, front)
+        turned = apply(matrix, gathered, front).reshape(gathered.shape)
+        return np.ascontiguousarray(np.moveaxis(turned, front, own))
+    parts = state.reshape(4 ** axes[0], 4 ** len(axes), -1)
     matrix, (outer, size, inner) = matrix.astype(parts.dtype, copy=False), parts.shape
     if parts.size <= _CHUNK_ENTRIES or len(matrix) != size:
         return _product(matrix, parts)
@@ -268,6 +270,15 @@ def _multiply(matrix: FloatArray, parts: FloatArray) -> FloatArray:
         piece = parts[start : start + down, :, left : left + across]
         piece[:] = _product(matrix, piece)
     return parts
+
+
+def precision(width: int) -> type[np.floating]:
+    """Single precision where memory bandwidth limits the speed. Its error stays near 1e-6."""
+    return np.float32 if width >= _WIDE_QUBITS else np.float64
+
+
+def in_chunks(rows: IndexArray, size: int) -> list[IndexArray]:
+    return np.array_split(rows, -(-len(rows) // size))
 
 
 def _product(matrix: FloatArray, parts: FloatArray) -> FloatArray:

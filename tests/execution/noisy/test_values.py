@@ -11,7 +11,8 @@ from qiskit_ibm_runtime import fake_provider
 from qxor_qiskit import ExecutionOptions, Executor, QELMFeatures, Query, rehearsal
 from qxor_qiskit.circuits.bit_strings import BitStrings
 from qxor_qiskit.execution.noisy import pauli_chain
-from qxor_qiskit.execution.noisy.methods import BackwardMeans, SweepMeans
+from qxor_qiskit.execution.noisy.backward import BackwardMeans
+from qxor_qiskit.execution.noisy.sweep import SweepMeans
 from tests.execution.noisy.cases import random_query, random_simulator
 
 
