@@ -24,7 +24,7 @@ from qxor_qiskit import (
     rehearsal,
     tomography,
 )
-from qxor_qiskit.execution.noisy.methods import BackwardMeans
+from qxor_qiskit.execution.noisy.backward import BackwardMeans
 from qxor_qiskit.execution.providers.rehearsal import RehearsalProvider
 from tests.conformance.strict import StrictBackend
 from tests.execution.queries import chain, random_rows
