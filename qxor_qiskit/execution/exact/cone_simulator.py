@@ -32,10 +32,10 @@ class ConeSimulator:
     def __init__(self, cone: Cone, trained: Set[int], *, from_states: bool = False) -> None:
         stages = cut_into_stages(cone, trained, from_states)
         first = None if from_states else stages[0]
-        self._codes = [
-            assemble(stage, trained, is_first=stage is first, is_last=stage is stages[-1])
-            for stage in stages
-        ]
+        self._codes: list[Code] = []
+        for stage in stages:
+            code = assemble(stage, trained, is_first=stage is first, is_last=stage is stages[-1])
+            self._codes.append(code)
         self.width = len(cone.qubits)
         self.is_wide = bool(stages[0].outer)
         self.is_trained = bool(trained) and any(gate.source in trained for gate in cone.gates)

@@ -16,7 +16,7 @@ from qxor_qiskit.execution.exact.cone_simulator import ConeSimulator
 from qxor_qiskit.execution.exact.cones import MAX_QUBITS, Cone, factorise, find_cones
 from qxor_qiskit.execution.exact.kernels.simd import LANES
 from qxor_qiskit.execution.exact.lowering import BasicGate, Sources, lower
-from qxor_qiskit.execution.exact.shortcuts import RepeatedCone, group_copies, simulator_for
+from qxor_qiskit.execution.exact.shortcuts import simulators_for
 from qxor_qiskit.execution.exact.threads import count_tasks, parallel_map, split
 
 Result = TypeVar("Result")
@@ -37,14 +37,11 @@ class ExactProgram:
         self._products = factorise(gates, query.observables)
         paulis = self._products.parts if self._products else query.observables
         self._n_observables, self._n_read = len(query.observables), len(paulis)
-        trained, n_weights = sources.trained(), sources.n_weights
-        groups = group_copies(
-            find_cones(gates, paulis, scheduling.INNER_QUBITS), trained, n_weights
-        )
-        singles = [simulator_for(group[0], trained) for group in groups if len(group) == 1]
-        repeated = [RepeatedCone(group, n_weights) for group in groups if len(group) > 1]
-        self._cones: list[ConeSimulator | RepeatedCone] = [*singles, *repeated]
-        self._trained_cones = [cone for cone in singles if cone.is_trained]
+        cones = find_cones(gates, paulis, scheduling.INNER_QUBITS)
+        self._cones = simulators_for(cones, sources.trained(), sources.n_weights)
+        self._trained_cones = [
+            cone for cone in self._cones if isinstance(cone, ConeSimulator) and cone.is_trained
+        ]
         self._is_wide = any(cone.is_wide for cone in self._cones)
         self._row_work = sum(cone.row_work for cone in self._cones)
 

@@ -43,15 +43,12 @@ _KEEPING_RETURN = 4
 class RepeatedCone:
     """Each copy becomes further rows, so the cone is compiled once and fills the vector lanes."""
 
-    is_trained = False
-
-    def __init__(self, copies: list[Cone], n_weights: int) -> None:
+    def __init__(self, copies: list[Cone], simulator: ConeSimulator, n_weights: int) -> None:
         sources = [list(_numbered_sources(cone))[1:] for cone in copies]
         self._columns = np.array(sources, np.intp) - n_weights
         self._outputs = np.array([one.column for cone in copies for one in cone.observables])
-        self._simulator = simulator_for(_pattern(copies[0]), frozenset())
-        self.is_wide = self._simulator.is_wide
-        self.row_work = len(copies) * self._simulator.row_work
+        self._simulator, self.is_wide = simulator, simulator.is_wide
+        self.row_work = len(copies) * simulator.row_work
 
     def add_readings(self, weights: FloatArray, columns: FloatArray, values: FloatArray) -> None:
         n_copies, n_sources = self._columns.shape
@@ -61,26 +58,18 @@ class RepeatedCone:
         values[:, self._outputs] += found.reshape(len(values), len(self._outputs))
 
 
-def group_copies(cones: list[Cone], trained: Set[int], n_weights: int) -> list[list[Cone]]:
-    """`cones` in groups of copies. One that a weight or a gradient reaches stays alone."""
-    alike = defaultdict(list)
-    for cone in cones:
-        alike[len(cone.qubits), len(cone.observables), sum([g.scale for g in cone.gates])].append(
-            cone
-        )
-    groups: dict[Hashable, list[Cone]] = defaultdict(list)
-    for candidates in alike.values():
-        for cone in candidates:
-            is_alone = (
-                len(candidates) == 1
-                or len(cone.gates) << len(cone.qubits) < _LEAST_COPIED_WORK
-                or any(
-                    source in trained or 0 <= source < n_weights
-                    for source in _numbered_sources(cone)
-                )
-            )
-            groups[id(cone) if is_alone else _content(cone)].append(cone)
-    return list(groups.values())
+def simulators_for(
+    cones: list[Cone], trained: Set[int], n_weights: int
+) -> list[ConeSimulator | RepeatedCone]:
+    """A simulator for each cone, or for each group of copies."""
+    simulators: list[ConeSimulator | RepeatedCone] = []
+    for copies in _group_copies(cones, trained, n_weights):
+        kind = _HalvingSimulator if len(copies[0].qubits) > UNCUT_QUBITS else ConeSimulator
+        if len(copies) == 1:
+            simulators.append(kind(copies[0], trained))
+        else:
+            simulators.append(RepeatedCone(copies, kind(_pattern(copies[0]), set()), n_weights))
+    return simulators
 
 
 class _Cut(NamedTuple):
@@ -103,10 +92,6 @@ class _Cut(NamedTuple):
     @property
     def setup_work(self) -> float:
         return _SETUP_WORK + self.table_size * (100 + 2 ** len(self.junction.qubits))
-
-
-def simulator_for(cone: Cone, trained: Set[int]) -> ConeSimulator:
-    return (_HalvingSimulator if len(cone.qubits) > UNCUT_QUBITS else ConeSimulator)(cone, trained)
 
 
 class _HalvingSimulator(ConeSimulator):
@@ -172,6 +157,25 @@ class _Halves:
         states = states.reshape(len(columns), self._sides[half], -1)
         reduced = states @ states.conj().swapaxes(1, 2)
         return (reduced.real + reduced.imag).reshape(len(columns), -1)
+
+
+def _group_copies(cones: list[Cone], trained: Set[int], n_weights: int) -> list[list[Cone]]:
+    """`cones` in groups of copies. One that a weight or a gradient reaches stays alone."""
+    # A cheap summary rules out most cones, which spares working out their `_content`.
+    alike = defaultdict(list)
+    for cone in cones:
+        total = sum([gate.scale for gate in cone.gates])
+        alike[len(cone.qubits), len(cone.observables), total].append(cone)
+    groups: dict[Hashable, list[Cone]] = defaultdict(list)
+    for candidates in alike.values():
+        for cone in candidates:
+            is_alone = (
+                len(candidates) == 1
+                or len(cone.gates) << len(cone.qubits) < _LEAST_COPIED_WORK
+                or any(one in trained or 0 <= one < n_weights for one in _numbered_sources(cone))
+            )
+            groups[id(cone) if is_alone else _content(cone)].append(cone)
+    return list(groups.values())
 
 
 def _numbered_sources(cone: Cone) -> dict[int, int]:
