@@ -203,3 +203,10 @@ def test_the_ends_of_a_ghz_state_too_wide_for_the_exact_engine_are_compared_with
     state = tomography(circuit, "fake:all-to-all:30", qubits=[0, 29])
     np.testing.assert_allclose(state.ideal.data, np.diag([0.5, 0, 0, 0.5]), atol=1e-6)
     assert 0.7 < state.fidelity < 0.99
+
+
+def test_the_bootstrap_scales_shot_noise_by_the_gain_of_extrapolation():
+    # A Pauli of mean 0 has the variance 1 / shots.
+    perfect, rng = np.array([[1.0], [-1.0]]), np.random.default_rng(0)
+    repeats = state_fit.resample(np.zeros((3, 1)), 400, perfect, 2.5, 2000, rng)
+    np.testing.assert_allclose(repeats.std(axis=0), 2.5 / 20, rtol=0.06)

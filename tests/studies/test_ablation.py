@@ -63,6 +63,16 @@ def test_intervals_of_r2_cover_the_truth_about_as_often_as_they_say():
     np.testing.assert_allclose(np.mean(covered, axis=0), 0.95, atol=0.04)
 
 
+def test_a_lead_in_accuracy_has_agresti_and_mins_interval():
+    # Their Wald interval, after adding 1/2 to each cell. Here 3 of 18 rows are won, and none lost.
+    truth = np.zeros(18)
+    predictions = {"QELM": truth, "other": (np.arange(18) < 3).astype(float)}
+    row = summarise(predictions, truth, np.zeros(18), "QELM", "accuracy").summary.iloc[1]
+    won, lost = 3.5 / 20, 0.5 / 20
+    half = 1.959964 * np.sqrt((won + lost - (won - lost) ** 2) / 20)
+    assert (row.lead_low, row.lead_high) == pytest.approx((won - lost - half, won - lost + half))
+
+
 def test_a_vqc_in_a_pipeline_is_compared_on_a_table_with_gaps():
     table = pd.DataFrame(X[:60], columns=["a", "b"]).mask(np.eye(60, 2, dtype=bool))
     vqc = VQCClassifier(class_weight={"yes": 2}, max_iter=60, random_state=0)

@@ -261,6 +261,11 @@ def test_a_row_of_totals_is_left_out(save):
     assert len(read(save(table_of([*x, 1], [*y, 99.5])), "y", numeric_target=True)[1]) == 13
 
 
+def test_a_last_value_that_is_the_sum_by_chance_is_kept(save):
+    y = [1.5, -1.5] * 6 + [0.5, 0.5]
+    assert read(save(table_of(np.arange(14) / 8, y)), "y", numeric_target=True)[1] == y
+
+
 @pytest.mark.parametrize(
     ("x", "y", "message"),
     [

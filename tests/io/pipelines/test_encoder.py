@@ -63,3 +63,17 @@ def test_frequent_gaps_are_a_category():
 def test_tiny_tables_give_finite_numbers(y):
     X = pd.DataFrame({name: [*"abcde"][: len(y)] for name in "pqr"} | {"same": "x"})
     assert np.isfinite(TableEncoder(2).fit_transform(X, y)).all()
+
+
+def test_a_rare_gap_gets_the_mean_code_and_no_column_of_its_own():
+    X = pd.DataFrame({"t": ["a"] * 30 + ["b"] * 10 + [None]})
+    encoded = TableEncoder().fit_transform(X, np.arange(41) % 2)
+    assert encoded.tolist() == [[0]] * 30 + [[1]] * 10 + [[0.25]]
+
+
+def test_text_columns_of_noise_do_not_fill_the_room():
+    numbers = np.random.default_rng(0).integers(8, size=(N, 20))
+    X, y = pd.DataFrame(numbers).astype(str), numbers[:, :3].sum(axis=1)
+    encoded = TableEncoder(12, regression=True).fit(X, y).transform(X)
+    assert encoded.shape[1] == 3
+    assert LinearRegression().fit(encoded, y).score(encoded, y) > 0.95
