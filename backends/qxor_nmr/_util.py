@@ -1,4 +1,4 @@
-"""Private helpers: validated records that TOML files hold, and views of results."""
+"""Private helpers: validated records and their TOML files, and notebook tables and plot axes."""
 
 import tomllib
 from collections.abc import Iterable
@@ -22,6 +22,8 @@ _R = TypeVar("_R", bound="Record")
 
 
 class Record(BaseModel):
+    """A frozen, validated value, whose errors name the key, the requirement and the value."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     def __init__(self, /, **keys: object) -> None:

@@ -97,7 +97,7 @@ class NMRDevice(Record):
     @classmethod
     def _separate_labels(cls, spins: tuple[Spin, ...]) -> tuple[Spin, ...]:
         # At one frequency no pulse could tell two spins apart, and far apart they are not one
-        # nucleus. Either way `nucleus` is a mere label, as it was before channels were shared.
+        # nucleus. Either way `nucleus` is only a label, so each gets a channel of its own.
         separated: list[Spin] = []
         for index, spin in enumerate(spins):
             ratios = [

@@ -19,7 +19,7 @@ from qxor_nmr.pulse.sequencer import pulse_sequence
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-# Of spin 0. The result is linear in it; a real one, near 1e-6, would only cost digits.
+# Spin 0's polarisation. The result is linear in it, and the real 1e-6 would only lose precision.
 _POLARIZATION = 1e-3
 
 

@@ -187,7 +187,7 @@ def received(
     spin: int,
     magnet: Magnet,
 ) -> FreeInductionDecay:
-    """A still field's `signal`, with the drift up to each point and the receiver's noise."""
+    """A drift-free `signal`, with the drift's phase and the receiver's noise added."""
     turns = np.cumsum(drift.mean_hz[:, 0] * np.diff(times_s, prepend=0))
     signal = signal * np.exp(2j * np.pi * spin_system(device).field_ratio[spin] * turns)
     noise = magnet.generator(stream=1).standard_normal((len(times_s), 2)) @ np.array([1, 1j])

@@ -44,7 +44,7 @@ def fit_resonance(
     errors : array, optional
         The standard errors of `signal`.
     width_s : float
-        That of the pulse.
+        The length of the pulse.
 
     Returns
     -------
@@ -208,7 +208,7 @@ def fit_ramsey(
     The envelope is exp(-a t - b t^2), for t = delay + `extra_s`. `t2_star_s` is where it falls to
     1/e, not counting the part `flip_rate` of a, and is left out unless that is within the delays.
     The points are in the order of their measurement: if the frequency moves meanwhile, `drift_hz`
-    is by how much, and `detuning_hz` is its first value. Turning the frame added `osc_freq`.
+    is by how much, and `detuning_hz` is its first value. `osc_freq` is the artificial detuning.
 
     Parameters
     ----------

@@ -21,10 +21,10 @@ if TYPE_CHECKING:
 
 FloatArray = NDArray[np.floating]
 Term = FloatArray | float
-# Called as terms(x, series, *shape); the arguments broadcast against each other.
+# Called as terms(x, series, *shape), where `series` numbers the curves that are fitted together.
 Terms = Callable[..., Sequence[Term]]
 
-_SPARE_POINTS = 2
+_SPARE_POINTS = 2  # the fewest degrees of freedom from which to estimate the scatter
 
 
 class CalibrationError(RuntimeError):
@@ -84,7 +84,7 @@ class Axis:
 
 @dataclass(frozen=True)
 class Fit:
-    """`values` are named like device-file keys, and each carries its standard error."""
+    """A fitted curve. Its `values` are named like device-file keys, and carry standard errors."""
 
     values: Mapping[str, UFloat]
     curve: Curve

@@ -32,13 +32,13 @@ from qxor_nmr.instrument import EnsembleInstrument
 DEFAULT_SHOTS = 4096
 MAX_SHOTS = 1_000_000
 
-# Single delays that are tried in turn, to find the range of a decay.
+# Delays that are tried in turn until half the signal is gone, to find a decay's time scale.
 _T1_LADDER = (1e-3 * 3.0 ** np.arange(13)).tolist()
 _T2_LADDER = _T1_LADDER[:-2]
 _FIRST_RAMSEY_S = 6e-3
 _LONGEST_RAMSEY_S = 20.0
-_FREQUENCY_GOAL_HZ = 0.2
-_MOST_AVERAGING = 16
+_FREQUENCY_GOAL_HZ = 0.2  # the standard error that the last Ramsey sweep aims for
+_MOST_AVERAGING = 16  # how many times the usual shots that sweep may take
 
 
 def calibrate(
@@ -266,7 +266,7 @@ class Bench:
 
 
 def _decay_time(circuit: QuantumCircuit, left: float) -> float:
-    """Roughly, from the first rung of a ladder that leaves under half of the signal."""
+    """A rough time constant, from the fraction of signal `left` after this circuit's delay."""
     return circuit.metadata["xval"] / -math.log(max(left, 1 / 8))
 
 

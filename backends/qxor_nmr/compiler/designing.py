@@ -1,8 +1,8 @@
 """Play a circuit as designed pulses and frame changes.
 
-A design is right in any frame if each channel has at most one spin that it turns. That holds for
-any block where spins have their own channels, and otherwise for a ZZ rotation or a single turn.
-Every other gate, free angles and all, is z rotations between those.
+A designed pulse stays right after any frame change if it rotates at most one spin on each channel.
+That holds for any block where spins have their own channels, and otherwise for a ZZ rotation or a
+one-spin rotation. Every other gate, even with free angles, is written as z rotations between those.
 """
 
 from collections.abc import Iterable, Sequence
@@ -25,7 +25,7 @@ from qxor_nmr.gates import DesignedPulse
 
 _EULER = OneQubitEulerDecomposer("ZYZ")
 _NEGLIGIBLE = 1e-9
-_UNUSABLE = 0.01
+_UNUSABLE = 0.01  # the infidelity above which a design is refused
 _READOUT = ("measure", "detect")
 
 
@@ -83,7 +83,7 @@ class DesignPulses(DevicePass):
 
 
 class _Player:
-    """Holds back each spin's one-qubit gates, until something else has to follow them."""
+    """Collects each spin's one-qubit gates, and plays them only when another operation follows."""
 
     def __init__(self, dag: DAGCircuit, device: NMRDevice, robust: bool) -> None:
         self.dag, self._device, self._robust = dag, device, robust
@@ -98,7 +98,7 @@ class _Player:
         elif len(qubits) == 1 and isinstance(node.op, Gate):
             self._fixed[qubits[0]] = Operator(node.op).data @ self._fixed[qubits[0]]
         elif node.name == "rzz":
-            # Half turns are frame changes. A quarter turn is the same either way, so it follows J.
+            # Half turns of ZZ are frame changes. A tie at a quarter turn goes the way that J turns.
             sign = np.sign(self._device.j_hz(*self._spins(qubits)))
             half_turns = sign * np.ceil(sign * float(node.params[0]) / pi - 0.5 - _NEGLIGIBLE)
             if abs(rest := float(node.params[0]) - pi * half_turns) > _NEGLIGIBLE:
@@ -145,7 +145,7 @@ class _Player:
             self._waiting[qubit] += [RZGate(frame)] * bool(abs(frame) > _NEGLIGIBLE)
 
     def _play(self, matrix: np.ndarray, qubits: Sequence[Qubit]) -> None:
-        # The same gate must find its design again, whatever its global phase and rounding.
+        # The cache key ignores global phase and rounding, so that a gate is designed only once.
         lead = matrix.flat[np.argmax(np.abs(matrix) > 0.2)]
         key = tuple((matrix * abs(lead) / lead).round(9).ravel().tolist())
         spins = self._spins(qubits)

@@ -20,7 +20,7 @@ from qxor_nmr.gates import TrimmedRGate, TrimmedRZZGate
 _PULSES = {"rx", "ry", "r", "r_trim"}
 _NEGLIGIBLE = 1e-12
 _EULER = OneQubitEulerDecomposer("ZYZ")
-_WORTHWHILE = 1e-6
+_WORTHWHILE = 1e-6  # radians of pulse that a flip must save
 
 
 class DevicePass(TransformationPass):
@@ -149,7 +149,7 @@ class FewestFlips(TransformationPass):
     """
 
     def run(self, dag: DAGCircuit) -> DAGCircuit:
-        # angles[n] is the pulse in the n-th gap between operations that pulses cannot merge across.
+        # J delays and barriers cut each wire into gaps. angles[n] is the one pulse in the n-th gap.
         angles = [0.0] * dag.num_qubits()
         gap = {qubit: index for index, qubit in enumerate(dag.qubits)}
         delays = []
@@ -256,7 +256,7 @@ def _append_matrix(dag: DAGCircuit, matrix: np.ndarray, qubits: Sequence[object]
 
 
 def _append_zz(circuit: QuantumCircuit, theta: float, sign: float) -> None:
-    # Half turns are frame changes. A quarter turn is the same either way, so it follows J.
+    # Half turns of ZZ are frame changes. A tie at a quarter turn goes the way that J turns.
     half_turns = sign * np.ceil(sign * theta / pi - 0.5 - _NEGLIGIBLE)
     rest = theta - pi * half_turns
     circuit.global_phase += pi / 2 * half_turns

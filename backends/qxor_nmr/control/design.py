@@ -27,9 +27,9 @@ if TYPE_CHECKING:
 _MAX_SLICES = 2000
 _MAX_ELEMENTS = 200_000  # slices times the size of a matrix, which bounds memory
 _MAX_DURATION_S = 20.0
-_STARTS = 3
-_LENGTHS = 1.15 ** np.arange(9)
-# In cycles of the detuning: how long a design is before it needs echoes, and their spacing.
+_STARTS = 3  # random guesses for each duration
+_LENGTHS = 1.15 ** np.arange(9)  # the durations to try, as multiples of the shortest
+# In cycles of the detuning: the duration above which a guess gets echoes, and their spacing.
 _LONG, _ECHO_GAP = 0.6, 0.08
 _FREE_ENDS = 10  # slices before and after the echoes, for the gate's own turns
 
@@ -194,9 +194,9 @@ def _add_echoes(
 ) -> None:
     """Turn the middle of a random (channels, slices) guess into trains of X and Y half turns.
 
-    A weak J takes many `cycles` of the detuning, and no search finds its way from noise to
-    refocusing those. Spins flipped together keep their J, and the others are flipped in between.
-    `half_turn` is the number of slices that one takes on each channel, at the highest amplitude.
+    A weak J takes many `cycles` of the detuning, and a search from a random guess does not find
+    the echoes. Spins flipped together keep their J, and the others are flipped in between.
+    `half_turn` is the number of slices in a pi pulse on each channel, at the highest amplitude.
     """
     middle = drive[:, _FREE_ENDS:-_FREE_ENDS]
     n_echoes, width = 4 * math.ceil(cycles / _ECHO_GAP / 4), math.ceil(1.4 * half_turn.max())
@@ -236,7 +236,7 @@ def _time_scales(
     detuning_hz: float,
     amplitude_error: float,
 ) -> tuple[float, float]:
-    """A duration that will probably just do, and the longest useful slice."""
+    """An estimate of the shortest duration that works, and the longest useful slice."""
     couplings = [abs(coupling.j_hz) for coupling in device.couplings]
     # Pulses far faster than J and the detuning would gain nothing, and need many more slices.
     turn = max(t_pi_s, min(0.03 / max(couplings, default=150), 0.01 / max(detuning_hz, 1)))

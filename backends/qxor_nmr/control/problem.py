@@ -14,12 +14,13 @@ from qxor_nmr.physics.unitaries import hamiltonians
 from qxor_nmr.pulse.sequence import Pulse, PulseSequence
 
 _MAX_STEPS = 300
-_PATIENCE = 20
-_CHECKS = 48
-_ADDED = 6
+_PATIENCE = 20  # steps over which the rate of progress is judged
+_CHECKS = 48  # random machines on which a result is validated
+_ADDED = 6  # how many of the worst of those are added to the training cases
+_REFINEMENTS = 3  # how many times that may happen
+# The last steps give the believed machine this weight, where all the others have under 1 in total.
 _CENTRE_WEIGHT = 30.0
 _POLISH_STEPS = 15
-_REFINEMENTS = 3
 
 
 class Cases(NamedTuple):
@@ -31,7 +32,7 @@ class Cases(NamedTuple):
 
     @classmethod
     def within(cls, n_channels: int, detuning_hz: float, amplitude_error: float) -> "Cases":
-        """The centre of these ranges, and corners of them in orthogonal patterns."""
+        """The centre of these ranges, and the corners that the rows of a Hadamard matrix pick."""
         signs = hadamard(1 << (2 * n_channels - 1).bit_length())[: 2 * n_channels]
         corners = np.repeat([detuning_hz, amplitude_error], n_channels)[:, None] * signs
         points = np.unique(np.hstack([0 * corners, corners, -corners]) + 0.0, axis=1)
@@ -46,7 +47,7 @@ class Cases(NamedTuple):
 
 
 class Trial(NamedTuple):
-    """Some controls, their infidelity in each case, and what their slopes are made from."""
+    """Some controls, their infidelity in each case, and what their Jacobian is computed from."""
 
     controls: np.ndarray
     infidelities: np.ndarray
@@ -54,7 +55,7 @@ class Trial(NamedTuple):
     energies: np.ndarray  # (slices, cases, d), times the width of a slice
     bases: np.ndarray  # (slices, cases, d, d): each slice's eigenvectors, at phase 0
     phases: np.ndarray  # (slices, d)
-    so_far: np.ndarray  # (slices + 1, cases, d, d)
+    so_far: np.ndarray  # (slices + 1, cases, d, d): the propagator up to each slice
 
 
 class ControlProblem:
@@ -167,10 +168,10 @@ def solve_over_ranges(
     goal: float,
     rng: np.random.Generator,
 ) -> Trial:
-    """`controls` once improved, as they do on fresh cases within the corners of `ranges`.
+    """The optimised `controls`, with their infidelities on random machines within `ranges`.
 
     Training begins a little inside the corners. If the pulses fit those cases but not the ones
-    between them, the worst of these join in.
+    between them, the worst of those are added and training goes on.
     """
     cases = Cases(0.85 * ranges.detuning_hz, 0.85 * ranges.amplitude_error, ranges.weights)
     if len(cases.weights) == 1:

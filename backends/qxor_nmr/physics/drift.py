@@ -84,7 +84,7 @@ class Magnet:
     def acquire(self, width_s: np.ndarray, seed: int | None = None) -> Field:
         """The field during (segments, rows) widths, each row an acquisition followed by recovery.
 
-        `seed` stands in where the magnet has none of its own.
+        `seed` is used only if the magnet has no seed of its own.
         """
         n_rows = width_s.shape[1]
         widths = np.vstack([width_s, np.full(n_rows, self._recovery_s)])

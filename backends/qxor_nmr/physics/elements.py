@@ -28,10 +28,10 @@ class Elements:
         index = np.zeros((len(states), len(states)), dtype=np.int64)
         index[a, b] = np.arange(len(a))
         bits = 1 << np.arange(system.n_spins)[:, None]
-        self.places = np.array([a, b, index[b, a]])  # the third is the mirror image
-        # By spin and element: where its RF leads from the mirror image, and where a T1 hop starts.
+        self.places = np.array([a, b, index[b, a]])  # the third is the transposed element, (b, a)
+        # By spin and element: the elements that RF couples to (b, a), and the source of T1 flow.
         self.links = np.array([index[b ^ bits, a], index[b, a ^ bits], index[a ^ bits, b ^ bits]])
-        # By side, exchange and element: where it leads from the mirror image, and how fast.
+        # By side, exchanging pair and element: the element that J couples to (b, a), and the rate.
         pairs = np.array(system.exchanges, dtype=np.int64).reshape(-1, 2)
         masks, j = (1 << pairs).sum(axis=1)[:, None], system.j_hz[*pairs.T][:, None]
         self.swaps = np.array([index[b ^ masks, a], index[b, a ^ masks]])
@@ -96,10 +96,10 @@ def matrix_elements(system: SpinSystem, coherent: tuple[int, ...]) -> Elements:
 def evolve_freely(
     elements: Elements, states: np.ndarray, duration_s: np.ndarray, relative_hz: np.ndarray
 ) -> None:
-    """`Elements.relax` for any system, in place.
+    """Evolve with the RF off, in place, also where spins on one channel exchange through J.
 
     `relative_hz`, as (spins, rows or 1, members), is the part of each detuning that
-    `SpinSystem.commuting` leaves. The rest is the caller's to turn by.
+    does not commute with J. The caller applies the rest as a z rotation.
     """
     if not elements.system.exchanges:
         return elements.relax(states, duration_s)
@@ -116,7 +116,7 @@ def evolve_freely(
 
 
 def alike(columns: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
-    """Each distinct column of frequencies, and where it stands."""
+    """Each distinct column of frequencies, and the indices at which it occurs."""
     if np.ptp(columns, axis=1).max() < 1e-9:
         return [(columns[:, 0].round(9), np.arange(columns.shape[1]))]
     distinct, which = np.unique(columns.round(9), axis=1, return_inverse=True)

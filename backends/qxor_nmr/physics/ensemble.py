@@ -18,6 +18,8 @@ _MAX_MEMBERS = 1_000_000
 
 @dataclass(frozen=True)
 class Members:
+    """The molecules that stand for the ensemble: quadrature nodes and their weights."""
+
     detuning_hz: np.ndarray  # (spins, members)
     gain: np.ndarray  # (spins, members)
     weights: np.ndarray  # (members,)

@@ -26,8 +26,8 @@ def average_states(
 ) -> np.ndarray:
     """The ensemble's final density matrix for each row, as (rows, d, d).
 
-    With `populations_only`, the rest is left at zero, which can take far fewer members.
-    `roughly` limits their number, for the search of a fit.
+    With `populations_only`, coherences are left at zero, which can take far fewer molecules.
+    `roughly` caps the number of molecules, for the early steps of a fit.
     """
     start = system.initial_state
     segments, pieces = in_channel_frames(system, segments)
@@ -42,7 +42,7 @@ def average_states(
     average = np.zeros((n_rows, size, size), dtype=complex)
     if ends_in_z and n_rows > size:
         first = shared_ending(segments, field)
-        # The ending is played once for each population, and no longer once for each row.
+        # Playing the shared ending once for each basis state can beat once for each row.
         if (len(segments.width_s) - first) * (n_rows - size) > n_rows:
             average[:, range(size), range(size)] = _populations_from_both_ends(
                 elements, segments, field, members, first
@@ -70,6 +70,7 @@ def states_along(
 
 
 def lanes_for(elements: Elements) -> int:
+    """How many states fit in a core's cache at once."""
     return _BLOCK_ELEMENTS // len(elements.a)
 
 
@@ -122,7 +123,7 @@ def evolve(
 
 
 def shared_ending(segments: Segments, field: Field) -> int:
-    """The first segment from which on all rows have the same pulses in the same field."""
+    """The first segment of the ending in which all rows have the same pulses in the same field."""
     width = segments.width_s
     noise = TIME_ROUNDING * np.cumsum(width, axis=0).max(axis=1)
     settings = np.concatenate(
@@ -152,8 +153,8 @@ def _populations_from_both_ends(
 ) -> np.ndarray:
     """The populations of rows that agree from segment `first` on, as (rows, d).
 
-    Each row's state goes forwards to there, and meets the projectors on the basis states, which
-    come backwards from the end.
+    Each row's state evolves forwards to that segment. The projectors on the basis states evolve
+    backwards to it from the end (the Heisenberg picture), once for all rows.
     """
     size = len(elements.system.z)
     ending = played_backwards(elements.system, segments, field, first, size)

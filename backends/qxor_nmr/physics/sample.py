@@ -1,4 +1,4 @@
-"""The state of every molecule, which an echo needs and their mean has lost."""
+"""Each molecule's own state between sequences, since the mean state cannot refocus in an echo."""
 
 from typing import NamedTuple
 
@@ -36,8 +36,8 @@ class _Molecules(NamedTuple):
 class Sample:
     """A sample that began in the state `start`, and has since been through some pulses.
 
-    How many molecules an average needs depends on what is still to come. When those in hand no
-    longer do, the history is played again on twice as many, so a step costs the same on average.
+    How many molecules an average needs depends on what is still to come. When there are too few,
+    the history is played again on twice as many, so the amortised cost of a step is constant.
     """
 
     def __init__(self, system: SpinSystem, start: np.ndarray | None = None) -> None:
@@ -68,7 +68,7 @@ class Sample:
         return matrix
 
     def signal(self, spin: int, times_s: np.ndarray) -> np.ndarray:
-        """<X> + i <Y> of the spins on `spin`'s channel, at its carrier, in a still field."""
+        """<X> + i <Y> of the spins on `spin`'s channel, at its carrier, without drift."""
         system = self.system
         heard = next(channel for channel in system.channels if spin in channel)
         listening = times_s[-1] * np.isin(range(system.n_spins), heard)
@@ -94,7 +94,7 @@ class Sample:
         return signal * np.exp(-2j * np.pi * system.shift_hz[spin] * (self.elapsed_s + times_s))
 
     def _resolved(self, listening_s: np.ndarray) -> tuple[Elements, _Molecules]:
-        """The molecules now, enough of them to be listened to for this long."""
+        """The molecules' current states: enough of them to average a decay of this length."""
         system, kept = self.system, self._molecules
         elements = needed_elements(system, self._dephasing_s > 0, self._start)
         phases = spread_phases(system, self._dephasing_s + listening_s, self._turns[:, None])

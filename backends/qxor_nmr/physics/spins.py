@@ -7,7 +7,7 @@ import numpy as np
 
 from qxor_nmr.device import NMRDevice
 
-# Of spin 0, about as in a desktop magnet. Signals are linear in it, and are given in its unit.
+# Spin 0's polarisation in a desktop magnet, roughly. Thermal signals are given in units of it.
 THERMAL_POLARIZATION = 1e-6
 
 

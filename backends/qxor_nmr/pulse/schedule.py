@@ -28,7 +28,7 @@ class Segments:
         return Segments(*(getattr(self, field.name)[..., which] for field in fields(self)))
 
     def part(self, which: slice) -> "Segments":
-        """These segments, without the frames that are owed at the end of them all."""
+        """These segments, without the final z rotations."""
         amplitude, phase, offset = self.amplitude, self.phase_rad, self.offset_hz
         settings = amplitude[:, which], phase[:, which], offset[:, which]
         return Segments(self.width_s[which], *settings, 0 * self.frames_rad)

@@ -38,7 +38,7 @@ class Operation(NamedTuple):
     name: str
     spins: tuple[int, ...]
     arguments: range
-    slices: tuple[tuple[float, ...], ...] = ()  # those of a `DesignedPulse`
+    slices: tuple[tuple[float, ...], ...] = ()  # only for a `DesignedPulse`
 
 
 @dataclass(frozen=True)

@@ -97,7 +97,7 @@ def contact_by_matrices(measure: Measure, device: NMRDevice, *, pulses: bool) ->
 
 
 def contact_by_probabilities(measure: Measure, device: NMRDevice) -> Contact:
-    """The same for a machine that returns only probabilities, from two basis states."""
+    """Settle the bit order of a machine that returns only probabilities, from two basis states."""
     flip = QuantumCircuit(device.n_spins)
     flip.rx(pi, 0)
     received = measure(flip, Convention(hydrogen_first=False))

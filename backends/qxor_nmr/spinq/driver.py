@@ -45,7 +45,7 @@ MODELS = {
 def choose_model(
     name: ModelName | None, device: str | os.PathLike[str] | NMRDevice | None
 ) -> tuple[MachineModel, NMRDevice]:
-    """The model and its device, either of which suggests the other."""
+    """The model and its device. If only one is given, it decides the other."""
     check_choice("model", name, (None, *MODELS))
     loaded = NMRDevice.load(MODELS[name or "lab"].device if device is None else device)
     model = MODELS[name or ("triangulum" if loaded.channels == [[0, 1, 2]] else "lab")]
@@ -57,7 +57,7 @@ def choose_model(
 
 @dataclass(eq=False)
 class Driver(ABC, Generic[Session]):
-    """Copies of a backend share this. A pickle of it logs in and makes first contact anew."""
+    """One instrument, shared by a backend's copies. A pickle keeps no login or first contact."""
 
     returns_density_matrix: ClassVar[bool]
 
@@ -81,7 +81,7 @@ class Driver(ABC, Generic[Session]):
     def prepare(
         self, circuit: QuantumCircuit, convention: Convention
     ) -> Callable[[Session], np.ndarray]:
-        """Check a bound native circuit. The result runs it, and reads it in Qiskit's order."""
+        """Check a bound native circuit. Returns a function that runs it, in Qiskit's bit order."""
 
     @abstractmethod
     def probe(self, measure: Measure) -> Contact:

@@ -197,6 +197,8 @@ class Client:
 
 
 class GeminiLab(Driver[Client]):
+    """Sends gates or pulses, and reads density matrices or free induction decays."""
+
     returns_density_matrix = True
 
     def session(self) -> AbstractContextManager[Client]:

@@ -40,7 +40,7 @@ class QuasarMessage(StrEnum):
 
 
 def socket_options() -> dict[str, Any]:
-    """For both ends. The logger is mute, since the library logs whole frames, passwords and all."""
+    """WebSocket options for client and server. The log is off, as it would show passwords."""
     mute = logging.Logger(__name__, logging.CRITICAL + 1)
     return {"compression": None, "max_size": 8 * 2**20, "logger": mute}
 
@@ -192,6 +192,8 @@ class QuasarClient:
 
 
 class QuasarMachine(Driver[QuasarClient]):
+    """Sends gates, and reads probabilities."""
+
     returns_density_matrix = False
 
     def session(self) -> AbstractContextManager[QuasarClient]:

@@ -25,10 +25,11 @@ MAX_STATES = 1000
 _TYPICAL_ERROR = 0.01
 _SMALLEST_ERROR = 1e-4
 _LARGEST_MISFIT = 0.1
-_FAR_STEP = 4.0
-_FEWEST_SPARE = 3
+_FAR_STEP = 4.0  # in plausible ranges: a key that moves further is suspect
+_FEWEST_SPARE = 3  # degrees of freedom, to estimate the error from the scatter
+# The keys whose phases wrap, and how many plausible ranges wide their random restarts are.
 _SEARCH_STEPS = {"detuning_hz": 5.0, "phase_offset_rad": 2.0}
-_ROUGH, _FINE = 0.02, 1e-4
+_ROUGH, _FINE = 0.02, 1e-4  # relative tolerances on the cost
 _TRIALS = 200
 _RESTARTS = 4
 
@@ -125,7 +126,7 @@ def fit_device(
     held_out = cross_validate(states, ideal, refit)
     is_close = scatter <= 2 * (stated or 0) or is_near(states, predicted, ideal)
     explains = is_close and not (held_out and held_out.is_behind)
-    # Huge errors of phase and frequency can imitate a slip, which is far likelier than they are.
+    # Huge errors of phase and frequency can imitate a wrong sign or qubit order, which is likelier.
     before, is_far = predict(device), np.abs(steps).max() > _FAR_STEP
     slip = misreading(states, before) if is_far or not explains else None
     if not (explains := explains and not slip):
@@ -180,7 +181,7 @@ def _settle_error(
     n_numbers: int,
     tol: float,
 ) -> tuple[FloatArray, FloatArray, float]:
-    """Refit until the error assumed is the scatter found. Returns the steps, slopes and error."""
+    """Refit until the assumed error matches the scatter. Returns the steps, Jacobian and error."""
     error = stated or _TYPICAL_ERROR
     for _ in range(8):
         steps, jacobian = _minimise(misfits, unknowns, steps, error, tol)
@@ -203,7 +204,7 @@ def _settle_error(
 def _minimise(
     misfits: Misfits, unknowns: list[Unknown], start: FloatArray, error: float, tol: float
 ) -> tuple[FloatArray, FloatArray]:
-    """The best steps, and the slopes of the misfits there, for which a rough average will do."""
+    """The best steps, and the Jacobian of the misfits there, from a coarse ensemble average."""
 
     def terms(steps: FloatArray, roughly: bool = True) -> FloatArray:
         return np.concatenate([misfits(steps, roughly) / error, steps])

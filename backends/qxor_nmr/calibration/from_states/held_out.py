@@ -1,4 +1,4 @@
-"""How well a fit predicts states that it has not seen, beside two models with no NMR in them."""
+"""Cross-validation of a device fit, against depolarising noise and the ideal circuit."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from qxor_nmr.calibration.from_states.measured_state import MeasuredState
 Matrices = Sequence[np.ndarray]
 
 _FOLDS = 4
-# A fit this near to the states, in trace distance, explains them whatever else would.
+# A fit within this mean trace distance counts as near, however well depolarising noise does.
 _NEAR = 0.1
 
 
@@ -70,7 +70,7 @@ def is_near(states: Sequence[MeasuredState], predicted: Matrices, ideal: Matrice
 
 
 def misreading(states: Sequence[MeasuredState], expected: Matrices) -> str | None:
-    """A slip in writing the matrices down, if undoing it halves their distance from `expected`."""
+    """A wrong sign or qubit order, if undoing it halves the states' distance from `expected`."""
     flipped = [Operator(matrix).reverse_qargs().data for matrix in expected]
     signs, order = "the opposite sign of the imaginary parts", "the qubits in the opposite order"
     slips = {

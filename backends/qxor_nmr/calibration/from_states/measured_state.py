@@ -160,11 +160,11 @@ class Predictor:
     def __call__(
         self, device: NMRDevice, which: Sequence[int] | None = None, roughly: bool = False
     ) -> list[np.ndarray]:
-        """The matrices that these measurements should have given, in a still field."""
+        """The matrices that these measurements should have given, without drift."""
         which = range(len(self._played)) if which is None else which
         system = spin_system(self._as_played(device))
         found: dict[int, np.ndarray] = {}
-        # Sequences of like length go together, since each batch costs what its longest does.
+        # Sequences of similar length share a batch, since each batch costs what its longest does.
         batches = defaultdict(list)
         for index in which:
             batches[len(self._played[index].width_s).bit_length() // 2].append(index)

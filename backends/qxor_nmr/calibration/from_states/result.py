@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 # Determined means known to better than this share of the plausible range.
 _DETERMINED = 0.5
-# A smaller weight in a combination only obscures it.
+# Smaller weights are dropped from a combination, to keep its formula readable.
 _NEGLIGIBLE = 0.03
 
 Status = Literal["determined", "weakly determined", "only in combination", "not determined"]
@@ -137,7 +137,7 @@ class DeviceFit:
 
     @property
     def misfit_before(self) -> float:
-        """The same for the starting device."""
+        """`misfit` for the starting device."""
         return self._misfit(self.predicted_before)
 
     def table(self) -> "DataFrame":
@@ -202,7 +202,7 @@ def classify(
 ) -> tuple[list[Status], list[FloatArray]]:
     """Each unknown's status, and the weights on the steps of each determined combination.
 
-    `slopes` are those of the misfits, in standard errors, against the steps.
+    `slopes` is the Jacobian of the misfits, in standard errors, with respect to the steps.
     """
     spreads = np.sqrt(np.diag(covariance))
     # The square of the covariance is the part of it that comes from the assumed ranges.

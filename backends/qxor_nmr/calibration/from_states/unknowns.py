@@ -60,7 +60,7 @@ class Unknown:
 
     @property
     def term(self) -> str:
-        """The quantity in which steps are even."""
+        """The name of the quantity that is linear in the step: the key, its log or its square."""
         forms = {"linear": self.name, "log": f"ln {self.name}", "square": f"{self.name}^2"}
         return forms[self.range.scale]
 
@@ -80,7 +80,7 @@ class Unknown:
 
 
 def list_unknowns(device: NMRDevice, keys: Sequence[str] | None) -> list[Unknown]:
-    """Every place that has one of `keys`. By default, all but the times that the device lacks."""
+    """An unknown for each of `keys` on each spin or coupling. By default, all that have values."""
     if keys is not None and (isinstance(keys, str) or not len(keys)):
         raise invalid("keys", "a list of device keys", keys)
     places: list[tuple[tuple[int, ...], object]] = [

@@ -1,6 +1,7 @@
 """A stand-in for an instrument: its protocol, served by the simulated spins.
 
-A Gemini Lab is a `server` whose tasks a `spectrometer` answers. The others are a `quasar_server`.
+`server` speaks the Gemini Lab's protocol, and `spectrometer` simulates its tasks. `quasar_server`
+does both for the Gemini Mini and the Triangulum.
 """
 
 import os

@@ -1,4 +1,4 @@
-"""The instrument's side of the protocol: logins, one queue of tasks, and their events."""
+"""A Gemini Lab's side of the protocol: logins, one queue of tasks, and their events."""
 
 import hmac
 import queue
@@ -85,7 +85,7 @@ class TaskServer(socketserver.ThreadingTCPServer):
         return acquisitions * self._acquisition_s, events
 
     def announce_queue(self) -> None:
-        """Tell those who wait. The vendor's client disconnects if told while it has no task."""
+        """Send the queue to its tasks' owners only: it makes an idle vendor client disconnect."""
         summaries = [dict(entry.summary) for entry in self.entries]
         for owner in {entry.owner for entry in self.entries}:
             owner.post(MessageKind.QUEUE, {"currentTaskId": summaries[0]["id"], "queue": summaries})
