@@ -9,8 +9,10 @@ from qiskit import QuantumCircuit, qpy, transpile
 from qiskit.circuit import Parameter
 from qiskit.circuit.library import CXGate, CZGate, HGate, RXGate
 from qiskit.quantum_info import Operator, average_gate_fidelity, random_unitary
+from qiskit.transpiler import TranspilerError
 
 from qxor_nmr import IsingGate, NMRBackend, NMRDevice, design_pulse, shaped_pulse, unitary
+from qxor_nmr.compiler import designing
 from qxor_nmr.control.problem import Cases, ControlProblem
 from qxor_nmr.physics.spins import spin_system
 from tests.nmr.systems import NOISELESS, lone_spin
@@ -59,6 +61,29 @@ def test_a_weak_j_is_designed_for_over_many_cycles_of_the_detuning():
         off = weak.replace_spins(detuning_hz=hz, amplitude_error=[0.03, -0.02])
         assert infidelity(design.sequence, off, CXGate()) < 1e-3
     assert design.sequence.duration_s < 0.035
+
+
+def test_a_robust_design_is_far_better_still_on_the_believed_machine():
+    design = design_pulse(HGate(), lone_spin(), detuning_hz=600, target_infidelity=1e-3)
+    assert infidelity(design.sequence, lone_spin(), HGate()) < 1e-6
+
+
+def test_a_broadband_design_also_holds_between_the_corners_of_its_range():
+    design = design_pulse(
+        HGate(), lone_spin(), detuning_hz=2000, duration_s=1e-3, target_infidelity=1e-3
+    )
+    devices = [lone_spin(detuning_hz=hz) for hz in np.linspace(-1800, 1800, 13)]
+    assert np.mean([infidelity(design.sequence, one, HGate()) for one in devices]) < 2e-3
+
+
+def test_the_compiler_refuses_a_design_that_misses_its_gate(monkeypatch):
+    def hurried(*args, **keys):
+        return design_pulse(*args, **keys | {"duration_s": 1e-5, "target_infidelity": 1})
+
+    monkeypatch.setattr(designing, "design_pulse", hurried)
+    backend = NMRBackend(lone_spin().replace(name="hurried"), robust=True)
+    with pytest.raises(TranspilerError, match="no pulses were found"):
+        transpile(circuit_of(HGate(), [0], 1), backend)
 
 
 def test_a_gate_that_is_too_short_for_j_warns():

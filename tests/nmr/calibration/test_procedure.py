@@ -6,7 +6,7 @@ from uncertainties import ufloat
 from benchmarks.calibration import LIMITS, errors, random_device, vqc_losses
 from qxor_nmr.backend import NMRBackend
 from qxor_nmr.calibration.least_squares import CalibrationError
-from qxor_nmr.calibration.procedure import calibrate
+from qxor_nmr.calibration.procedure import Bench, calibrate
 from qxor_nmr.calibration.result import Finding, measured_device
 from qxor_nmr.device import NMRDevice
 from tests.nmr.calibration.devices import LAB, MISCALIBRATED, ONE_SPIN
@@ -93,6 +93,16 @@ def test_a_drifting_field_is_reported_and_not_taken_for_detuning():
     assert_recovered(device, calibration)
     # 41 recoveries of 15 s lie between the first and the last acquisition.
     assert "drifted by 6" in calibration.notes[0]
+
+
+def test_the_relaxation_of_a_flipped_partner_is_not_taken_for_dephasing():
+    device = LAB.nominal().replace_spins(t1_s=[10.0, 0.02], t2_s=[0.01, 0.02])
+    bench = Bench(NMRBackend(device), 128, np.random.default_rng(0))
+    for key, spin in (("t2_s", 0), ("t1_s", 1)):
+        time = ufloat(getattr(device.spins[spin], key), 1e-4)
+        bench.findings[key, (spin,)] = Finding(key, (spin,), time)
+    # Uncorrected, the partner would add 25 a second to this rate of 100.
+    assert bench.ramsey(0).values["t2_star_s"].n == pytest.approx(0.01, rel=0.08)
 
 
 def test_relaxation_that_is_not_there_is_left_out():

@@ -9,12 +9,14 @@ from qiskit.quantum_info import DensityMatrix, Statevector, partial_trace, rando
 
 from qxor_nmr.backend import NMRBackend
 from qxor_nmr.calibration.from_states.fit import fit_device
+from qxor_nmr.calibration.from_states.held_out import cross_validate
 from qxor_nmr.calibration.from_states.measured_state import MeasuredState, Predictor
 from qxor_nmr.calibration.least_squares import CalibrationError
 from qxor_nmr.device import NMRDevice
 from qxor_nmr.molecule import Coupling
 from qxor_qiskit.studies.published import PAPER, XOR_INPUTS
 from tests.nmr.calibration.devices import LAB, MISCALIBRATED
+from tests.nmr.systems import lone_spin
 
 TRUTH = {
     "detuning_hz[0]": 140,
@@ -145,6 +147,30 @@ def test_a_fit_that_loses_to_depolarising_noise_says_so():
     assert fit.held_out.depolarising.max() < 1e-4
     assert "depolarising noise predicts them better" in fit.verdict
     assert fit.undetermined == ["preparation_error"]
+
+
+def test_a_fit_that_only_memorises_gains_nothing_on_held_out_states():
+    circuits = list(map(vqc, np.random.default_rng(0).uniform(0, 6, (6, 4))))
+    ideal = [DensityMatrix(circuit).data for circuit in circuits]
+
+    def memorise(seen):
+        return [matrix if k in seen else np.eye(4) / 4 for k, matrix in enumerate(ideal)]
+
+    held_out = cross_validate(list(map(MeasuredState, circuits, ideal)), ideal, memorise)
+    np.testing.assert_allclose(held_out.fit, 0.75)  # from any pure state to the mixed one
+
+
+def test_the_coarse_average_of_the_search_is_within_a_few_percent():
+    circuit = QuantumCircuit(1)
+    circuit.rx(8.5 * np.pi, 0)
+    circuit.delay(0.02, 0, "s")
+    device = lone_spin(t2_star_s=0.02, amplitude_spread=0.03)
+    predict = Predictor([MeasuredState(circuit, np.eye(2) / 2)], device, None)
+    (coarse,), (fine,) = predict(device, roughly=True), predict(device)
+    # Gaussian spreads of RF and of field each damp the coherence.
+    expected = np.exp(-((8.5 * np.pi * 0.03) ** 2) / 2) * np.exp(-1)
+    assert 2 * abs(coarse[0, 1]) == pytest.approx(expected, abs=0.03)
+    assert 1e-6 < np.abs(coarse - fine).max() < 0.03
 
 
 def test_an_instrument_with_one_channel_is_taken_to_play_selective_gates():
