@@ -1,6 +1,8 @@
+import inspect
 import os
 import re
 import signal
+import sys
 from types import SimpleNamespace
 
 import pytest
@@ -30,6 +32,12 @@ def qxor(capsys):
 @pytest.fixture(autouse=True)
 def _private_job_store(tmp_path, monkeypatch):
     monkeypatch.setenv("QXOR_JOB_STORE", str(tmp_path / "job-store"))
+
+
+def pytest_runtest_setup(item):
+    posix_only = r"SIGKILL|pthread_kill|send_signal"
+    if sys.platform == "win32" and re.search(posix_only, inspect.getsource(item.function)):
+        pytest.skip("needs POSIX signals")
 
 
 def pytest_sessionfinish(session):
