@@ -1,4 +1,4 @@
-"""The map from raw columns to angles that do not wrap."""
+"""The map from raw columns to angles between -pi and pi, where rotations do not wrap round."""
 
 from dataclasses import dataclass
 
@@ -9,7 +9,7 @@ from sklearn.utils.extmath import svd_flip
 
 from qxor_qiskit._typing import FloatArray
 
-# Values are kept as they are within this many standard deviations, and eased towards twice that.
+# Values beyond this many standard deviations are compressed, and never reach twice as many.
 LINEAR_RANGE = 3.0
 # Radians per standard deviation: the largest round figure that keeps every angle inside (-pi, pi).
 SPREAD = 0.5
@@ -20,7 +20,7 @@ _VALUES_PER_BATCH = 2**16
 
 @dataclass(frozen=True, eq=False)
 class Scaling:
-    """Standardise the `kept` columns, ease outliers in, and project onto `components` if any.
+    """Standardise the `kept` columns, compress outliers, and project onto `components` if any.
 
     The angles are linear within `linear_range` standard deviations, and stay within twice that.
     """
@@ -59,7 +59,7 @@ def fit_scaling(
     A weight of k counts as k copies of the row. `whiten` gives every principal axis a similar
     spread, so that thin directions of the data rise above shot noise. Otherwise `blend` shares the
     principal components evenly among the angles, and gives the strongest the spread of one
-    column, so that a fixed circuit answers to all of them almost linearly.
+    column, so that a fixed circuit responds to all of them almost linearly.
     """
     weights = np.ones(len(X)) if sample_weight is None else sample_weight
     if not weights.all():
@@ -101,7 +101,7 @@ def _gains(variances: FloatArray, whiten: bool, blend: bool) -> FloatArray:
 
 
 def _center_and_width(column: FloatArray, weights: FloatArray) -> tuple[float, float]:
-    """The mean and standard deviation, which wild values in a tenth of the rows cannot ruin."""
+    """A winsorised mean and standard deviation, robust to outliers in a tenth of the rows."""
     median = np.quantile(column, 0.5, weights=weights, method="inverted_cdf")
     offsets = column - median
     # Rows at the median are left out, or a column of mostly zeros would have no width.
@@ -121,7 +121,7 @@ def _standardise(X: FloatArray, center: FloatArray, width: FloatArray) -> FloatA
 
 
 def _ease(scores: FloatArray, limit: float = LINEAR_RANGE) -> FloatArray:
-    """Bring far values in smoothly and in order, so that they stay distinct and never wrap."""
+    """Compress values beyond `limit` to within twice that, smoothly and in order. In place."""
     far = np.abs(scores) > limit
     scores[far] = np.sign(scores[far]) * 2 * limit - limit**2 / scores[far]
     return scores

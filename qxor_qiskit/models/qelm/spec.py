@@ -216,12 +216,13 @@ class QELMSpec:
         return circuit
 
     def _widen(self, needed: int) -> int:
+        """The default number of qubits, when the encoding needs at least `needed`."""
         named = self.observables if isinstance(self.observables, str) else None
         lacks_paulis = named == "same-axis-pairs" and needed > 1
         if self.takes_states and (
             named == "probabilities" or (lacks_paulis and self.dynamics.reservoir is not None)
         ):
-            # It takes 4^n values to tell a state of n qubits, and more to do so evenly.
+            # Tomography of n qubits takes 4^n features, and more to be well conditioned.
             return max(needed, min(2 * needed + 1, WIDEST_CHOICE))
         # Few inputs are repeated on several qubits, which gives them higher harmonics.
         return 4 if needed <= 2 and not is_prepared(self.encoding) else needed

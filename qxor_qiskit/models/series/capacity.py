@@ -83,7 +83,7 @@ class Capacity:
 
 
 def list_products(n_inputs: int, max_delay: int, max_degree: int) -> list[tuple[int, ...]]:
-    """Each target as its factors, which are numbered delay * `n_inputs` + input."""
+    """The products of past inputs to recall. A factor is numbered delay * `n_inputs` + input."""
     n_factors = (check_positive_int("max_delay", max_delay) + 1) * n_inputs
     degrees = range(1, check_positive_int("max_degree", max_degree, at_most=10) + 1)
     if (count := comb(n_factors + max_degree, max_degree) - 1) > MAX_TARGETS:
@@ -97,7 +97,10 @@ def list_products(n_inputs: int, max_delay: int, max_degree: int) -> list[tuple[
 def find_capacity(
     features: FloatArray, inputs: FloatArray, products: list[tuple[int, ...]]
 ) -> Capacity:
-    """From the features of the last steps of `inputs`, which are uniform between -1 and 1."""
+    """Score the recall of each of the `products` of `inputs`, which are uniform from -1 to 1.
+
+    `features` are those of the last steps of `inputs`. Their final quarter is held out.
+    """
     n_inputs, lead = inputs.shape[1], len(inputs) - len(features)
     degrees = np.array([len(one) for one in products])
     n_delays = np.count_nonzero(degrees == 1) // n_inputs

@@ -11,7 +11,7 @@ from sklearn.utils.validation import validate_data
 
 from qxor_qiskit._typing import FloatArray
 
-# One series, shaped (steps, columns), or a list of them.
+# One time series, shaped (steps, columns), or a list of them.
 Series: TypeAlias = ArrayLike | Sequence[ArrayLike]
 PerSeries: TypeAlias = FloatArray | list[FloatArray]
 
@@ -24,7 +24,7 @@ def is_several(X: Series) -> bool:
 
 
 def check_series(model: BaseEstimator, X: Series, *, reset: bool) -> list[FloatArray]:
-    """Each series as a table of finite numbers. With `reset`, the first fixes the columns."""
+    """Each time series as a table of finite numbers. With `reset`, the first fixes the columns."""
     checked = []
     for index, one in enumerate(_listed(X, is_several(X))):
         is_first = reset and index == 0
@@ -41,7 +41,7 @@ def check_series(model: BaseEstimator, X: Series, *, reset: bool) -> list[FloatA
 
 
 def check_targets(y: Series, series: list[FloatArray], several: bool) -> list[FloatArray]:
-    """The targets of each series, shaped (steps,) or (steps, targets) as they were given."""
+    """The targets of each time series, shaped (steps,) or (steps, targets) as they were given."""
     listed, checked = _listed(y, several), []
     if len(listed) != len(series):
         raise ValueError(f"`y` must have {len(series)} series, as `X` has, but has {len(listed)}")
@@ -62,7 +62,7 @@ def check_targets(y: Series, series: list[FloatArray], several: bool) -> list[Fl
 
 
 def like(X: Series, results: list[FloatArray]) -> PerSeries:
-    """One result for one series, and else a list, or an array if `X` was one."""
+    """The `results` of each time series in the form of `X`: one table, a list or a 3-D array."""
     if not is_several(X):
         return results[0]
     return results if isinstance(X, list | tuple) else np.array(results)
@@ -79,7 +79,7 @@ def _without_gaps(given: ArrayLike, values: FloatArray, name: str) -> FloatArray
             f"`{name}` has a gap (NaN or infinity) at step {bad[0]:,}, and {len(bad):,} in all."
             " Fill the gaps, or pass the parts between them as a list of series"
         )
-    # Row numbers that skip are as likely to be ids as times.
+    # Only an index of dates or durations is checked, since integers that skip may be ids.
     if hasattr(given, "iloc") and hasattr(index := getattr(given, "index", None), "freq"):
         check_even_times(index, f"The index of `{name}` (which `.to_numpy()` leaves out)")
     return values

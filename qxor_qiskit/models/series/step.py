@@ -30,9 +30,10 @@ from qxor_qiskit.models.width import fit_inputs, stated_width
 TIME, TIME_WITH_ONE_INPUT_QUBIT = 1.25, 2.0
 _USUAL_LAYERS = 4
 MAX_READOUTS = 1_000
-# By default: the qubits that remember, the most that take inputs, and the most in all.
+# The default register: qubits that are never reset, the most input qubits, and the most in all.
 _MEMORY_QUBITS, _MOST_INPUT_QUBITS, _MOST_QUBITS = 5, 4, 8
-# A molecule's pulse at zero input. About none, its memory would be even in the inputs.
+# A molecule's pulse angle at zero input. Without it, the Z magnetisation, which is the memory,
+# would depend on the cosine of each input and so lose its sign.
 _BIAS_RAD = 0.8
 _HAMILTONIAN_SETTINGS = ("coupling", "hx", "hz", "disorder", "trotter_steps", "trotter_order")
 
@@ -74,7 +75,7 @@ def is_random(settings: StepSettings) -> bool:
 def fit_layout(
     settings: StepSettings, rows: FloatArray, scale: bool | str, n_qubits: int | None
 ) -> StepLayout:
-    """Learn the scaling of `rows`, and choose what the settings leave open."""
+    """Learn the scaling of `rows`, and choose the width and input qubits if they are not given."""
     width = stated_width(n_qubits, reservoir=reservoir_width(settings.reservoir))
     encoding, chosen = check_encoding(settings.encoding), _listed_qubits(settings.input_qubits)
     n_fed = stated_width(None, input_qubits=len(chosen) or None, encoding=circuit_width(encoding))
@@ -84,7 +85,7 @@ def fit_layout(
     )
     is_open = not chosen and not isinstance(encoding, QuantumCircuit)
     if is_open and n_inputs == 1 and (width or _MOST_QUBITS) > 4:
-        # On two qubits, an input is also multiplied by itself.
+        # A lone input goes on two qubits, so that the features also hold its square.
         chosen, n_fed = [0, 1], 2
     if width is None:
         width = max(
@@ -96,7 +97,7 @@ def fit_layout(
         )
     if max(chosen, default=0) >= width:
         raise invalid("input_qubits", f"qubits below {width}", settings.input_qubits)
-    # Spread out, so that on a chain each has a neighbour that remembers.
+    # Spread out, so that on a chain each has a neighbour that is never reset.
     evenly = np.linspace(0, width - 1, n_fed).round().astype(int).tolist()
     return StepLayout(scaling, n_inputs, width, chosen or evenly)
 
@@ -148,7 +149,7 @@ def molecule_step(settings: StepSettings, layout: StepLayout, device: NMRDevice)
     )
     circuit.delay(check_positive("time", wait_s), unit="s")
     for spin in layout.input_qubits:
-        # Spins that share an input take different shares of it, and so remember differently.
+        # Spins with the same input turn by different angles, so that their features differ.
         turn, index = divmod(spin, len(inputs))
         circuit.ry((_BIAS_RAD + alpha * inputs[index]) / (1 + turn), spin)
     circuit.barrier()
@@ -181,7 +182,7 @@ def _dynamics(settings: StepSettings, layout: StepLayout) -> ReservoirSettings:
     chosen = {name: getattr(settings, name) for name in names}
     interval = time / settings.n_readouts
     if _is(settings.trotter_steps, "auto"):
-        # The defaults were chosen with coarse layers. A user's operator is followed closely.
+        # The defaults were tuned with coarse Trotter steps. A user's operator needs fine ones.
         rate = _USUAL_LAYERS / usual
         if isinstance(reservoir, SparsePauliOp) and not reservoir.parameters:
             rate = np.nan_to_num(abs(reservoir.coeffs).max(), posinf=0) / STEP_PHASE
@@ -190,7 +191,7 @@ def _dynamics(settings: StepSettings, layout: StepLayout) -> ReservoirSettings:
 
 
 def _without_barriers(circuit: QuantumCircuit, name: str) -> QuantumCircuit:
-    """In a step, a barrier is a readout."""
+    """A user's circuit without its barriers, since in a step a barrier marks a readout."""
     written = as_written(circuit, name)
     plain = written.copy_empty_like()
     for instruction in written.data:

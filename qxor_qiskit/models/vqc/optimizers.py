@@ -36,7 +36,7 @@ class History:
     losses: list[float] = field(default_factory=list)
 
     def record(self, parameters: FloatArray, loss: float) -> bool:
-        """Note a point on the path, and return whether training should stop there."""
+        """Note the parameters and loss of a step, and return whether training should stop."""
         if not math.isfinite(loss):
             raise ValueError(
                 f"Training diverged, to a loss of {loss} at step {len(self.losses)}:"

@@ -29,7 +29,7 @@ class Readout(Protocol):
     ) -> tuple[FloatArray, Backward]: ...
 
     def table(self, head: FloatArray) -> FloatArray:
-        """For each output, its score's slopes by the observables, and then its intercept."""
+        """A row for each output: the coefficient of each observable, and then the intercept."""
 
 
 class BornReadout:
@@ -91,7 +91,7 @@ class AffineReadout:
 
 
 class SoftmaxReadout(AffineReadout):
-    """The softmax of those functions, one for each class."""
+    """Class probabilities: the softmax of an `AffineReadout` with an output for each class."""
 
     def forward(self, expectations: FloatArray, head: FloatArray) -> tuple[FloatArray, Backward]:
         scores, from_scores = super().forward(expectations, head)

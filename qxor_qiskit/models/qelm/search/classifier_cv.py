@@ -138,7 +138,7 @@ def _climb(
     held_out: HeldOut,
     disturbance: Disturbance,
 ) -> Iterator[ScoredChoice]:
-    """Score rising values of C, one class against the rest, until overfitting is plain."""
+    """Score rising values of C, one class against the rest, until the error has risen twice."""
     n_classes = held_out.targets.shape[1]
     judged = np.sort(np.random.default_rng(0).permutation(n_classes)[:most_classes])
     targets = held_out.targets[:, judged]
@@ -160,7 +160,7 @@ def _climb(
 
 
 def _hits(logits: FloatArray, truth: FloatArray) -> FloatArray:
-    """For each row, the share of the cases in which its class wins."""
+    """For each row, the share of the noise cases in which its own class is predicted."""
     if len(truth) == 1:
         return np.mean((logits[0] > 0) == truth[0, :, None], axis=1)
     return np.mean(logits.argmax(axis=0) == truth.argmax(axis=0)[:, None], axis=1)
@@ -173,7 +173,7 @@ def held_out_logits(
     disturbance: Disturbance,
     Cs: Sequence[float],
 ) -> Iterator[FloatArray]:
-    """For each rising C, logits of one class against the rest: (classes, tested rows, cases)."""
+    """For each rising C, one-against-the-rest logits shaped (classes, test rows, noise cases)."""
 
     def fold(weights: FloatArray, left_out: FloatArray, test: np.ndarray) -> Iterator[FloatArray]:
         scores = decorrelate(features, weights)

@@ -13,11 +13,12 @@ from qxor_qiskit.models.qelm.search.candidates import FeatureChoice
 
 Splits = Sequence[tuple[IndexArray, IndexArray]]
 
-# Errors count as this power of alpha larger: 5% for each doubling. Rough models win by luck more.
+# Errors are multiplied by alpha to this power, which adds 5% for each doubling. A large alpha gives
+# a rapidly varying model, which more often has the least held-out error by chance.
 ROUGHNESS = 0.07
-# Two models are equal if their errors differ by at most this many standard errors, or this share.
+# Two models tie if their errors differ by at most so many standard errors, or by so small a share.
 EQUAL_WITHIN, NEGLIGIBLE = 0.5, 0.02
-# The best of a cheaper kind of circuit is a finalist if its rough error is within this factor.
+# A cheaper circuit is also a finalist if its screening error is within this factor of the least.
 _NEAR = 1.1
 # Keeps rounding from deciding between models that are the same.
 _ROUNDING = 1e-9
@@ -27,8 +28,9 @@ _ROUNDING = 1e-9
 class HeldOut:
     """The rows that a search sees, and how they are held out.
 
-    A row stands for `copies` of itself, with `weights` in all. Without `splits`, one copy of each
-    row is left out in turn. `targets` are standardised numbers, or a 0/1 column for each class.
+    Row i stands for `copies[i]` observations, with a total weight of `weights[i]`. Without
+    `splits`, one observation is left out at a time. `targets` are standardised numbers, or a 0/1
+    column for each class.
     """
 
     targets: FloatArray
@@ -38,7 +40,7 @@ class HeldOut:
 
     @cached_property
     def folds(self) -> list[tuple[FloatArray, FloatArray, IndexArray]]:
-        """For each fit: the rows' weights, the part of each to leave out, and the rows tested."""
+        """For each fit: the training weights, one observation's weight, and the test rows."""
         everything = np.arange(len(self.weights))
         if self.splits is None:
             return [(self.weights, self.weights / self.copies, everything)]
@@ -49,33 +51,33 @@ class HeldOut:
 
     @cached_property
     def tested(self) -> IndexArray:
-        """The rows of all folds, in the order of a trial's errors."""
+        """The test rows of all folds, in the order of `ScoredChoice.errors`."""
         return np.concatenate([test for _, _, test in self.folds])
 
     @cached_property
     def shares(self) -> FloatArray:
-        """What each of them counts for in a score."""
+        """The weights of the `tested` rows, scaled to sum to 1."""
         return self.weights[self.tested] / self.weights[self.tested].sum()
 
     def rough_error(self, features: FloatArray, rows: IndexArray) -> float:
-        """The least leave-one-out error of a ridge regression on some `rows`, which is quick."""
+        """The screening error: that of ridge regression on `rows`, by leave-one-out."""
         weights, copies = self.weights[rows], self.copies[rows]
         scores = decorrelate(features[rows], weights)
         *_, residuals = ridge_path(scores, self.targets[rows], weights, weights / copies)
         return float((weights @ residuals**2).sum(axis=1).min() / weights.sum())
 
     def mean(self, values: FloatArray) -> float:
-        """That of one value for each tested row."""
+        """The weighted mean of `values`, which has an entry for each of the `tested` rows."""
         return float(self.shares @ values)
 
     def standard_error(self, values: FloatArray) -> float:
-        """That of `mean(values)`."""
+        """The standard error of `mean(values)`."""
         spread = self.shares * (values - self.mean(values))
         return float(np.sqrt(np.sum(spread**2 / self.copies[self.tested])))
 
 
 class ScoredChoice(NamedTuple):
-    """A candidate under one readout. `errors` are by tested row; `results` go to `cv_results_`."""
+    """One trial: a candidate and readout, each test row's error, and entries for `cv_results_`."""
 
     candidate: FeatureChoice
     errors: FloatArray
@@ -83,7 +85,7 @@ class ScoredChoice(NamedTuple):
 
 
 class Screened(NamedTuple):
-    """A candidate with its rough error, and its features on the rows of the search."""
+    """A candidate with its screening error, and its features on the rows of the search."""
 
     error: float
     candidate: FeatureChoice
@@ -91,12 +93,15 @@ class Screened(NamedTuple):
 
 
 def handicap(candidate: FeatureChoice) -> float:
-    """The factor on a candidate's errors."""
+    """The factor on a candidate's errors, which favours a small alpha."""
     return abs(candidate.alpha) ** ROUGHNESS or 1.0
 
 
 def finalists(pool: list[Screened], count: int, every_kind: bool) -> list[Screened]:
-    """The best `count`, and the best of each lower cost if it is near, or with `every_kind`."""
+    """The `count` candidates of least error, and then each that is cheaper than all those kept.
+
+    Without `every_kind`, a cheaper candidate's error must also be near the least.
+    """
     ranked = sorted(pool, key=lambda entry: round(entry.error / _ROUNDING))
     kept = ranked[:count]
     for entry in ranked[count:]:
@@ -107,7 +112,7 @@ def finalists(pool: list[Screened], count: int, every_kind: bool) -> list[Screen
 
 
 def contenders(trials: list[ScoredChoice], held_out: HeldOut) -> list[ScoredChoice]:
-    """The trials that no other beats in both error and cost, from the best to the cheapest."""
+    """The Pareto front of error and cost, from the most accurate trial to the cheapest."""
 
     def error(trial: ScoredChoice) -> int:
         return round(handicap(trial.candidate) * held_out.mean(trial.errors) / _ROUNDING)
@@ -120,7 +125,7 @@ def contenders(trials: list[ScoredChoice], held_out: HeldOut) -> list[ScoredChoi
 
 
 def choose(trials: list[ScoredChoice], held_out: HeldOut) -> ScoredChoice:
-    """The cheapest trial that the rows cannot tell from the best."""
+    """The cheapest trial that ties with the best, as in the one-standard-error rule."""
     best, *cheaper = contenders(trials, held_out)
     least = handicap(best.candidate) * best.errors
     negligible = NEGLIGIBLE * held_out.mean(least) + _ROUNDING
