@@ -57,6 +57,12 @@ def test_whitening_decorrelates():
     np.testing.assert_allclose(np.cov(angles.T) / SPREAD**2, np.eye(5), atol=0.07)
 
 
+def test_whitening_does_not_magnify_the_rounding_in_a_copied_column():
+    table = np.column_stack([X[:, 0], X[:, 0].round(4)])
+    spreads = fit_scaling(table, 2, whiten=True).apply(table).std(axis=0)
+    assert spreads[1] < 0.01 * spreads[0]
+
+
 @pytest.mark.parametrize("max_angles", [2, 5])
 def test_weights_count_as_copies(max_angles):
     counts = np.random.default_rng(1).integers(0, 4, len(X))

@@ -74,8 +74,8 @@ def logistic_path(
         columns = np.ascontiguousarray(design[:, :size])
         factor, around = _newton(columns, y, weights, C, coefficients[:size])
         logits = columns @ coefficients[:size]
-        # Slope and curvature must be taken where the Hessian was: leverages near 1 magnify any
-        # mismatch into a far too optimistic score.
+        # Slope and curvature come from the same quadratic model as the Hessian, since leverages
+        # near 1 magnify any mismatch.
         p = expit(around)
         curvature = _curvatures(p, weights)
         slope = p - y + curvature * (logits - around)

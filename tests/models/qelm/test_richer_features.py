@@ -66,8 +66,9 @@ def test_several_times_are_those_models_side_by_side(steps):
     assert model.get_feature_names_out()[6] == "X0 at t=0.5"
 
 
-def test_unseeded_times_share_their_disorder():
-    values = features(time=[1, 1 + 1e-9], disorder=0.5, random_state=None).transform(X)
+@pytest.mark.parametrize("seed", [None, np.random.default_rng(0)])
+def test_times_share_their_disorder_without_an_integer_seed(seed):
+    values = features(time=[1, 1 + 1e-9], disorder=0.5, random_state=seed).transform(X)
     np.testing.assert_allclose(*np.hsplit(values, 2), atol=1e-7)
 
 

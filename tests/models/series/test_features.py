@@ -35,6 +35,15 @@ def test_fujii_and_nakajima_by_hand():
     assert list(model.get_feature_names_out()[[0, 4]]) == ["Z0 @0", "Y1 X2 @1"]
 
 
+def test_trotter_steps_follow_the_strength_of_a_users_hamiltonian():
+    strong = SparsePauliOp(["IXX", "XXI", "IIZ", "IZI", "ZII"], [3, 8, 5, 5, 5])
+    found, expected = (
+        QRCFeatures(**SMALL, reservoir=strong, time=0.5, trotter_steps=steps, settle=0)
+        for steps in ("auto", "exact")
+    )
+    np.testing.assert_allclose(found.fit_transform(ONE), expected.fit_transform(ONE), atol=0.1)
+
+
 def damped():
     circuit = real_amplitudes(3, reps=1, insert_barriers=True).assign_parameters(np.arange(6.0))
     circuit.append(amplitude_damping_error(0.3), [1])

@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import approx_fprime
+from scipy.special import softmax
 from sklearn.base import clone
 from sklearn.datasets import load_iris
 from sklearn.exceptions import ConvergenceWarning
@@ -19,6 +20,7 @@ from qxor_qiskit.models.vqc.objective import (
     MiniBatch,
     draw_batches,
 )
+from qxor_qiskit.models.vqc.readout import SoftmaxReadout
 
 X, Y = load_iris(return_X_y=True)
 BITS = np.array([[0, 0], [0, 1], [1, 0], [1, 1]])
@@ -59,6 +61,12 @@ def test_cross_entropy_is_finite_when_no_shot_shows_the_class():
     )
     assert np.isfinite(loss)
     assert slope[0, 1] < 0
+
+
+def test_the_softmax_does_not_overflow():
+    expectations, table = np.array([[1.0], [-1.0]]), np.array([[900.0, 1.0], [900.0, 0.0]])
+    found, _ = SoftmaxReadout(1, 2).forward(expectations, table.ravel())
+    np.testing.assert_allclose(found, [softmax([901, 900]), softmax([-899, -900])])
 
 
 def test_a_pass_of_batches_covers_every_row():
