@@ -22,10 +22,10 @@ from qxor_qiskit.execution.exact.threads import count_tasks, parallel_map, split
 Result = TypeVar("Result")
 
 _TASK_VALUES = 2**18  # Rows times sources that one task holds.
+_SHARED_VALUES = 2**16  # Up to so many, one table of angles is quicker than one for each task.
 _GRADIENT_COST = 4  # In forward sweeps.
-_in_c_order = partial(np.ascontiguousarray, dtype=np.float64)
-
 _AMPLITUDES_AT_ONCE = 2**20
+_in_c_order = partial(np.ascontiguousarray, dtype=np.float64)
 
 
 class ExactProgram:
@@ -60,14 +60,21 @@ class ExactProgram:
     def _read(self, rows: FloatArray, weights: FloatArray) -> FloatArray:
         values = np.empty((len(rows), self._n_read))
         if len(rows) <= LANES:
-            self._add_readings(rows, weights, values)
-        else:
-            self._over_rows(lambda p: self._add_readings(rows[p], weights, values[p]), len(rows), 1)
+            self._add_readings(weights, self._sources.columns(rows, weights), values)
+            return values
+        # On short columns, evaluating a formula is mostly Python's overhead, so it is done once.
+        is_shared = len(rows) * len(self._sources) <= _SHARED_VALUES
+        table = self._sources.columns(rows, weights) if is_shared else None
+
+        def read(part: slice) -> None:
+            columns = self._sources.columns(rows[part], weights) if table is None else table[part]
+            self._add_readings(weights, columns, values[part])
+
+        self._over_rows(read, len(rows), 1)
         return values
 
-    def _add_readings(self, rows: FloatArray, weights: FloatArray, values: FloatArray) -> None:
+    def _add_readings(self, weights: FloatArray, columns: FloatArray, values: FloatArray) -> None:
         values.fill(0)  # Part by part, which also brings each into the cache.
-        columns = self._sources.columns(rows, weights)
         for cone in self._cones:
             cone.add_readings(weights, columns, values)
 
