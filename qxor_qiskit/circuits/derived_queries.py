@@ -54,7 +54,7 @@ def overlap_query(query: Query) -> Query:
 
 
 def stretches(step: Query) -> list[QuantumCircuit]:
-    """What happens before each readout, in normal form, with the resets that open the step."""
+    """The step's circuit cut at each readout, in normal form, but with its opening resets."""
     normal = normalise(step.circuit)
     parts = [normal.copy_empty_like()]
     for instruction in normal.data:

@@ -18,11 +18,10 @@ from qxor_qiskit._typing import ComplexArray, FloatArray
 from qxor_qiskit.circuits.transforms.normal_form import normalise
 from qxor_qiskit.circuits.user_circuits import as_written, circuit_width
 
-# The circuit has some 2^(n + 2) gates.
-MAX_PREPARED_QUBITS = 12
-
 InputState: TypeAlias = Statevector | DensityMatrix | QuantumCircuit | ArrayLike
 
+# The circuit has some 2^(n + 2) gates.
+MAX_PREPARED_QUBITS = 12
 # How far a norm, a trace or an eigenvalue may be off. Single precision stays within it.
 TOLERANCE = 1e-6
 # The angles of all rows together, 4 GB.
@@ -46,9 +45,8 @@ def preparing_circuit(n_angles: int, n_qubits: int, is_real: bool) -> QuantumCir
         # Phases walk the codes backwards, so that no CNOT is needed between the two runs.
         turns = [(circuit.ry, code) for code in codes]
         turns += [] if is_real else [(circuit.rz, code) for code in reversed(codes)]
-        for (turn, code), following in zip(
-            turns, [*(code for _, code in turns[1:]), 0], strict=True
-        ):
+        next_codes = [*(code for _, code in turns[1:]), 0]
+        for (turn, code), following in zip(turns, next_codes, strict=True):
             turn(next(angles), target)
             if code != following:
                 circuit.cx(target + (code ^ following).bit_length(), target)
@@ -95,7 +93,7 @@ def qubits_for(n_amplitudes: int) -> int:
 
 
 def walsh(rows: FloatArray) -> FloatArray:
-    """Entry s of each row becomes the sum of its entries b, each times (-1)^(bits in s and b)."""
+    """The Walsh-Hadamard transform of each row, without normalisation."""
     size, span = rows.shape[1], 1
     while span < size:
         low, high = np.moveaxis(rows.reshape(len(rows), -1, 2, span), 2, 0)
@@ -161,7 +159,7 @@ def _as_array(state: InputState, at: int) -> ComplexArray:
 
 
 def _mixture(state: ComplexArray, at: int) -> tuple[FloatArray, ComplexArray]:
-    """The shares of the pure states in it, and those states as rows."""
+    """The state as a mixture: the probabilities of its pure states, and those as rows."""
     if state.ndim == 1:
         if abs((norm := np.linalg.norm(state)) - 1) > TOLERANCE:
             raise ValueError(

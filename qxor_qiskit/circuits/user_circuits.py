@@ -45,7 +45,7 @@ def as_written(circuit: QuantumCircuit, name: str = "circuit") -> QuantumCircuit
         raise ValueError(f"`{name}` must hold unitary gates or noise, but has a 'measure'")
     if circuit.layout:
         normal = _without_layout(normal, circuit.layout)
-    # A parameter that turns nothing still takes its column. Qiskit 2.1 lists loop counters too.
+    # An unused parameter still takes its input column. Qiskit 2.1 lists loop counters too.
     if not circuit.has_control_flow_op():
         normal.global_phase += sum(set(circuit.parameters).difference(normal.parameters))
     return normal

@@ -34,13 +34,13 @@ BLOCK_STEPS = 8
 _WINDOW_QUBITS = 8
 _AMPLITUDES = 1024
 _MAX_PHASE = 1e4
-
-# A Hamiltonian in a form that can be a cache key: its width, and each term.
-HamiltonianKey = tuple[int, tuple[tuple[str, tuple[int, ...], float], ...]]
-
+# The limits of `cheapest_circuit`.
 MAX_PROVEN_QUBITS = 10
 MIN_TOLERANCE = 1e-6
 _MAX_PROVEN_STEPS = 1024
+
+# A Hamiltonian in a form that can be a cache key: its width, and each term.
+HamiltonianKey = tuple[int, tuple[tuple[str, tuple[int, ...], float], ...]]
 
 
 def fitted_circuit(hamiltonian: SparsePauliOp, time: float, steps: int) -> QuantumCircuit:
@@ -70,13 +70,9 @@ def fitted_blocks(hamiltonian: SparsePauliOp, time: float, depth: int) -> list[L
             f" that a uniform open chain, but this one has {n_qubits} qubits and is not such a"
             " chain. Use plain Trotter steps"
         )
-    return [
-        _stretched(
-            _fit(hamiltonian_key(hamiltonian), time * part / depth if depth else time, part),
-            n_qubits,
-        )
-        for part in _split_depth(depth, rounds_per_step(hamiltonian))
-    ]
+    key, parts = hamiltonian_key(hamiltonian), _split_depth(depth, rounds_per_step(hamiltonian))
+    fits = [_fit(key, time * part / depth if depth else time, part) for part in parts]
+    return [_stretched(layers, n_qubits) for layers in fits]
 
 
 def join_blocks(blocks: list[Layers]) -> QuantumCircuit:
@@ -105,7 +101,7 @@ def cheapest_circuit(
     reservoir is applied `repeats` times, each earlier use adds the most that it can move a state.
     """
     check_finite("time", time)
-    if check_positive("trotter_tolerance", tolerance) < MIN_TOLERANCE:
+    if (tolerance := check_positive("trotter_tolerance", tolerance)) < MIN_TOLERANCE:
         raise invalid("trotter_tolerance", f"at least {MIN_TOLERANCE:g}", tolerance)
     if hamiltonian.num_qubits > MAX_PROVEN_QUBITS:
         raise ValueError(
@@ -242,7 +238,7 @@ def _least_depth(
                     f" {tolerance:g}: raise it, or shorten `time`"
                 )
             low, high = high + 1, high + max(per_step, high // per_step // 3 * per_step)
-        # Whatever this returns has passed, even where the error does not fall with every round.
+        # The error need not fall with every round, but any depth that this returns has passed.
         return bisect_left(range(high), True, low, key=is_close)
 
 

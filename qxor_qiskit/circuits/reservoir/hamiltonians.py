@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
 from qiskit.circuit import Parameter, ParameterExpression, QuantumCircuit
@@ -12,7 +11,7 @@ from qxor_common.expressions import is_unbound
 
 # Letters, the qubits that they act on, and a coefficient.
 DrivenTerm = tuple[str, list[int], ParameterExpression]
-# Where a coefficient is tried out: the size of an angle, and inside the domain of arccos and log.
+# A trial value for parameters: the size of an angle, and inside the domain of arccos and log.
 _PROBE = 0.9
 
 
@@ -39,28 +38,19 @@ def add_disorder(
     return SparsePauliOp(hamiltonian.paulis, hamiltonian.coeffs * factors)
 
 
-class SplitHamiltonian(NamedTuple):
-    """The terms with numbers for coefficients, and the others."""
-
-    fixed: SparsePauliOp
-    driven: list[DrivenTerm]
-
-
-def split_driven(operator: SparsePauliOp) -> SplitHamiltonian:
-    """Part the terms by whether they hold parameters. Those on no qubit only turn the phase."""
+def split_driven(operator: SparsePauliOp) -> tuple[SparsePauliOp, list[DrivenTerm]]:
+    """The fixed terms, and those with parameters apart from the identity, a global phase."""
     is_driven = np.array([is_unbound(one) for one in operator.coeffs])
     numbers = [0 if is_unbound(one) else complex(one) for one in operator.coeffs]
     driven = []
-    for pauli, coefficient in zip(
-        operator.paulis[is_driven], operator.coeffs[is_driven], strict=True
-    ):
+    for pauli, one in zip(operator.paulis[is_driven], operator.coeffs[is_driven], strict=True):
         if qubits := np.flatnonzero(pauli.x | pauli.z).tolist():
-            driven.append((pauli[qubits].to_label()[::-1], qubits, real_coefficient(coefficient)))
-    return SplitHamiltonian(SparsePauliOp(operator.paulis, np.array(numbers, complex)), driven)
+            driven.append((pauli[qubits].to_label()[::-1], qubits, real_coefficient(one)))
+    return SparsePauliOp(operator.paulis, np.array(numbers, complex)), driven
 
 
 def real_coefficient(coefficient: ParameterExpression) -> ParameterExpression:
-    """The same without complex numbers, which Qiskit's arithmetic on operators leaves in it."""
+    """The coefficient without the complex numbers that Qiskit's arithmetic leaves in it."""
     names = sorted(coefficient.parameters, key=str)
     slopes = [coefficient.gradient(one) for one in names]
     is_linear = not any(map(is_unbound, slopes))
@@ -88,7 +78,7 @@ def with_inputs(
 
 
 def largest_coefficient(operator: SparsePauliOp) -> float:
-    """Among the terms that act on a qubit, with each parameter of about the size of an angle."""
+    """The largest size of any term but the identity, with each parameter at a typical angle."""
     fixed, driven = split_driven(operator)
     sizes = np.abs(fixed.coeffs[(fixed.paulis.x | fixed.paulis.z).any(axis=1)]).tolist()
     sizes += [abs(complex(one.bind(dict.fromkeys(one.parameters, _PROBE)))) for *_, one in driven]

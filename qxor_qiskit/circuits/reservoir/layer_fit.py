@@ -1,16 +1,14 @@
 """Least-squares fitting of a layered circuit to the states that it should produce."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import reduce
 
 import numpy as np
-from numpy.typing import NDArray
 from qiskit.circuit import QuantumCircuit
 from qiskit.quantum_info import SparsePauliOp
 from qiskit.synthesis import OneQubitEulerDecomposer
 
-from qxor_qiskit._typing import ComplexArray
+from qxor_qiskit._typing import ComplexArray, FloatArray, IndexArray
 from qxor_qiskit.circuits.reservoir.trotter import Term, interact
 
 _PAULIS = np.array([[[0, 1], [1, 0]], [[0, -1j], [1j, 0]], [[1, 0], [0, -1]]])
@@ -47,12 +45,11 @@ class Layers:
         return _Simulator(self).evolve(self, np.eye(2**self.n_qubits, dtype=complex)).T
 
 
-def rotations(vectors: NDArray[np.float64]) -> ComplexArray:
+def rotations(vectors: FloatArray) -> ComplexArray:
     """exp(-i v . sigma) for each vector v along the last axis."""
     angle = np.linalg.norm(vectors, axis=-1)[..., None, None]
-    return np.cos(angle) * np.eye(2) - 1j * np.sinc(angle / np.pi) * np.tensordot(
-        vectors, _PAULIS, 1
-    )
+    generators = np.tensordot(vectors, _PAULIS, 1)
+    return np.cos(angle) * np.eye(2) - 1j * np.sinc(angle / np.pi) * generators
 
 
 def fit_layers(layers: Layers, states: ComplexArray, targets: ComplexArray) -> Layers:
@@ -107,14 +104,12 @@ class _Simulator:
             states = self._round(_apply_gates(states, gates), layers, index)
         return states
 
-    def residual(
-        self, layers: Layers, states: ComplexArray, targets: ComplexArray
-    ) -> NDArray[np.float64]:
+    def residual(self, layers: Layers, states: ComplexArray, targets: ComplexArray) -> FloatArray:
         states = self.evolve(layers, states)
         phase = np.exp(1j * np.angle(np.vdot(targets, states)))
         return (states - phase * targets).ravel().view(float)
 
-    def jacobian(self, layers: Layers, states: ComplexArray) -> NDArray[np.float64]:
+    def jacobian(self, layers: Layers, states: ComplexArray) -> FloatArray:
         """A row for the global phase, then one for each angle."""
         # The first tangent is -i times the state, so a Pauli on it is the derivative by an angle.
         tangents = -1j * states[None]
@@ -140,7 +135,7 @@ class _Simulator:
         return states * np.exp(-1j * diagonal)
 
 
-def _actions(terms: list[Term], n_qubits: int) -> list[tuple[NDArray[np.intp], ComplexArray]]:
+def _actions(terms: list[Term], n_qubits: int) -> list[tuple[IndexArray, ComplexArray]]:
     """Each term's Pauli P as `source` and `sign`, where P state = sign * state[source]."""
     paulis = SparsePauliOp.from_sparse_list(terms, n_qubits).paulis if terms else []
     matrices = (pauli.to_matrix(sparse=True) for pauli in paulis)
@@ -149,9 +144,6 @@ def _actions(terms: list[Term], n_qubits: int) -> list[tuple[NDArray[np.intp], C
 
 def _apply_gates(states: ComplexArray, gates: ComplexArray) -> ComplexArray:
     """One gate on each qubit, as two matrix products: the low qubits, then the high ones."""
-    halves: Iterator[list[np.ndarray]] = (
-        [np.eye(1), *half[::-1]] for half in np.array_split(gates, 2)
-    )
-    low, high = (reduce(np.kron, half) for half in halves)
+    low, high = (reduce(np.kron, half[::-1], np.eye(1)) for half in np.array_split(gates, 2))
     grid = (states.reshape(-1, len(low)) @ low.T).reshape(-1, len(high), len(low))
     return (high @ grid).reshape(states.shape)

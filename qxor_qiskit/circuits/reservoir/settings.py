@@ -10,7 +10,7 @@ from qiskit.circuit import ParameterExpression, QuantumCircuit
 from qiskit.quantum_info import PauliList, SparsePauliOp, random_unitary
 from qiskit.transpiler import CouplingMap
 
-from qxor_common.checks import check_finite, check_positive, invalid
+from qxor_common.checks import check_finite, invalid
 from qxor_nmr.gates import IsingGate
 from qxor_qiskit.circuits.bit_strings import Readable
 from qxor_qiskit.circuits.observables import hermitian
@@ -92,44 +92,33 @@ def reservoir_circuit(
             "Here `reservoir` must have no free parameters: assign them, or pass a circuit as"
             " `encoding` if they are to take the data"
         )
-    circuit = _one_reservoir(settings, observables, repeats, rng, angles)
-    check_gate_count(len(circuit) * repeats, "lower `trotter_steps` or `n_uploads`")
-    return circuit
-
-
-def _one_reservoir(
-    settings: ReservoirSettings,
-    observables: Readable,
-    repeats: int,
-    rng: np.random.Generator,
-    angles: Sequence[ParameterExpression],
-) -> QuantumCircuit:
     n_qubits, reservoir = observables.num_qubits, settings.reservoir
     for name in ("time", "disorder", *_ISING_SETTINGS):
         check_finite(name, getattr(settings, name))
-    if reservoir is None:
-        return QuantumCircuit(n_qubits)
     everything = tuple(field.name for field in fields(ReservoirSettings))[1:]
-    if isinstance(reservoir, QuantumCircuit):
+    if reservoir is None:
+        circuit = QuantumCircuit(n_qubits)
+    elif isinstance(reservoir, QuantumCircuit):
         _refuse_unused(settings, everything, "a circuit as `reservoir`")
         circuit = model_part(reservoir, "reservoir")
-        return with_angles(circuit, angles) if angles else circuit
-    if isinstance(reservoir, str) and reservoir == "random":
+        circuit = with_angles(circuit, angles) if angles else circuit
+    elif isinstance(reservoir, str) and reservoir == "random":
         _refuse_unused(settings, everything, "`reservoir='random'`")
         check_dense_width(n_qubits, "A random unitary")
-        return unitary_circuit(random_unitary(2**n_qubits, rng).data, "random")
-
-    if angles:
-        return _driven_evolution(settings, rng, angles)
-    hamiltonian = _hamiltonian(settings, n_qubits, rng)
-    if settings.trotter_tolerance is not None:
+        circuit = unitary_circuit(random_unitary(2**n_qubits, rng).data, "random")
+    elif angles:
+        circuit = _driven_evolution(settings, rng, angles)
+    elif settings.trotter_tolerance is None:
+        circuit = _evolution(settings, _hamiltonian(settings, n_qubits, rng))
+        circuit = circuit if settings.time else QuantumCircuit(n_qubits)
+    else:
+        hamiltonian, tolerance = _hamiltonian(settings, n_qubits, rng), settings.trotter_tolerance
         _refuse_unused(settings, _STEP_SETTINGS, "`trotter_tolerance`, which chooses it")
         if not isinstance(observables, PauliList):
             raise ValueError("`trotter_tolerance` is for Pauli observables: set `trotter_steps`")
-        tolerance = check_positive("trotter_tolerance", settings.trotter_tolerance)
-        return cheapest_circuit(hamiltonian, settings.time, tolerance, observables, repeats)
-    circuit = _evolution(settings, hamiltonian)
-    return circuit if settings.time else QuantumCircuit(n_qubits)
+        circuit = cheapest_circuit(hamiltonian, settings.time, tolerance, observables, repeats)
+    check_gate_count(len(circuit) * repeats, "lower `trotter_steps` or `n_uploads`")
+    return circuit
 
 
 def _hamiltonian(

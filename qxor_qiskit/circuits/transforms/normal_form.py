@@ -202,9 +202,10 @@ def _definition(operation: Operation) -> QuantumCircuit:
 
 
 def _controlled_definition(gate: ControlledGate) -> QuantumCircuit:
-    """Qiskit makes the definition by name, and from one Trotter step, so the base gate is better.
+    """A controlled custom gate, from its base gate where that is up to date.
 
-    But binding changes only the definition, and leaves the inside of the base gate as it was.
+    Qiskit's definition goes by the names of gates, and cuts an evolution to one Trotter step. But
+    binding parameters changes only the definition, and leaves the inside of the base gate stale.
     """
     alone, n_controls = _alone(gate.base_gate), gate.num_ctrl_qubits
     base = _controllable(alone)

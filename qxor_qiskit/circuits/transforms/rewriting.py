@@ -18,7 +18,7 @@ def depends_on(step: CircuitInstruction, parameters: Collection[Parameter]) -> b
 
 
 def without_opening_resets(circuit: QuantumCircuit) -> QuantumCircuit:
-    """A circuit that starts from all zeros, without the resets of qubits that are still there."""
+    """The circuit without the resets of qubits that no gate has yet moved from 0."""
     if "reset" not in circuit.count_ops():
         return circuit
     kept, used = circuit.copy_empty_like(), set()

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Iterator, Set
+from functools import reduce
 from itertools import accumulate
 
 import numpy as np
@@ -123,7 +124,8 @@ class _Assembler:
                 weights = (sign * 1j ** (x & z).bit_count(), 0, 0)
             else:
                 weights = (0, sign, -sign if z else sign)
-            key = (frame.flip_mask(bits(x | 1 << qubit)), frame.z[qubit], parity)
+            flips = reduce(operator.xor, map(frame.x.__getitem__, bits(x | 1 << qubit)))
+            key = (flips, frame.z[qubit], parity)
             sharing.setdefault(key, []).append((column, outer, *weights))
         for (x, z, parity), readings in sharing.items():
             first = len(self.readings)
@@ -200,7 +202,7 @@ def _phase_table(rank: int, terms: list[tuple[int, float]]) -> ComplexArray:
 
 
 def _columns(rows: list[int], width: int) -> list[int]:
-    """The transpose of a matrix of bits."""
+    """The transpose of a matrix of bits. On a few masks this is quicker than NumPy."""
     columns = [0] * width
     for index, row in enumerate(rows):
         for bit in bits(row):

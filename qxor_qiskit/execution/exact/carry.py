@@ -56,8 +56,8 @@ class DensityCarrier:
     def carry(
         self, rows: FloatArray, state: ComplexArray | None, out: FloatArray | None
     ) -> ComplexArray:
-        """The state after `rows`, from `state` or else from rest. The readings go into `out`."""
-        density = _at_rest(self._size) if state is None else state
+        """The state after `rows`, from `state` or else from |0>. The readings go into `out`."""
+        density = _zero_state(self._size) if state is None else state
         for index, row in enumerate(rows):
             readings = []
             for maps in self._maps:
@@ -90,10 +90,8 @@ class MemoryCarrier:
         places = [qubits.index(q) for q in (*fresh, *(q for q in qubits if q not in fresh))]
         numbers = np.arange(2 ** len(qubits))
         order = sum((numbers >> bit & 1) << place for bit, place in enumerate(places))
-        images, observables = (
-            np.eye(len(numbers), dtype=complex)[order],
-            _matrices(step.observables),
-        )
+        images = np.eye(len(numbers), dtype=complex)[order]
+        observables = _matrices(step.observables)
         tables = np.empty((len(fixed), len(observables), self._n_fresh**2, self._n_kept**2))
         for table, part in zip(tables, fixed, strict=True):
             idle = np.zeros((len(images), len(step.inputs)))
@@ -102,7 +100,7 @@ class MemoryCarrier:
             for entry, observable in zip(table, observables, strict=True):
                 entry[:] = self._coordinates(bras @ (observable @ kets))
         self._tables = tables.reshape(-1, *tables.shape[2:])
-        # Most encodings keep to a few directions among all states, and fewer tables serve those.
+        # Most encodings span only a subspace of the density matrices, which needs fewer tables.
         self._directions = self._find_directions(len(step.inputs))
         is_fewer = len(self._directions) < self._n_fresh**2
         self._fewer_tables = self._directions @ self._tables if is_fewer else None
@@ -113,10 +111,10 @@ class MemoryCarrier:
     def carry(
         self, rows: FloatArray, state: ComplexArray | None, out: FloatArray | None
     ) -> ComplexArray:
-        """The state after `rows`, from `state` or else from rest. The readings go into `out`."""
+        """The state after `rows`, from `state` or else from |0>. The readings go into `out`."""
         size = self._n_kept
         block = max(1, min(len(rows), 256, _BLOCK_VALUES // size**2))
-        density = _at_rest(size) if state is None else state
+        density = _zero_state(size) if state is None else state
         before = np.empty((block, size, size))
         kraus, half = np.empty((2, size * self._n_fresh, size), complex)
         flat, wide, wide_half = kraus.reshape(-1), kraus.reshape(size, -1), half.reshape(size, -1)
@@ -128,7 +126,7 @@ class MemoryCarrier:
                 np.dot(kraus, density, out=half)
                 np.conjugate(flat, out=flat)
                 density = np.dot(wide_half, wide.T)
-            # Rounding would otherwise add up over a long series.
+            # Rounding would otherwise add up over a long time series.
             density = (density + density.conj().T) / (2 * density.trace().real)
             if out is not None:
                 self._read(encoded, before[: len(encoded)], out[start : start + block])
@@ -169,7 +167,7 @@ def _real_form(states: ComplexArray) -> FloatArray:
     return (products.real + products.imag).reshape(len(states), -1)
 
 
-def _at_rest(size: int) -> ComplexArray:
+def _zero_state(size: int) -> ComplexArray:
     density = np.zeros((size, size), complex)
     density[0, 0] = 1
     return density

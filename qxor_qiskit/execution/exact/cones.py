@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from itertools import islice, zip_longest
+from itertools import count, islice, zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -85,9 +85,7 @@ def find_cones(gates: list[BasicGate], paulis: PauliList, max_flips: int) -> lis
     affected = reach([gate.footprint for gate in gates], flipped, touched)
     extents = map(_Extent, transpose(touched, len(paulis)), transpose(affected, len(paulis)))
     signs = (1 - paulis.phase).tolist()
-    observables = map(
-        Observable, range(len(paulis)), row_masks(paulis.x), row_masks(paulis.z), signs
-    )
+    observables = map(Observable, count(), row_masks(paulis.x), row_masks(paulis.z), signs)
     sharing: dict[_Extent, list[Observable]] = {}
     cones = []
     for extent, observable in zip(extents, observables, strict=True):

@@ -8,7 +8,7 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-from qiskit.circuit import CircuitInstruction, Parameter, ParameterExpression, QuantumCircuit
+from qiskit.circuit import Parameter, ParameterExpression, QuantumCircuit
 
 from qxor_common.expressions import Angle, Formula, is_unbound
 from qxor_qiskit._typing import ComplexArray, FloatArray
@@ -68,67 +68,8 @@ def is_negligible(angle: float) -> bool:
     return abs(math.remainder(angle, math.tau)) < _NEGLIGIBLE
 
 
-class GateList:
-    """Collects gates up to a global phase.
-
-    A run of fixed one-qubit gates becomes one real rotation between two phases, which later fuse
-    with their neighbours. CNOTs around phases cancel, which shows those phases to commute.
-    """
-
-    def __init__(self, n_qubits: int) -> None:
-        self._gates: list[BasicGate | None] = []
-        self._waiting: dict[int, Matrix2] = {}
-        self._euler_factors = cache(_euler_factors)
-        # For each qubit, the positions of the gates on it other than phases.
-        self._history: list[list[int]] = [[] for _ in range(n_qubits)]
-
-    def add_fixed(self, qubit: int, matrix: Matrix2) -> None:
-        if qubit in self._waiting:
-            a, b, c, d = matrix
-            e, f, g, h = self._waiting[qubit]
-            matrix = (a * e + b * g, a * f + b * h, c * e + d * g, c * f + d * h)
-        self._waiting[qubit] = matrix
-
-    def add(self, gate: BasicGate) -> None:
-        for qubit in gate.qubits:
-            self._flush(qubit)
-        if gate.kind is not GateKind.CNOT or not self._cancel(gate):
-            self._append(gate)
-
-    def finish(self) -> list[BasicGate]:
-        for qubit in list(self._waiting):
-            self._flush(qubit)
-        return [gate for gate in self._gates if gate is not None]
-
-    def _append(self, gate: BasicGate) -> None:
-        if gate.kind is not GateKind.PHASE:
-            for qubit in gate.qubits:
-                self._history[qubit].append(len(self._gates))
-        self._gates.append(gate)
-
-    def _flush(self, qubit: int) -> None:
-        if qubit in self._waiting:
-            for kind, angle in self._euler_factors(self._waiting.pop(qubit)):
-                self._append(BasicGate(kind, (qubit,), angle))
-
-    def _cancel(self, cnot: BasicGate) -> bool:
-        """Cancel `cnot` against an equal one, if only phases act on their qubits in between."""
-        control, target = cnot.qubits
-        last = self._history[control][-1:]
-        if not last or last != self._history[target][-1:] or self._gates[last[0]] != cnot:
-            return False
-        self._history[control].pop()
-        self._history[target].pop()
-        self._gates[last[0]] = None
-        for position in range(last[0] + 1, len(self._gates)):
-            gate = self._gates[position]
-            if gate is not None and target in gate.qubits:
-                self._gates[position] = gate._replace(qubits=tuple({control} ^ {*gate.qubits}))
-        return True
-
-
 class Sources:
-    """Numbers a query's angles: first its weights, then its inputs, then expressions as met."""
+    """Indexes the *sources* of a query's angles: its weights, then its inputs, then expressions."""
 
     def __init__(self, query: Query) -> None:
         parameters = (*query.weights, *query.inputs)
@@ -149,7 +90,7 @@ class Sources:
         return len(self._formulas)
 
     def trained(self) -> set[int]:
-        """The sources so far that a gradient reaches."""
+        """The sources, of those numbered so far, that depend on a trained parameter."""
         return {source for source, weights in enumerate(self.weights_of) if weights}
 
     def number(self, angle: ParameterExpression) -> tuple[int, float]:
@@ -198,48 +139,55 @@ def lower(circuit: QuantumCircuit, sources: Sources) -> list[BasicGate]:
         )
     if names - _DIRECT:
         circuit = normalise(circuit, lambda step: step.name not in _DIRECT)
-    lowering = _Lowering(circuit.num_qubits, sources)
+    gates = _GateList(circuit.num_qubits, sources)
     index = {qubit: place for place, qubit in enumerate(circuit.qubits)}
     for step in circuit.data:
-        lowering.add(step, tuple([index[qubit] for qubit in step.qubits]))
-    return lowering.gates.finish()
-
-
-class _Lowering:
-    def __init__(self, n_qubits: int, sources: Sources) -> None:
-        self.gates = GateList(n_qubits)
-        self._sources = sources
-
-    def add(self, instruction: CircuitInstruction, qubits: tuple[int, ...]) -> None:
-        name = instruction.name
+        name, qubits = step.name, tuple([index[qubit] for qubit in step.qubits])
         if name in _IDLE:
-            return
+            continue
         if name in _MATRICES:
             check_matrix_width(name, len(qubits))
-            self._add_matrix(instruction.operation.to_matrix(), qubits)
-        elif len(qubits) == 1 and not instruction.is_parameterized():
-            self._add_matrix(instruction.matrix, qubits)
+            gates.add_matrix(step.operation.to_matrix(), qubits)
+        elif len(qubits) == 1 and not step.is_parameterized():
+            gates.add_matrix(step.matrix, qubits)
         elif name in _PAULI_ROTATIONS:
-            self._add_rotation(_PAULI_ROTATIONS[name], qubits, instruction.params[0])
+            gates.add_rotation(_PAULI_ROTATIONS[name], qubits, step.params[0])
         elif name == "cx":
-            self.gates.add(BasicGate(GateKind.CNOT, qubits))
+            gates.add(BasicGate(GateKind.CNOT, qubits))
         elif name == "cz":
             for targets, sign in ((qubits[:1], 1), (qubits[1:], 1), (qubits, -1)):
-                self.gates.add(BasicGate(GateKind.PHASE, targets, sign * math.pi / 2))
+                gates.add(BasicGate(GateKind.PHASE, targets, sign * math.pi / 2))
         else:
-            theta, phi, lam = instruction.params
+            theta, phi, lam = step.params
             for axis, angle in (("Z", lam), ("Y", theta), ("Z", phi)):
-                self._add_rotation(axis, qubits, angle)
+                gates.add_rotation(axis, qubits, angle)
+    return gates.finish()
 
-    def _add_matrix(self, matrix: ComplexArray, qubits: tuple[int, ...]) -> None:
+
+class _GateList:
+    """Collects gates up to a global phase.
+
+    A run of fixed one-qubit gates becomes one real rotation between two phases, which later fuse
+    with their neighbours. A pair of CNOTs around phases cancels, leaving phases on parities.
+    """
+
+    def __init__(self, n_qubits: int, sources: Sources) -> None:
+        self._sources = sources
+        self._gates: list[BasicGate | None] = []
+        self._waiting: dict[int, Matrix2] = {}
+        self._euler_factors = cache(_euler_factors)
+        # For each qubit, the positions of the gates on it other than phases.
+        self._history: list[list[int]] = [[] for _ in range(n_qubits)]
+
+    def add_matrix(self, matrix: ComplexArray, qubits: tuple[int, ...]) -> None:
         if len(qubits) == 1:
             a, b, c, d = matrix.ravel().tolist()
             _check_finite(abs(a + b + c + d))
-            self.gates.add_fixed(qubits[0], (a, b, c, d))
+            self._add_fixed(qubits[0], (a, b, c, d))
         else:
-            self.gates.add(BasicGate(GateKind.MATRIX, qubits, matrix=matrix))
+            self.add(BasicGate(GateKind.MATRIX, qubits, matrix=matrix))
 
-    def _add_rotation(self, axes: str, qubits: tuple[int, ...], angle: Angle) -> None:
+    def add_rotation(self, axes: str, qubits: tuple[int, ...], angle: Angle) -> None:
         """Add exp(-i angle P / 2), where P has Pauli `axes[k]` on `qubits[k]`."""
         source, scale = (
             self._sources.number(angle) if is_unbound(angle) else (CONSTANT, float(angle))
@@ -252,10 +200,54 @@ class _Lowering:
             if axis != basis
         ]
         for qubit, (there, _) in changes:
-            self.gates.add_fixed(qubit, there)
-        self.gates.add(BasicGate(kind, qubits, scale, source))
+            self._add_fixed(qubit, there)
+        self.add(BasicGate(kind, qubits, scale, source))
         for qubit, (_, back) in changes:
-            self.gates.add_fixed(qubit, back)
+            self._add_fixed(qubit, back)
+
+    def add(self, gate: BasicGate) -> None:
+        for qubit in gate.qubits:
+            self._flush(qubit)
+        if gate.kind is not GateKind.CNOT or not self._cancel(gate):
+            self._append(gate)
+
+    def finish(self) -> list[BasicGate]:
+        for qubit in list(self._waiting):
+            self._flush(qubit)
+        return [gate for gate in self._gates if gate is not None]
+
+    def _add_fixed(self, qubit: int, matrix: Matrix2) -> None:
+        if qubit in self._waiting:
+            a, b, c, d = matrix
+            e, f, g, h = self._waiting[qubit]
+            matrix = (a * e + b * g, a * f + b * h, c * e + d * g, c * f + d * h)
+        self._waiting[qubit] = matrix
+
+    def _append(self, gate: BasicGate) -> None:
+        if gate.kind is not GateKind.PHASE:
+            for qubit in gate.qubits:
+                self._history[qubit].append(len(self._gates))
+        self._gates.append(gate)
+
+    def _flush(self, qubit: int) -> None:
+        if qubit in self._waiting:
+            for kind, angle in self._euler_factors(self._waiting.pop(qubit)):
+                self._append(BasicGate(kind, (qubit,), angle))
+
+    def _cancel(self, cnot: BasicGate) -> bool:
+        """Cancel `cnot` against an equal one, if only phases act on their qubits in between."""
+        control, target = cnot.qubits
+        last = self._history[control][-1:]
+        if not last or last != self._history[target][-1:] or self._gates[last[0]] != cnot:
+            return False
+        self._history[control].pop()
+        self._history[target].pop()
+        self._gates[last[0]] = None
+        for position in range(last[0] + 1, len(self._gates)):
+            gate = self._gates[position]
+            if gate is not None and target in gate.qubits:
+                self._gates[position] = gate._replace(qubits=tuple({control} ^ {*gate.qubits}))
+        return True
 
 
 def _euler_factors(matrix: Matrix2) -> list[tuple[GateKind, float]]:
@@ -271,11 +263,7 @@ def _euler_factors(matrix: Matrix2) -> list[tuple[GateKind, float]]:
     before, after = total - difference, total + difference
     if math.cos(before) < 0:
         before, turn, after = before - math.pi, -turn, after + math.pi
-    factors = [
-        (GateKind.PHASE, before),
-        (GateKind.ROTATION, turn),
-        (GateKind.PHASE, after),
-    ]
+    factors = [(GateKind.PHASE, before), (GateKind.ROTATION, turn), (GateKind.PHASE, after)]
     return [(kind, angle) for kind, angle in factors if not is_negligible(angle)]
 
 

@@ -122,7 +122,7 @@ class ExactProgram:
 def state_simulator(
     qubits: list[int], gates: list[BasicGate], sources: Sources, *, from_states: bool = False
 ) -> ConeSimulator:
-    """What gives the `states` of the sorted `qubits`, on which alone the gates act."""
+    """A simulator of the `states` of the sorted `qubits`. The gates must act on no others."""
     if len(qubits) > MAX_QUBITS:
         raise ValueError(
             f"The exact engine simulates at most {MAX_QUBITS} qubits at once, but this needs the"
@@ -133,7 +133,7 @@ def state_simulator(
 
 
 class StateProgram:
-    """The state after a query's circuit, each up to a phase. Its observables play no part."""
+    """The state after a query's circuit, each up to a phase. Its observables are ignored."""
 
     def __init__(self, query: Query, *, from_states: bool = False) -> None:
         self._sources = Sources(query)
@@ -169,14 +169,12 @@ class BitStringProgram:
         values, width = np.empty((len(rows), len(self._query.observables))), self._simulator.width
         step = max(1, _AMPLITUDES_AT_ONCE >> width)
         for start in range(0, len(rows), step):
-            columns = self._sources.columns(rows[start : start + step], weights)
-            states = self._simulator.states(weights, columns)
+            part = slice(start, start + step)
+            states = self._simulator.states(weights, self._sources.columns(rows[part], weights))
             chances = (states.real**2 + states.imag**2).reshape(-1, *[2] * width)
             for unread, members, numbers in self._marginals:
                 marginal = chances.sum(axis=unread) if unread else chances
-                values[start : start + step, members] = marginal.reshape(len(states), -1)[
-                    :, numbers
-                ]
+                values[part, members] = marginal.reshape(len(states), -1)[:, numbers]
         return values
 
     def differentiate(self, rows: FloatArray, weights: FloatArray) -> tuple[FloatArray, Pullback]:

@@ -111,12 +111,6 @@ class Frame:
         self.x[control] ^= self.x[target]
         self.z[target] ^= self.z[control]
 
-    def flip_mask(self, qubits: Iterable[int]) -> int:
-        mask = 0
-        for qubit in qubits:
-            mask ^= self.x[qubit]
-        return mask
-
     def parity_masks(self, qubits: Iterable[int]) -> tuple[int, int]:
         """The masks of the index and of the outer qubits whose joint parity is that of `qubits`."""
         inner = outer = 0

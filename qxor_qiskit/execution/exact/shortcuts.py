@@ -35,8 +35,8 @@ _VALUES_AT_ONCE = 2**18
 # In the units of `row_work`: compiling the three circuits, and NumPy's share of a row.
 _SETUP_WORK = 5e7
 _ROW_WORK = 5e4
-_LEAST_HALVED_WORK = 2e8  # Less does not repay the search for a cut.
-# A table is kept for later calls if this one has repaid it so many times over.
+_LEAST_HALVED_WORK = 2e8  # For less work, searching for a cut costs more than it saves.
+# The junction's table is kept for later calls if one call saved this many times its set-up.
 _KEEPING_RETURN = 4
 
 
@@ -73,7 +73,7 @@ def simulators_for(
 
 
 class _Cut(NamedTuple):
-    """Each half lists its qubits of the junction last, and `n_shared` of them."""
+    """Each half lists last its `n_shared` qubits that the junction acts on."""
 
     halves: list[Cone]
     n_shared: list[int]
@@ -128,7 +128,7 @@ class _HalvingSimulator(ConeSimulator):
 
 
 class _Halves:
-    """A Hermitian matrix is held as its real plus its imaginary part, which keeps dot products."""
+    """Reads a cut cone. A Hermitian matrix is held as Re + Im, which preserves dot products."""
 
     def __init__(self, cut: _Cut) -> None:
         self._simulators = [ConeSimulator(half, frozenset()) for half in cut.halves]
@@ -137,12 +137,9 @@ class _Halves:
         unitary = _unitary(cut.junction)
         table = np.empty((high, high, len(self._outputs), low, low))
         for place, observable in enumerate(cut.junction.observables):
-            matrix = (unitary.conj().T @ _applied(observable, unitary)).reshape(
-                high, low, high, low
-            )
-            table[:, :, place] = matrix.imag.transpose(0, 2, 1, 3) + matrix.real.transpose(
-                2, 0, 1, 3
-            )
+            matrix = unitary.conj().T @ _applied(observable, unitary)
+            blocks = matrix.reshape(high, low, high, low).transpose(0, 2, 1, 3)
+            table[:, :, place] = blocks.imag + blocks.real.swapaxes(0, 1)
         self._table = table.reshape(high**2, -1)
 
     def add_readings(self, weights: FloatArray, columns: FloatArray, values: FloatArray) -> None:
@@ -160,7 +157,7 @@ class _Halves:
 
 
 def _group_copies(cones: list[Cone], trained: Set[int], n_weights: int) -> list[list[Cone]]:
-    """`cones` in groups of copies. One that a weight or a gradient reaches stays alone."""
+    """`cones` in groups of copies. One with weights or trained inputs stays alone."""
     # A cheap summary rules out most cones, which spares working out their `_content`.
     alike = defaultdict(list)
     for cone in cones:

@@ -20,7 +20,7 @@ Result = TypeVar("Result")
 # joblib sets both in its worker processes.
 _LIMITS = ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS")
 
-# Work is counted in amplitudes times passes. These are the least that repay a task and a call.
+# Work is counted in amplitudes times passes. A task, and a call in it, cost about this much.
 _HANDOVER_WORK = 2**19
 _CALL_WORK = 2**17
 

@@ -36,7 +36,7 @@ class Noise(Protocol):
         """The channel that follows an operation, if any does."""
 
     def readout(self, qubit: int) -> FloatArray:
-        """What takes the place of `IDEAL_READOUT`."""
+        """The qubit's noisy counterpart of `IDEAL_READOUT`."""
 
     def inserted(self, circuit: QuantumCircuit) -> QuantumCircuit:
         """The circuit with any noise that `after` does not give."""

@@ -23,7 +23,7 @@ _SX = channels.unitary_channel(SXGate().to_matrix())
 
 
 class NoisyStep(NamedTuple):
-    """A fixed channel or, without one, a turn about z by the numbered angle."""
+    """A fixed channel or, if `channel` is None, a z rotation by the angle with that index."""
 
     qubits: tuple[int, ...]
     channel: FloatArray | None
@@ -41,10 +41,10 @@ class NoisyCircuit:
     """A circuit on qubits that are numbered along the line, or as nearly as can be.
 
     Attributes:
-        starts: For each qubit, its steps before it meets another.
-        body: All other steps that can change an outcome.
+        starts: For each qubit, its steps before its first two-qubit gate.
+        body: All other steps in the light cone of the measurements.
         readouts: For each bit, its qubit and the chances of reading 0 and 1.
-        formulas: The angles of the turns.
+        formulas: The angles of the z rotations.
     """
 
     starts: list[list[NoisyStep]]
@@ -53,7 +53,7 @@ class NoisyCircuit:
     formulas: list[Formula]
 
     def angles(self, values: FloatArray, is_example: bool = False) -> FloatArray:
-        """Shaped (angles, rows), from rows of parameter values. Made-up rows need not be valid."""
+        """Shaped (angles, rows), from rows of parameter values. An example row may be invalid."""
         table, columns = np.empty((len(self.formulas), len(values))), list(values.T)
         for row, formula in zip(table, self.formulas, strict=True):
             try:
@@ -91,7 +91,7 @@ class NoisyCircuit:
 
 
 def turn(x: FloatArray, y: FloatArray, angles: FloatArray) -> None:
-    """Turn the X and Y parts of a state about z, in place."""
+    """Rotate the X and Y parts of a state about z, in place."""
     cos, sin = np.cos(angles).astype(x.dtype), np.sin(angles).astype(x.dtype)
     to_y = sin * x
     x *= cos
@@ -279,7 +279,7 @@ def _ideal_steps(
 
 
 def _places(steps: Sequence[NoisyStep], measured: Sequence[int]) -> dict[int, int]:
-    """A number for each qubit in use, such that those which meet are close."""
+    """Number the qubits in use so that coupled ones are close, as Cuthill-McKee does."""
     neighbours: dict[int, set[int]] = {qubit: set() for qubit in measured}
     for step in steps:
         for qubit in step.qubits:

@@ -15,7 +15,7 @@ from qxor_qiskit._typing import BoolArray, FloatArray
 from qxor_qiskit.execution.noisy.channels import FACTORS, SIGN, Product
 
 STAND_INS = 192
-# Covariances come from rough values, so their smallest eigenvalues mean nothing.
+# Covariances come from rough means, so eigenvalues below this are raised to it.
 _LEAST_VARIANCE = 2e-3
 
 
@@ -32,7 +32,7 @@ class ProductTable:
         self._factors = FACTORS[kinds].astype(np.int8)
         self._places = inverse.reshape(places.shape)
         self.size = places.size
-        # The others are 0 or 1.
+        # A product of signs is -1 or 1, and any other is 0 or 1.
         self.is_signed = np.array([all(kind == SIGN for _, kind in one) for one in products])
 
     def __len__(self) -> int:

@@ -306,7 +306,7 @@ def _before_fork(
 def _add_start_slopes(
     circuit: NoisyCircuit, qubit: int, angles: FloatArray, by_start: FloatArray, slopes: FloatArray
 ) -> None:
-    """Back through one qubit's first steps, given the derivatives by the state that they leave."""
+    """Set the slopes of a qubit's `starts`, given the derivatives by the state after them."""
     states = list(circuit.start_states(qubit, angles))
     for step, state in zip(circuit.starts[qubit][::-1], states[:0:-1], strict=True):
         if step.channel is None:
