@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from qiskit.circuit import QuantumCircuit
+from qiskit.circuit import Parameter, QuantumCircuit
 from qiskit.circuit.library import zz_feature_map
 from qiskit.circuit.random import random_circuit
 from qiskit.quantum_info import PauliList, Statevector, partial_trace
 
+from qxor_qiskit.circuits.derived_queries import overlap_query, up_to_last_inputs
 from qxor_qiskit.circuits.query import Query
 from qxor_qiskit.circuits.transforms.light_cone import prune
 from qxor_qiskit.execution.exact.cones import find_cones
@@ -55,6 +56,20 @@ def test_barriers_stay_and_spread_nothing():
     circuit.h([0, 1])
     circuit.barrier()
     assert [instruction.name for instruction in prune(circuit, [1]).data] == ["h", "barrier"]
+
+
+def test_an_overlap_keeps_and_reads_only_what_precedes_an_input():
+    x, circuit = Parameter("x"), QuantumCircuit(3)
+    circuit.h([0, 2])
+    circuit.cz(0, 1)
+    circuit.x(0)
+    circuit.barrier()
+    circuit.rz(x, 1)
+    circuit.cx(1, 2)
+    query = Query(circuit, PauliList(["ZZZ"]), (x,))
+    # The CZ commutes with the Rz, but the keys of stored jobs rely on its being kept.
+    assert [step.name for step in up_to_last_inputs(query).data] == ["h", "cz", "rz"]
+    assert overlap_query(query).observables.to_labels() == ["*00"]
 
 
 def test_prune_refuses_measurements_and_unknown_qubits():

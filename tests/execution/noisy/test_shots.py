@@ -3,14 +3,14 @@
 import numpy as np
 import pytest
 from qiskit import QuantumCircuit
-from qiskit.quantum_info import PauliList
+from qiskit.quantum_info import PauliList, Statevector
 from qiskit_aer import AerSimulator
 from qiskit_aer.noise import NoiseModel, ReadoutError, depolarizing_error
 from scipy import stats
 
 from qxor_qiskit import Executor, QELMFeatures, Query, rehearsal
 from qxor_qiskit.circuits.bit_strings import BitStrings
-from qxor_qiskit.execution.noisy.sweep import Sweep, SweepCost
+from qxor_qiskit.execution.noisy.sweep import Sweep, SweepCost, SweepMeans
 
 
 @pytest.fixture(params=["drawn", "tied"])
@@ -68,6 +68,22 @@ def test_distant_bits_keep_their_correlation(route, aer):
     first, last, both = Executor(twin).expectations(query, [[]])[0]
     values = Executor(twin, 200, 0).expectations(query, np.empty((1000, 0)))
     assert np.corrcoef(values.T)[0, 1] == pytest.approx(both - first * last, abs=0.04)
+
+
+def test_bits_keep_their_correlation_when_observables_are_carried_back(aer, monkeypatch):
+    monkeypatch.setattr(Sweep, "sample_cost", lambda *_: SweepCost(np.inf, 500, 1))
+    monkeypatch.setattr(SweepMeans, "seconds", lambda *_: np.inf)
+    circuit = QuantumCircuit(2)
+    circuit.h([0, 1])
+    circuit.cp(0.9, 0, 1)
+    circuit.h(1)
+    query = Query(circuit, PauliList(["IZ", "ZI"]))
+    chances, signs = Statevector(circuit).probabilities(), [[1, -1, 1, -1], [1, 1, -1, -1]]
+    covariance = np.cov(signs, aweights=chances)
+    expected = covariance[0, 1] / np.sqrt(covariance[0, 0] * covariance[1, 1])
+    values = Executor(rehearsal(aer), 200, 0).expectations(query, np.empty((1000, 0)))
+    assert expected > 0.3
+    assert np.corrcoef(values.T)[0, 1] == pytest.approx(expected, abs=0.1)
 
 
 def test_all_bit_strings_share_out_the_shots(route, aer):

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
-from qiskit import QuantumCircuit
+from qiskit.circuit import Parameter, QuantumCircuit
+from qiskit.circuit.library import HGate, RZZGate, SXGate
 from qiskit.providers.fake_provider import GenericBackendV2
 from qiskit.quantum_info import PauliList
 from qiskit.transpiler import CouplingMap
@@ -10,8 +11,9 @@ from qiskit_ibm_runtime import fake_provider
 
 from qxor_qiskit import ExecutionOptions, Executor, QELMFeatures, Query, rehearsal
 from qxor_qiskit.circuits.bit_strings import BitStrings
-from qxor_qiskit.execution.noisy import pauli_chain
+from qxor_qiskit.execution.noisy import channels, pauli_chain
 from qxor_qiskit.execution.noisy.backward import BackwardMeans
+from qxor_qiskit.execution.noisy.lowering import NoisyCircuit, NoisyStep
 from qxor_qiskit.execution.noisy.sweep import SweepMeans
 from tests.execution.noisy.cases import random_query, random_simulator
 
@@ -114,3 +116,53 @@ def test_the_chance_of_one_long_bit_string_is_not_cut_away(monkeypatch):
     monkeypatch.setattr(SweepMeans, "seconds", lambda *_: np.inf)
     assert exact > 0.5
     np.testing.assert_allclose(Executor(twin).expectations(query, [[]]), exact, atol=1e-3)
+
+
+def test_two_cutoffs_that_both_drop_many_small_terms_do_not_count_as_converged():
+    def step(gate, *qubits):
+        return NoisyStep(qubits, channels.unitary_channel(gate.to_matrix()))
+
+    # Each coupling turns the middle qubit by less than either of the first two cutoffs.
+    couplings = [step(RZZGate(2e-4), 0, 1), step(RZZGate(2e-4), 1, 2)] * 100
+    read_y = channels.IDEAL_READOUT @ step(SXGate(), 1).channel
+    circuit = NoisyCircuit([[], [step(HGate(), 1)], []], couplings, [(1, read_y)], [])
+    method = BackwardMeans(circuit, [((0, channels.SIGN),)], [], tolerance=1e-3)
+    assert method.means(np.empty((0, 1)), lambda _: None) == pytest.approx(np.sin(0.04), abs=1e-3)
+
+
+@pytest.fixture(scope="module")
+def pair():
+    return rehearsal(GenericBackendV2(2, seed=0))
+
+
+@pytest.mark.parametrize(
+    ("exact", "backward", "chosen"),
+    [(0.05, 0.001, SweepMeans), (1.0, 0.6, SweepMeans), (1.0, 0.4, BackwardMeans)],
+)
+def test_truncation_is_chosen_only_where_it_saves_much(pair, exact, backward, chosen, monkeypatch):
+    monkeypatch.setattr(SweepMeans, "seconds", lambda *_: exact)
+    monkeypatch.setattr(BackwardMeans, "seconds", lambda *_: backward)
+    query = Query(QuantumCircuit(2), PauliList(["ZZ"]))
+    assert Executor(pair).plan(query, 1).simulation == (chosen.description,)
+
+
+def test_a_plan_needs_no_rows_inside_the_domain_of_an_angle(pair):
+    x, circuit = Parameter("x"), QuantumCircuit(1)
+    circuit.ry((x - 0.99).log(), 0)
+    query = Query(circuit, PauliList(["Z"]), (x,))
+    assert Executor(pair).plan(query, 5).circuits == 5
+    with pytest.raises(ValueError, match="must be a finite real number"):
+        Executor(pair).expectations(query, [[0.0]])
+
+
+def test_the_gradient_by_several_weights_before_the_first_entangler(pair):
+    a, b, circuit = Parameter("a"), Parameter("b"), QuantumCircuit(2)
+    circuit.ry(a, 0)
+    circuit.rx(b, 0)
+    circuit.cx(0, 1)
+    query, weights = Query(circuit, PauliList(["ZI"]), (), (a, b)), np.array([0.4, 1.1])
+    executor = Executor(pair)
+    gradient = executor.differentiate(query, [[]], weights)[1](np.ones((1, 1)))
+    for slope, step in zip(gradient, 1e-5 * np.eye(2), strict=True):
+        up, down = (executor.expectations(query, [[]], weights + s) for s in (step, -step))
+        assert slope == pytest.approx((up - down).item() / 2e-5, abs=1e-7)
