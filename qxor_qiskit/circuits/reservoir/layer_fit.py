@@ -144,6 +144,7 @@ def _actions(terms: list[Term], n_qubits: int) -> list[tuple[IndexArray, Complex
 
 def _apply_gates(states: ComplexArray, gates: ComplexArray) -> ComplexArray:
     """One gate on each qubit, as two matrix products: the low qubits, then the high ones."""
-    low, high = (reduce(np.kron, half[::-1], np.eye(1)) for half in np.array_split(gates, 2))
+    halves: list[list[np.ndarray]] = [[np.eye(1), *half[::-1]] for half in np.array_split(gates, 2)]
+    low, high = (reduce(np.kron, half) for half in halves)
     grid = (states.reshape(-1, len(low)) @ low.T).reshape(-1, len(high), len(low))
     return (high @ grid).reshape(states.shape)

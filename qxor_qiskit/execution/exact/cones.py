@@ -158,8 +158,8 @@ def factorise(gates: list[BasicGate], paulis: PauliList) -> Products | None:
     factors = np.array(list(zip_longest(*listed, fillvalue=0)), np.intp)
     if len(factors) < 2:
         return None
-    x, z = (unpack(list(masks), n_qubits) for masks in zip(*numbers, strict=True))
-    return Products(PauliList.from_symplectic(z, x), factors, 1.0 - paulis.phase)
+    xs, zs = (unpack(list(masks), n_qubits) for masks in zip(*numbers, strict=True))
+    return Products(PauliList.from_symplectic(zs, xs), factors, 1.0 - paulis.phase)
 
 
 def _merge(sharing: dict[_Extent, list[Observable]]) -> list[tuple[_Extent, list[Observable]]]:
