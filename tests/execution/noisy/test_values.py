@@ -159,6 +159,7 @@ def test_the_gradient_by_several_weights_before_the_first_entangler(pair):
     a, b, circuit = Parameter("a"), Parameter("b"), QuantumCircuit(2)
     circuit.ry(a, 0)
     circuit.rx(b, 0)
+    circuit.u(0.7, 0.3, 0.9, 0)
     circuit.cx(0, 1)
     query, weights = Query(circuit, PauliList(["ZI"]), (), (a, b)), np.array([0.4, 1.1])
     executor = Executor(pair)
