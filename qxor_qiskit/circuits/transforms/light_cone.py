@@ -59,11 +59,14 @@ def qubit_cones(gates: Sequence[Sequence[int]], width: int) -> list[int]:
     return cones
 
 
-def independent_groups(cones: Iterable[tuple[int, int]]) -> list[int]:
-    """Group (position, cone) pairs so that no two groups' cones meet. Each group is a mask."""
+def independent_groups(x: int, z: int, x_cones: Sequence[int], z_cones: Sequence[int]) -> list[int]:
+    """The qubits of the Pauli with masks `x` and `z`, as masks of groups whose cones do not meet.
+
+    `x_cones[q]` is the light cone of X or Y on qubit q, and `z_cones[q]` that of Z.
+    """
     groups: dict[int, int] = {}
-    for position, cone in cones:
-        group = 1 << position
+    for qubit in bits(x | z):
+        group, cone = 1 << qubit, (x_cones if x >> qubit & 1 else z_cones)[qubit]
         for other in list(groups):
             if groups[other] & cone:
                 group, cone = group | other, cone | groups.pop(other)

@@ -151,9 +151,9 @@ def factorise(gates: list[BasicGate], paulis: PauliList) -> Products | None:
     if all(cone & other for cone in set(cones) for other in set(cones)):
         return None
     numbers = {(0, 0): 0}
-    listed = []
+    listed, z_cones, x_cones = [], cones[::2], cones[1::2]
     for x, z in zip(row_masks(paulis.x), row_masks(paulis.z), strict=True):
-        parts = independent_groups([(q, cones[2 * q + (x >> q & 1)]) for q in bits(x | z)])
+        parts = independent_groups(x, z, x_cones, z_cones)
         listed.append([numbers.setdefault((x & part, z & part), len(numbers)) for part in parts])
     factors = np.array(list(zip_longest(*listed, fillvalue=0)), np.intp)
     if len(factors) < 2:

@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from qxor_qiskit._typing import FloatArray
 from qxor_qiskit.circuits.bit_strings import BitStrings
-from qxor_qiskit.circuits.transforms.light_cone import bits, independent_groups
+from qxor_qiskit.circuits.transforms.light_cone import bits, independent_groups, to_mask
 from qxor_qiskit.execution.compiled_circuit import CompiledCircuit
 from qxor_qiskit.execution.exact.threads import parallel_map
 from qxor_qiskit.execution.noisy import shots as shot_noise
@@ -226,5 +226,5 @@ class _Factoring:
 def _parts(product: Product, cones: Sequence[int]) -> list[Product]:
     """Its factors in groups that are independent, given the light cone of each bit."""
     kinds = dict(product)
-    groups = independent_groups([(bit, cones[bit]) for bit in kinds])
+    groups = independent_groups(0, to_mask(kinds), cones, cones)
     return [tuple([(bit, kinds[bit]) for bit in bits(group)]) for group in groups]
