@@ -13,8 +13,8 @@ _PLUMBING = re.compile(
     r"set_\w+_request|get_\w+_stage_plugin|\w+_from_expectations|model_(config|post_init)"
     r"|mark_fitted|check_fitted|check_width|spec|meter_|circuit_weights_|adopt|training_task"
     r"|changed|refuse|of|extra_repr|beliefs|native_circuits|note_training"
-    r"|adapter_for|plain_rows|plan_steps"
-    r"|recall|resumable_seed|differentiator|with_shots|conditions|calibration|call_scope"
+    r"|checked_rows|parts|compilation|plain_rows|plan_steps"
+    r"|has_begun|is_in_call|resumable_seed|differentiator|conditions|call_scope"
 )
 
 

@@ -18,6 +18,7 @@ from qxor_qiskit.circuits.user_circuits import model_part, ordered_parameters
 from qxor_qiskit.execution.cost import Plan
 from qxor_qiskit.execution.executor import Executor
 from qxor_qiskit.execution.options import ExecutionOptions
+from qxor_qiskit.models.measuring.meter import Meter
 
 try:
     import torch
@@ -147,7 +148,7 @@ class QuantumLayer(torch.nn.Module):
         """
         query = self._differentiated(x)
         n_rows = math.prod(x.shape[:-1])
-        return self.executor.plan(query or self._query, n_rows, gradient=query is not None)
+        return Meter(self.executor, query or self._query).plan(n_rows, gradient=query is not None)
 
     def forward(self, x: torch.Tensor | None = None) -> torch.Tensor:
         """The observables' values for each row of `x`. A circuit without inputs needs no `x`.
@@ -163,9 +164,9 @@ class QuantumLayer(torch.nn.Module):
         x = self.weight.new_empty(0) if x is None else x
         query = self._differentiated(x)
         if query is not None:
-            values = _Expectations.apply(x, self.weight, self.executor, query)
+            values = _Expectations.apply(x, self.weight, Meter(self.executor, query))
         else:
-            measured = self.executor.expectations(self._query, _rows(x), _array(self.weight))
+            measured = Meter(self.executor, self._query, _array(self.weight)).measure(_rows(x))
             values = _output(measured, x, self.weight)
         return values if self._sums is None else values @ values.new_tensor(self._sums)
 
@@ -196,10 +197,9 @@ class _Expectations(torch.autograd.Function):
         context: torch.autograd.function.FunctionCtx,
         x: torch.Tensor,
         weight: torch.Tensor,
-        executor: Executor,
-        query: Query,
+        meter: Meter,
     ) -> torch.Tensor:
-        values, context.pullback = executor.differentiate(query, _rows(x), _array(weight))
+        values, context.pullback = meter.differentiate(_rows(x), _array(weight))
         context.save_for_backward(x, weight)
         return _output(values, x, weight)
 
@@ -212,7 +212,7 @@ class _Expectations(torch.autograd.Function):
         gradient = torch.from_numpy(context.pullback(_rows(cotangent)))
         by_weight, by_x = gradient[: len(weight)], gradient[len(weight) :]
         by_x = by_x.reshape(x.shape).to(x) if context.needs_input_grad[0] else None
-        return by_x, by_weight.to(weight), None, None
+        return by_x, by_weight.to(weight), None
 
 
 def _array(tensor: torch.Tensor) -> np.ndarray:

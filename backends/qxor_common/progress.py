@@ -58,3 +58,9 @@ def as_progress(choice: Progress | bool) -> Progress:
     if isinstance(choice, bool):
         return ProgressLine() if choice else no_progress
     return choice
+
+
+def start_stage(progress: Progress, stage: str) -> None:
+    """Start a `ProgressLine`'s clock, for a stage whose first step may take long."""
+    if isinstance(progress, ProgressLine):
+        progress.start(stage)

@@ -16,11 +16,11 @@ from sklearn.pipeline import Pipeline
 
 from qxor_common.checks import check_choice, check_positive, check_positive_int, invalid
 from qxor_qiskit._typing import FloatArray
+from qxor_qiskit.circuits.bases import measurement_bases
 from qxor_qiskit.circuits.observables import pauli_names
 from qxor_qiskit.circuits.query import Query
 from qxor_qiskit.display import COLORS, GREY, Table, notebook_axes, notebook_html
 from qxor_qiskit.execution.executor import Executor
-from qxor_qiskit.execution.measurement.bases import measurement_bases
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

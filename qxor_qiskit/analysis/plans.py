@@ -13,6 +13,7 @@ from qxor_common.checks import invalid
 from qxor_qiskit._typing import BackendLike
 from qxor_qiskit.execution.by_name import get_backend
 from qxor_qiskit.execution.cost import Plan, Prices
+from qxor_qiskit.execution.device import FAKE_DEVICE, is_a
 from qxor_qiskit.execution.options import ExecutionOptions
 
 _COUNTS = dict.fromkeys(("circuits", "shots", "jobs", "two_qubit_gates"), "Int64")
@@ -87,9 +88,8 @@ def compare_plans(
 
 def _as_on_the_device(backend: BackendLike, shots: int | None) -> dict[str, object]:
     """A simulation of a device draws no shots by default, but the device would."""
-    from qxor_qiskit.execution.known import FAKE_DEVICE, is_a
-    from qxor_qiskit.execution.providers.base import DEFAULT_SHOTS
-    from qxor_qiskit.execution.providers.rehearsal import Rehearsal
+    from qxor_qiskit.execution.registry import DEFAULT_SHOTS
+    from qxor_qiskit.execution.simulators.rehearsal import Rehearsal
 
     if isinstance(backend, str):
         backend = get_backend(backend) or backend

@@ -13,6 +13,7 @@ from qiskit_experiments.library.tomography.fitters import linear_inversion, post
 from scipy.linalg import hadamard
 
 from qxor_qiskit._typing import ComplexArray, FloatArray
+from qxor_qiskit.execution.shots import draw_shares
 
 _PAULIS = np.array([[[0, 1], [1, 0]], [[0, -1j], [1j, 0]], [[1, 0], [0, -1]]])
 _ROUNDING = 1e-13
@@ -78,7 +79,7 @@ def resample(
     # An outcome that was never seen may still occur.
     weights += 1 / (shots * weights.shape[1])
     weights /= weights.sum(axis=1, keepdims=True)
-    drawn = rng.multinomial(shots, weights, size=(count, len(weights))) / shots
+    drawn = draw_shares(np.broadcast_to(weights, (count, *weights.shape)), shots, rng)
     repeats = raw + gain * (drawn - weights) @ hadamard(weights.shape[1], float)
     zeros = rng.binomial(shots, np.clip((1 + readings) / 2, 0, 1), size=(count, *readings.shape))
     corrections = _kron(np.linalg.pinv(_responses(2 * zeros / shots - 1)))

@@ -19,17 +19,18 @@ from qiskit.quantum_info import DensityMatrix, PauliList
 from qxor_common.checks import check_choice, invalid
 from qxor_qiskit._typing import BackendLike, ComplexArray, FloatArray, RandomState
 from qxor_qiskit.analysis import state_fit
+from qxor_qiskit.circuits.bases import Basis, GroupedQuery
 from qxor_qiskit.circuits.query import Query
 from qxor_qiskit.circuits.transforms.normal_form import normalise
 from qxor_qiskit.circuits.transforms.rewriting import without_opening_resets
 from qxor_qiskit.display import Table, draw_matrix, notebook_axes, notebook_html
 from qxor_qiskit.execution.cost import Plan
-from qxor_qiskit.execution.estimate import CountedEstimate, Estimate
+from qxor_qiskit.execution.engine import CountedEstimate, Estimate
 from qxor_qiskit.execution.executor import Executor
-from qxor_qiskit.execution.measurement.bases import Basis, GroupedQuery
 from qxor_qiskit.execution.measurement.mitigation import extrapolation_weights
 from qxor_qiskit.execution.options import ExecutionOptions
-from qxor_qiskit.execution.providers.rehearsal import ideal_device
+from qxor_qiskit.execution.simulators.rehearsal import ideal_device
+from qxor_qiskit.models.measuring.meter import Meter
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -192,7 +193,9 @@ def tomography(
     exact = _exact_values(query, qubits, executor.is_exact)
     ideal = state_fit.invert(exact.reshape(shape))[0]
     estimate = (
-        Estimate(exact, np.zeros(1)) if executor.is_exact else executor.estimate(query, _ONE_ROW)
+        Estimate(exact, np.zeros(1))
+        if executor.is_exact
+        else Meter(executor, query).estimate(_ONE_ROW)
     )
     parities, errors = estimate.values.reshape(shape), estimate.standard_errors
     if executor.shots is not None and isinstance(estimate, CountedEstimate):
@@ -253,7 +256,7 @@ def plan_tomography(
     9
     """
     query = _query(circuit, _check_qubits(circuit, qubits))
-    return _executor(circuit, backend, shots, None, execution).plan(query, 1)
+    return Meter(_executor(circuit, backend, shots, None, execution), query).plan(1)
 
 
 def _executor(

@@ -98,9 +98,18 @@ class Query:
         """A name for each value, such as "Z0 Z1" or "P(01)"."""
         return value_names(self.observables)
 
+    @property
+    def parts(self) -> list["Query"]:
+        """The plain queries that are run to answer this one. Here that is the query itself."""
+        return [self]
+
     def plain_rows(self, rows: FloatArray) -> FloatArray:
         """The rows that the circuit is run at, which a plan counts. Here they are `rows` itself."""
         return rows
+
+    def checked_rows(self, rows: ArrayLike) -> FloatArray:
+        """`rows` as finite floats, with a column for each input."""
+        return checked_array("rows", rows, (*np.shape(rows)[:1], len(self.inputs)))
 
     @cached_property
     def read_qubits(self) -> list[int]:
@@ -161,16 +170,6 @@ class InputGradientQuery(Query):
         return self.weights + self.inputs
 
 
-def checked_array(name: str, value: ArrayLike, shape: tuple[int, ...]) -> FloatArray:
-    """Finite floats of this shape, in one layout, so that kernels are compiled once."""
-    array = np.asarray(value, np.float64, order="C")
-    if array.shape != shape:
-        raise ValueError(f"`{name}` must have shape {shape}, but has shape {array.shape}")
-    if np.count_nonzero(np.isfinite(array)) < array.size:
-        raise ValueError(f"`{name}` must be finite, but has NaN or infinity")
-    return array if array.flags.writeable else array.copy()
-
-
 @dataclass(frozen=True, eq=False)
 class CombinedQuery(Query):
     """Values after several circuits, sums of observables, and mixtures of rows.
@@ -214,11 +213,35 @@ class CombinedQuery(Query):
         """The rows that each circuit is run at."""
         return self.unmixed(rows)[0]
 
+    def checked_rows(self, rows: ArrayLike) -> FloatArray:
+        """`rows` as finite floats: plain rows, or mixtures of them."""
+        shape = np.shape(rows)
+        if len(shape) == 2 and shape[1] and shape[1] % (len(self.inputs) + 1) == 0:
+            return checked_array("rows", rows, shape)
+        return super().checked_rows(rows)
+
     def unmixed(self, rows: FloatArray) -> tuple[FloatArray, FloatArray, IndexArray]:
         """The plain rows, the share of each, and the row of `rows` that it belongs to."""
-        width = len(self.inputs) + 1
-        if rows.ndim != 2 or rows.shape[1] % width or not rows.size:
+        width = len(self.inputs)
+        if rows.shape[1] == width:
             return rows, np.ones(len(rows)), np.arange(len(rows))
-        table = rows.reshape(len(rows), -1, width)
+        table = rows.reshape(len(rows), rows.shape[1] // (width + 1), width + 1)
         owners, places = np.nonzero(table[:, :, 0])
         return table[owners, places, 1:], table[owners, places, 0], owners
+
+
+def checked_array(name: str, value: ArrayLike, shape: tuple[int, ...]) -> FloatArray:
+    """Finite floats of this shape, in one layout, so that kernels are compiled once."""
+    array = np.asarray(value, np.float64, order="C")
+    if array.shape != shape:
+        raise ValueError(f"`{name}` must have shape {shape}, but has shape {array.shape}")
+    if np.count_nonzero(np.isfinite(array)) < array.size:
+        raise ValueError(f"`{name}` must be finite, but has NaN or infinity")
+    return array if array.flags.writeable else array.copy()
+
+
+def stack_rows(rows: FloatArray, plain: FloatArray) -> FloatArray:
+    """`rows` followed by `plain` ones, which are written as mixtures if `rows` are."""
+    if (spare := rows.shape[1] - plain.shape[1]) > 0:
+        plain = np.pad(np.column_stack([np.ones(len(plain)), plain]), ((0, 0), (0, spare - 1)))
+    return np.vstack([rows, plain])

@@ -7,7 +7,6 @@ import pickle
 import sys
 import tempfile
 from collections.abc import Iterator
-from copy import copy
 from json import dumps
 from typing import TYPE_CHECKING, Annotated
 
@@ -52,10 +51,6 @@ def predict(
         # The whole file is checked, and set aside on disk, before any output or any job.
         plan = Plan()
         sizes: list[int] = []
-        # Only the first block pays for reference rows.
-        later = (
-            copy(estimator).set_params(adapt=False) if hasattr(estimator, "adapt") else estimator
-        )
         columns, form = model_columns(whole), file.table_format()
         # A kernel gives a value for each of its fitted rows, so it takes fewer rows at a time.
         step = max(1, _MOST_VALUES // len(getattr(estimator, "references_", [0])))
@@ -71,7 +66,7 @@ def predict(
                 far.add(rows)
                 pickle.dump((rows, [text[part] for text in texts]), spool)
                 if not (sizes and getattr(estimator, "measure_once", False)):
-                    plan += (later if sizes else estimator).plan_predict(rows)
+                    plan += estimator.plan_predict(rows)
                 sizes.append(len(rows))
         far.report(common.note)
         common.confirm_remote(plan, remote=executor.is_remote, yes=run.yes)

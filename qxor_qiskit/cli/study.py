@@ -109,8 +109,7 @@ def accuracy(
     max_rows: Annotated[int, Option(help="The most test rows.")] = 1000,
 ) -> None:
     from qxor_qiskit.cli import study_arguments as arguments
-    from qxor_qiskit.studies.accuracy import accuracy_study
-    from qxor_qiskit.studies.accuracy_display import summary_table
+    from qxor_qiskit.studies.accuracy import accuracy_study, summary_table
     from qxor_qiskit.studies.transpile.results import transpile_summary
     from qxor_qiskit.studies.transpile.study import BACKENDS, transpile_study
 
@@ -143,8 +142,7 @@ def accuracy(
             )
         else:
             for study in studies:
-                table = summary_table(study.summary, study.parameters, study.metric, study.source)
-                arguments.print_narrow(table)
+                arguments.print_narrow(summary_table(study))
             if devices:
                 arguments.print_by_backend(transpile_summary(devices))
             for path in saved:

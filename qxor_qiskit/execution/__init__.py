@@ -1,8 +1,13 @@
 """Where it is computed.
 
-`executor` is the way in, and hands each query to an `engine`: `exact`, or `measurement` for a
-backend. That one compiles with `transpilation`, and runs `jobs` on one of the `providers`.
-`options`, `cost` and `estimate` are the values that go in and out. `by_name` opens a backend, and
-`fourier` measures a grid once in place of every row. `series` reads a time series, and `fidelity`
-compares the states of pairs of rows.
+`executor` is the way in. It hands each query to an `engine`, which `registry` chooses:
+
+- `exact` needs no backend.
+- `measurement` compiles for a `device` with `transpilation`, and runs one of the `simulators`.
+- `jobs` does the same on one of the `services`, and records its jobs.
+
+An `adapter` is what simulators and services share, and a `compiled_circuit` is their unit of work.
+`noisy` is the physics of a rehearsal, and `shots` that of sampling. `fourier` measures a grid once
+in place of every row. `options` and `cost` are the values that go in and out,
+`by_name` opens a backend, and `fingerprint` hashes content.
 """

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from qxor_common.checks import check_positive, check_positive_int, invalid
 from qxor_qiskit._typing import BackendLike
-from qxor_qiskit.execution.providers.cloud import accounts
+from qxor_qiskit.execution.services import accounts
 
 if TYPE_CHECKING:
     from qiskit.providers import BackendV2
@@ -71,15 +71,15 @@ def rehearsal(backend: BackendLike, *, tolerance: float = 1e-3) -> "BackendV2":
     >>> features.fit_transform([[0.0], [1.0]]).shape
     (2, 6)
     """
-    from qxor_qiskit.execution.providers.registry import choose_provider
-    from qxor_qiskit.execution.providers.rehearsal import rehearse
+    from qxor_qiskit.execution.registry import choose_adapter
+    from qxor_qiskit.execution.simulators.rehearsal import rehearse
 
     if not 1e-6 <= check_positive("tolerance", tolerance) <= 0.1:
         raise invalid("tolerance", "from 1e-6 to 0.1", tolerance)
     device = get_backend(backend) if isinstance(backend, str) else backend
     if device is None:
         raise invalid("backend", "a device with noise to rehearse", backend)
-    return rehearse(choose_provider(device, None), tolerance)
+    return rehearse(choose_adapter(device, False), tolerance)
 
 
 def fake_backends() -> dict[str, type]:
@@ -116,7 +116,7 @@ def _nmr(device: str) -> "BackendV2":
 def _fake(detail: str) -> "BackendV2":
     device, _, width = detail.lower().partition(":")
     if device == "all-to-all":
-        from qxor_qiskit.execution.providers.all_to_all import all_to_all_device
+        from qxor_qiskit.execution.simulators.rehearsal import all_to_all_device
 
         count = int(width) if width.isdecimal() else width or 12
         return all_to_all_device(check_positive_int("N in fake:all-to-all:N", count, at_most=30))

@@ -1,30 +1,30 @@
 """The unit of work that a backend is given."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 from qiskit.circuit import Parameter, QuantumCircuit
 
-from qxor_qiskit._typing import FloatArray
+from qxor_qiskit._typing import FloatArray, IndexArray
 from qxor_qiskit.circuits.bit_strings import Readable
 
+T = TypeVar("T")
 # Gives the parameter values of the numbered rows, so that they need not all be in memory.
-RowSource = Callable[[NDArray[np.intp]], FloatArray]
+RowSource = Callable[[IndexArray], FloatArray]
 
 
 @dataclass(frozen=True, eq=False)
 class CompiledCircuit:
-    """A transpiled circuit, and what is read from it.
+    """A circuit transpiled for one device, and what is read from it.
 
     Attributes:
-        circuit: It may have lost some of `parameters`.
+        circuit: Transpiling may have removed some of `parameters` from it.
         parameters: What the columns of a row of values stand for.
-        observables: Products of Z, or strings, on the classical bits. For an ensemble instrument,
-            any Paulis on the physical qubits.
+        observables: Products of Z, or bit strings, on the classical bits. For a device that reads
+            whole states, any Paulis on the physical qubits.
         finish: The provider's own last passes, where they need bound angles.
     """
 
@@ -32,6 +32,7 @@ class CompiledCircuit:
     parameters: tuple[Parameter, ...]
     observables: Readable
     finish: Callable[[QuantumCircuit], QuantumCircuit] | None = None
+    _derived: dict = field(default_factory=dict, init=False, repr=False)
 
     def select(self, values: FloatArray) -> FloatArray:
         """The columns of `values` that the circuit takes, in the order of its `parameters`."""
@@ -40,6 +41,12 @@ class CompiledCircuit:
     def bind(self, row: FloatArray) -> QuantumCircuit:
         bound = self.circuit.assign_parameters(self.select(row))
         return self.finish(bound) if self.finish else bound
+
+    def derived(self, key: Hashable, make: Callable[[], T]) -> T:
+        """What `make` gave on the first call with this key, such as a simulator's own form."""
+        if key not in self._derived:
+            self._derived[key] = make()
+        return self._derived[key]
 
     @cached_property
     def example(self) -> QuantumCircuit:

@@ -166,6 +166,9 @@ class Plan:
         return replace(self, **{name: getattr(self, name) * count for name in known})
 
 
+NOTHING = Plan()
+
+
 @dataclass(frozen=True, kw_only=True)
 class Prices:
     """What a provider charges. Pass them as `ExecutionOptions(prices=...)`.

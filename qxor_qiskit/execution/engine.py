@@ -1,64 +1,171 @@
-"""What an `Executor` needs of whatever answers its queries."""
+"""What an `Executor` asks of an `Engine`, and the account of one `Call`."""
 
+import threading
 from collections.abc import Sequence
-from contextlib import AbstractContextManager
-from pathlib import Path
-from typing import Protocol, TypeVar
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple, NoReturn, Protocol
 
+import numpy as np
 from qiskit.circuit import QuantumCircuit
-from qiskit.transpiler import Target
+from scipy.sparse import csr_array
 
-from qxor_qiskit._typing import FloatArray
-from qxor_qiskit.circuits.query import Pullback, Query
-from qxor_qiskit.execution.cost import Plan
-from qxor_qiskit.execution.estimate import Estimate
+from qxor_common.progress import Progress, no_progress
+from qxor_qiskit._typing import FloatArray, RandomState
+from qxor_qiskit.circuits.bases import measurement_bases
+from qxor_qiskit.circuits.query import CombinedQuery, Pullback, Query
+from qxor_qiskit.execution.cost import NOTHING, Budget, Plan
 
-T = TypeVar("T")
+
+class Estimate(NamedTuple):
+    """Expectation values and their standard errors.
+
+    Attributes
+    ----------
+    values : array, shaped (rows, observables)
+    standard_errors : array, shaped (rows, observables)
+        Statistical only: zero without shots, and NaN on an ensemble instrument, which does not
+        report its noise.
+    """
+
+    values: FloatArray
+    standard_errors: FloatArray
+
+
+class CountedEstimate(Estimate):
+    """An estimate from counts, with the fewest shots that any of its circuits got.
+
+    After readout mitigation, `readings` is shaped (2, qubits): what Z read on each qubit of the
+    first basis, after preparing 0 and after preparing 1.
+    """
+
+    fewest_shots: int
+    readings: FloatArray | None = None
+
+
+@dataclass
+class Ledger:
+    """What outlasts an executor's calls: the total spent, and the stream of seeds for shots."""
+
+    random_state: RandomState = None
+    usage: Plan = NOTHING
+    # A resumed call books its stored jobs again, but `usage` counts each named item only once.
+    counted: set[str] = field(default_factory=set)
+
+    def next_seed(self) -> int:
+        # Large seeds from a generator: Aer's stream for s + 1 can be that for s, one shot later.
+        return int(self._generator.integers(2**53))
+
+    @cached_property
+    def _generator(self) -> np.random.Generator:
+        state = self.random_state
+        if isinstance(state, np.random.RandomState):
+            return np.random.default_rng(state.randint(2**31, size=4))
+        return np.random.default_rng(state)
+
+
+@dataclass
+class Call:
+    """One user-level call, such as a whole fit: what it has spent, and what it may spend."""
+
+    ledger: Ledger
+    budget: Budget | None = None
+    progress: Progress = no_progress
+    spent: Plan = NOTHING
+
+    def check(self, plan: Plan) -> None:
+        """Raise `BudgetExceeded` unless the call can still afford `plan`."""
+        if self.budget:
+            self.budget.check(self.spent + plan)
+
+    def spend(self, cost: Plan, item: str | None = None) -> None:
+        """Book the cost of work that is about to run, if the budget allows it."""
+        self.check(cost)
+        self.book(cost, item)
+
+    def book(self, change: Plan, item: str | None = None, *, is_billed: bool = True) -> None:
+        """Add to the usage and, if it `is_billed`, to what counts against the budget."""
+        if is_billed:
+            self.spent += change
+        if item not in self.ledger.counted:
+            self.ledger.usage += change
+        if item:
+            self.ledger.counted.add(item)
 
 
 class Engine(Protocol):
-    """`Executor` describes each member. An engine trusts the arrays that it is given."""
+    """Answers plain queries. `Executor` describes each method, and checks the arrays first.
 
-    @property
-    def is_remote(self) -> bool: ...
+    `shots` is 0 where none are drawn. An engine books what it spends with the `call`.
+    """
 
-    @property
-    def is_noisy(self) -> bool: ...
+    def plan(self, query: Query, n_rows: int, shots: int, gradient: bool) -> Plan: ...
 
-    @property
-    def store_folder(self) -> Path | None: ...
-
-    @property
-    def shots(self) -> int | None: ...
-
-    @property
-    def min_shots(self) -> int: ...
-
-    @property
-    def target(self) -> Target | None: ...
-
-    @property
-    def usage(self) -> Plan: ...
-
-    def expectations(self, query: Query, rows: FloatArray, weights: FloatArray) -> FloatArray: ...
-
-    def estimate(self, query: Query, rows: FloatArray, weights: FloatArray) -> Estimate: ...
+    def estimate(
+        self, query: Query, rows: FloatArray, weights: FloatArray, shots: int, call: Call
+    ) -> Estimate: ...
 
     def differentiate(
-        self, query: Query, rows: FloatArray, weights: FloatArray
+        self, query: Query, rows: FloatArray, weights: FloatArray, shots: int, call: Call
     ) -> tuple[FloatArray, Pullback]: ...
 
-    def plan(self, query: Query, count: int, gradient: bool) -> Plan: ...
-
-    def call_scope(self, plan: Plan) -> AbstractContextManager[None]: ...
-
-    def recall(self, identity: Sequence[object], value: T) -> T: ...
-
-    def keep_seed(self, key: str, seed: int, arrays: Sequence[object]) -> int:
-        """Note the seed in the open call's record, and return it or an interrupted run's own."""
-
-    def with_shots(self, shots: int) -> AbstractContextManager[None]: ...
-
-    def conditions(self) -> str: ...
-
     def circuits(self, query: Query) -> Sequence[QuantumCircuit]: ...
+
+
+class CopyableLock:
+    """A re-entrant lock for an object that may be pickled or copied. The copy gets a new one."""
+
+    def __init__(self) -> None:
+        self._lock = threading.RLock()
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return CopyableLock, ()
+
+    def __enter__(self) -> None:
+        self._lock.acquire()
+
+    def __exit__(self, *_: object) -> None:
+        self._lock.release()
+
+
+class CombiningEngine:
+    """The `Engine` for a `CombinedQuery`. It has another engine answer the plain parts."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+
+    def plan(self, query: CombinedQuery, n_rows: int, shots: int, gradient: bool) -> Plan:
+        return sum((self._engine.plan(one, n_rows, shots, gradient) for one in query.parts), Plan())
+
+    def estimate(
+        self, query: CombinedQuery, rows: FloatArray, weights: FloatArray, shots: int, call: Call
+    ) -> Estimate:
+        plain, shares, owners = query.unmixed(rows)
+        mixing = csr_array((shares, (owners, np.arange(len(plain)))), (len(rows), len(plain)))
+        values, variances = [], []
+        for part in query.parts:
+            found, errors = self._engine.estimate(part, plain, weights, shots, call)
+            if query.sums is not None:
+                found, errors = found @ query.sums, _errors_of_sums(part, errors, query.sums)
+            values.append(mixing @ found)
+            variances.append(mixing.power(2) @ errors**2)
+        return Estimate(np.hstack(values), np.sqrt(np.hstack(variances)))
+
+    def differentiate(self, *_: object, **__: object) -> NoReturn:
+        raise ValueError("A combined query has no gradient: differentiate its `parts`")
+
+    def circuits(self, query: CombinedQuery) -> Sequence[QuantumCircuit]:
+        return [circuit for part in query.parts for circuit in self._engine.circuits(part)]
+
+
+def _errors_of_sums(query: Query, errors: FloatArray, sums: FloatArray) -> FloatArray:
+    """An upper bound: the errors of terms that share their shots count as fully correlated."""
+    variances = np.zeros((len(errors), sums.shape[1]))
+    if not errors.any():
+        return variances
+    bases = [basis.members for basis in query.derived(measurement_bases)]
+    # An observable that several circuits determine is the mean of their readings.
+    reads = np.bincount(np.concatenate(bases), minlength=len(sums))
+    for members in bases:
+        variances += (errors[:, members] / np.sqrt(reads[members]) @ np.abs(sums[members])) ** 2
+    return np.sqrt(variances)

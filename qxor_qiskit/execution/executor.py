@@ -1,10 +1,13 @@
 """The one interface between models and whatever runs their circuits."""
 
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
+from contextvars import ContextVar
+from copy import deepcopy
 from functools import partial
-from pathlib import Path
-from typing import TypeVar
+from numbers import Integral
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,14 +19,22 @@ from qxor_common.progress import Progress, as_progress
 from qxor_qiskit._typing import BackendLike, FloatArray, RandomState
 from qxor_qiskit.circuits.query import CombinedQuery, Pullback, Query, checked_array
 from qxor_qiskit.execution.by_name import get_backend
-from qxor_qiskit.execution.combining import combine
-from qxor_qiskit.execution.cost import Plan
-from qxor_qiskit.execution.engine import Engine
-from qxor_qiskit.execution.estimate import Estimate
+from qxor_qiskit.execution.cost import NOTHING, Plan
+from qxor_qiskit.execution.engine import (
+    Call,
+    CombiningEngine,
+    CopyableLock,
+    Engine,
+    Estimate,
+    Ledger,
+)
 from qxor_qiskit.execution.exact.engine import ExactEngine
+from qxor_qiskit.execution.fingerprint import fingerprint
 from qxor_qiskit.execution.options import ExecutionOptions
 
-T = TypeVar("T")
+if TYPE_CHECKING:
+    from qxor_qiskit.execution.adapter import BackendAdapter
+    from qxor_qiskit.execution.jobs.engine import JobEngine
 
 MAX_SHOTS = 10**9
 
@@ -32,6 +43,10 @@ _BACKEND_OPTIONS = (
     *("optimization_level", "initial_layout", "pass_manager", "seed_transpiler"),
     *("max_circuits", "max_shots", "readout_mitigation", "zero_noise_factors", "rows_per_circuit"),
     "adaptive_shots",
+)
+# The call that each executor has open in this thread.
+_OPEN_CALLS: ContextVar[Mapping["Executor", Call]] = ContextVar(
+    "calls", default=MappingProxyType({})
 )
 
 
@@ -80,16 +95,32 @@ class Executor:
                 raise invalid("shots", "None on the backend 'exact'", shots)
         elif backend is None and shots is not None:
             backend = get_backend("aer")
-        self.backend = backend
-        self.options = options or _DEFAULT_OPTIONS
+        self.backend, self.options = backend, options or _DEFAULT_OPTIONS
+        # The seeds that `resumable_seed` has given out, by the hash of each model.
         self.seeds: dict[str, int] = {}
+        self._shots: int | None = None
         self._engine: Engine = ExactEngine()
-        if backend is not None:
-            from qxor_qiskit.execution.measurement.engine import MeasurementEngine
+        self._adapter: BackendAdapter | None = None
+        self._jobs: JobEngine | None = None
+        if backend is None:
+            if options:
+                options.refuse(_BACKEND_OPTIONS, "the exact engine runs no jobs; name a `backend`")
+        else:
+            from qxor_qiskit.execution.measurement.engine import SimulatedEngine
+            from qxor_qiskit.execution.registry import open_engine
 
-            self._engine = MeasurementEngine(backend, shots, random_state, self.options, self.seeds)
-        elif options is not None:
-            options.refuse(_BACKEND_OPTIONS, "the exact engine runs no jobs; name a `backend`")
+            engine, self._shots = open_engine(backend, shots, self.options)
+            self._engine, self._adapter = engine, engine.adapter
+            self._jobs = None if isinstance(engine, SimulatedEngine) else engine
+            _check_random_state(random_state)
+            random_state = engine.adapter.default_seed if random_state is None else random_state
+        self._ledger, self._lock = Ledger(random_state), CopyableLock()
+
+    def __copy__(self) -> Self:
+        # The copy shares what has been compiled, but has its own usage and its own shot noise.
+        copied = object.__new__(type(self))
+        vars(copied).update(vars(self), _ledger=deepcopy(self._ledger), seeds=dict(self.seeds))
+        return copied
 
     @property
     def is_exact(self) -> bool:
@@ -105,37 +136,37 @@ class Executor:
     @property
     def is_remote(self) -> bool:
         """Whether jobs may leave this machine, and so cost time or money."""
-        return self._engine.is_remote
+        return bool(self._adapter and self._adapter.is_remote)
 
     @property
     def is_noisy(self) -> bool:
         """Whether results may differ from the exact ones by more than shot noise."""
-        return self._engine.is_noisy
+        return bool(self._adapter and self._adapter.is_noisy)
 
     @property
-    def store_folder(self) -> Path | None:
-        """The folder of the job store in which calls are recorded, or None if they are not."""
-        return self._engine.store_folder
+    def is_in_call(self) -> bool:
+        """Whether this thread is within one of this executor's calls on a backend."""
+        return self in _OPEN_CALLS.get()
 
     @property
     def shots(self) -> int | None:
         """Shots per measured circuit, or None where nothing is sampled."""
-        return self._engine.shots
+        return self._shots
 
     @property
     def min_shots(self) -> int:
         """The fewest shots that the backend takes for a circuit."""
-        return self._engine.min_shots
+        return self._adapter.device.terms.min_shots if self._adapter else 1
 
     @property
     def target(self) -> Target | None:
         """What circuits are compiled for, or None on the exact engine."""
-        return self._engine.target
+        return self._adapter.device.target if self._adapter else None
 
     @property
     def usage(self) -> Plan:
         """What this executor has submitted. A job taken from the job store counts too, once."""
-        return self._engine.usage
+        return self._ledger.usage
 
     def expectations(self, query: Query, rows: ArrayLike, weights: ArrayLike = ()) -> FloatArray:
         """The expectation values.
@@ -151,11 +182,11 @@ class Executor:
         -------
         array, shaped (rows, observables)
         """
-        if isinstance(query, CombinedQuery):
-            return self.estimate(query, rows, weights).values
-        return self._engine.expectations(query, *_check_values(query, rows, weights))
+        return self.estimate(query, rows, weights).values
 
-    def estimate(self, query: Query, rows: ArrayLike, weights: ArrayLike = ()) -> Estimate:
+    def estimate(
+        self, query: Query, rows: ArrayLike, weights: ArrayLike = (), *, shots: int | None = None
+    ) -> Estimate:
         """The expectation values with their standard errors.
 
         Parameters
@@ -164,17 +195,16 @@ class Executor:
         rows : array, shaped (rows, inputs)
         weights : array
             A value for each of the query's weights.
+        shots : int or None
+            For this call, in place of the executor's.
 
         Returns
         -------
         Estimate
         """
-        if isinstance(query, CombinedQuery):
-            with self.call_scope(Plan()):
-                return combine(
-                    query, np.asarray(rows, float), partial(self.estimate, weights=weights)
-                )
-        return self._engine.estimate(query, *_check_values(query, rows, weights))
+        checked, engine = _check_values(query, rows, weights), self._engine_for(query)
+        with self.call_scope(NOTHING) as call:
+            return engine.estimate(query, *checked, self._taken(shots), call)
 
     def differentiate(
         self, query: Query, rows: ArrayLike, weights: ArrayLike
@@ -207,11 +237,19 @@ class Executor:
 
         The arrays must be finite and rightly shaped, and stay unchanged until the pullback.
         """
-        if isinstance(query, CombinedQuery):
-            raise ValueError("A combined query has no gradient: differentiate its `parts`")
-        return partial(self._engine.differentiate, query)
+        differentiate, shots = self._engine_for(query).differentiate, self._shots or 0
+        if self.is_exact:
+            return partial(differentiate, query, shots=shots, call=Call(self._ledger))
 
-    def plan(self, query: Query, n_rows: int, *, gradient: bool = False) -> Plan:
+        def in_scope(rows: FloatArray, weights: FloatArray) -> tuple[FloatArray, Pullback]:
+            with self.call_scope(NOTHING) as call:
+                return differentiate(query, rows, weights, shots, call)
+
+        return in_scope
+
+    def plan(
+        self, query: Query, n_rows: int, *, gradient: bool = False, shots: int | None = None
+    ) -> Plan:
         """What `estimate` would cost. Nothing is submitted.
 
         Parameters
@@ -220,22 +258,38 @@ class Executor:
         n_rows : int
         gradient : bool
             Plan `differentiate` instead.
+        shots : int or None
+            For this plan, in place of the executor's.
 
         Returns
         -------
         Plan
         """
-        if isinstance(query, CombinedQuery):
-            return sum((self.plan(part, n_rows, gradient=gradient) for part in query.parts), Plan())
-        return self._engine.plan(query, n_rows, gradient)
+        return self._engine_for(query).plan(query, n_rows, self._taken(shots), gradient)
 
-    def call_scope(self, plan: Plan) -> AbstractContextManager[None]:
+    @contextmanager
+    def call_scope(self, plan: Plan) -> Iterator[Call]:
         """The scope of one user-level call, such as a whole fit. Inner scopes join the outer one.
 
         Entering checks `plan` against the budget. If the scope ends in an error, or the process
-        dies, the same calls later take their finished jobs from the job store.
+        dies, the same calls later take their finished jobs from the job store. On a backend, the
+        calls of several threads take turns.
         """
-        return self._engine.call_scope(plan)
+        if self.is_exact:
+            yield Call(self._ledger)
+        elif call := _OPEN_CALLS.get().get(self):
+            call.check(plan)
+            yield call
+        else:
+            call = Call(self._ledger, self.options.budget, self.progress)
+            call.check(plan)
+            recording = self._jobs.recording(call, self.seeds) if self._jobs else nullcontext(call)
+            with self._lock, recording as call:
+                token = _OPEN_CALLS.set({**_OPEN_CALLS.get(), self: call})
+                try:
+                    yield call
+                finally:
+                    _OPEN_CALLS.reset(token)
 
     def resumable_seed(self, *arrays: ArrayLike, about: str = "") -> int:
         """A fresh seed for an unseeded model, or the one that its interrupted run had.
@@ -243,38 +297,34 @@ class Executor:
         `arrays` and `about` tell the model from others: its data, and its settings as text. The
         seed joins `seeds`, which every recorded call notes in the job store.
         """
-        from qxor_qiskit.execution.fingerprint import fingerprint
-        from qxor_qiskit.execution.jobs.seeds import draw_seed
+        from qxor_qiskit.execution.jobs.resuming import draw_seed
 
         values = list(map(np.asarray, arrays))
         key = fingerprint(["seed", about, values])
         if key not in self.seeds:
-            self.seeds[key] = draw_seed(key, self.options.store)
-            self.seeds[key] = self._engine.keep_seed(key, self.seeds[key], values)
+            seed = draw_seed(key, self.options.store)
+            if self._jobs and (call := _OPEN_CALLS.get().get(self)):
+                seed = self._jobs.keep_seed(key, seed, values, self._shots or 0, call)
+            self.seeds[key] = seed
         return self.seeds[key]
 
-    def recall(self, identity: Sequence[object], value: T) -> T:
-        """In a call's scope: `value`, or what an interrupted run recalled under this `identity`."""
-        return self._engine.recall(identity, value)
-
-    def calibration(self) -> str:
-        """A hash of the errors and durations that the backend states now."""
-        from qxor_qiskit.execution.fingerprint import fingerprint
-
-        return fingerprint(self.target)
-
-    def with_shots(self, shots: int) -> AbstractContextManager[None]:
-        """A block in which plans and measurements take this many shots in place of `shots`."""
-        if self.shots is None:
-            raise ValueError("`shots` cannot apply: this backend draws none")
-        return self._engine.with_shots(check_positive_int("shots", shots, at_most=MAX_SHOTS))
+    def has_begun(self, query: Query, rows: FloatArray, weights: ArrayLike) -> bool:
+        """In a call's scope: whether an interrupted run asked for exactly these rows."""
+        if not (self._jobs and (call := _OPEN_CALLS.get().get(self))):
+            return False
+        rows, weights = _check_values(query, rows, weights)
+        first = query.parts[0]
+        return self._jobs.has_begun(first, query.plain_rows(rows), weights, self._shots or 0, call)
 
     def conditions(self) -> str:
         """A hash of what decides the expectation values: the backend, its noise and the options.
 
         What was measured stays valid while this is the same. It is the same in every process.
         """
-        return self._engine.conditions()
+        if self._adapter is None:
+            return "exact"
+        compilation = self.options.compilation()
+        return fingerprint([*self._adapter.label, self._adapter.identity(), compilation])
 
     def circuits(self, query: Query) -> Sequence[QuantumCircuit]:
         """The circuits that run for each row, still unbound.
@@ -288,9 +338,7 @@ class Executor:
         list of QuantumCircuit
             One for each basis and noise factor.
         """
-        if isinstance(query, CombinedQuery):
-            return [circuit for part in query.parts for circuit in self.circuits(part)]
-        return self._engine.circuits(query)
+        return self._engine_for(query).circuits(query)
 
     def transpile(self, query: Query) -> QuantumCircuit:
         """The first of `circuits(query)`.
@@ -305,11 +353,26 @@ class Executor:
         """
         return self.circuits(query)[0]
 
+    def _engine_for(self, query: Query) -> Engine:
+        is_combined = isinstance(query, CombinedQuery)
+        return cast(Engine, CombiningEngine(self._engine)) if is_combined else self._engine
+
+    def _taken(self, shots: int | None) -> int:
+        """The shots to hand to the engine, for which 0 is none."""
+        if shots is None:
+            return self._shots or 0
+        if self._shots is None:
+            raise ValueError("`shots` cannot apply: this backend draws none")
+        return check_positive_int("shots", shots, at_most=MAX_SHOTS)
+
 
 def _check_values(
     query: Query, rows: ArrayLike, weights: ArrayLike
 ) -> tuple[FloatArray, FloatArray]:
-    return (
-        checked_array("rows", rows, (*np.shape(rows)[:1], len(query.inputs))),
-        checked_array("weights", weights, (len(query.weights),)),
-    )
+    return query.checked_rows(rows), checked_array("weights", weights, (len(query.weights),))
+
+
+def _check_random_state(state: RandomState) -> None:
+    is_generator = isinstance(state, np.random.Generator | np.random.RandomState)
+    if not (state is None or is_generator or (isinstance(state, Integral) and int(state) >= 0)):
+        raise invalid("random_state", "None, a non-negative integer or a generator", state)

@@ -9,6 +9,7 @@ import pickle
 from collections.abc import Iterator, Mapping, Set
 from contextlib import suppress
 from enum import Enum
+from itertools import repeat
 from types import BuiltinFunctionType, FunctionType
 from uuid import UUID
 
@@ -25,7 +26,9 @@ from qiskit.quantum_info import PauliList
 from qiskit.transpiler import Target
 
 from qxor_qiskit.circuits.query import CombinedQuery, Query
-from qxor_qiskit.execution.known import is_a, is_exactly
+from qxor_qiskit.execution.device import is_a, is_exactly
+
+_MAX_DEPTH = 1000
 
 
 class UnknownContent(ValueError):
@@ -44,24 +47,29 @@ def fingerprint(value: object) -> str:
     return digest.hexdigest()
 
 
-def _pieces(value: object) -> Iterator[bytes]:
-    match value:
-        case np.generic():
-            yield from _pieces(value.item())
-        case None | bool() | int() | float() | complex() | str() if not isinstance(value, Enum):
-            yield repr(value).encode()
-        case bytes():
-            yield b"b" + value
-        case np.ndarray() if value.dtype != object:
-            yield f"{value.dtype.str}{value.shape}".encode()
-            yield value.tobytes()
-        case list() | tuple():
-            yield b"[%d" % len(value)
-            for item in value:
-                yield from _pieces(item)
-        case _:
-            yield b"{"
-            yield from _pieces(_content(value))
+def _pieces(whole: object) -> Iterator[bytes]:
+    """The value's parts, depth first."""
+    waiting = [(whole, 0)]
+    while waiting:
+        value, depth = waiting.pop()
+        if depth > _MAX_DEPTH:
+            raise TypeError("it contains itself")
+        match value:
+            case np.generic():
+                waiting.append((value.item(), depth + 1))
+            case None | bool() | int() | float() | complex() | str() if not isinstance(value, Enum):
+                yield repr(value).encode()
+            case bytes():
+                yield b"b" + value
+            case np.ndarray() if value.dtype != object:
+                yield f"{value.dtype.str}{value.shape}".encode()
+                yield value.tobytes()
+            case list() | tuple():
+                yield b"[%d" % len(value)
+                waiting += zip(reversed(value), repeat(depth + 1))
+            case _:
+                yield b"{"
+                waiting.append((_content(value), depth + 1))
 
 
 def _content(value: object) -> object:

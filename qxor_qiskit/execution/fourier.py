@@ -21,7 +21,7 @@ from qxor_qiskit.circuits.query import Query
 from qxor_qiskit.circuits.transforms.light_cone import prune
 from qxor_qiskit.circuits.transforms.rewriting import as_pauli_rotations, depends_on
 from qxor_qiskit.execution.cost import Plan
-from qxor_qiskit.execution.estimate import Estimate
+from qxor_qiskit.execution.engine import Estimate
 from qxor_qiskit.execution.executor import Executor
 
 N_CHECKS = 8

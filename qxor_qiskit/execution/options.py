@@ -103,6 +103,11 @@ class ExecutionOptions:
         """The names of the options that are not at their default."""
         return [field.name for field in fields(self) if getattr(self, field.name) != field.default]
 
+    def compilation(self) -> list[object]:
+        """The options that decide which circuits run. Stored keys hash this list as it is."""
+        names = (*_PRESET_OPTIONS, "rows_per_circuit", "readout_mitigation", "zero_noise_factors")
+        return [*(getattr(self, name) for name in names), self.pass_manager is None]
+
     def refuse(self, names: Sequence[str], reason: str) -> None:
         """Raise if any of these options is set."""
         for name in self.changed():

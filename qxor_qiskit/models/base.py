@@ -1,14 +1,15 @@
 """What every estimator shares: where it runs, and how a row becomes a circuit."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import KW_ONLY, dataclass, replace
+from collections.abc import Callable
+from copy import copy
+from dataclasses import KW_ONLY, dataclass, field, replace
 from numbers import Number
 from typing import ClassVar, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 from qiskit.circuit import QuantumCircuit
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import validate_data
 
@@ -16,64 +17,77 @@ from qxor_qiskit._typing import BackendLike, FloatArray, RandomState
 from qxor_qiskit.circuits.preparation import amplitude_angles
 from qxor_qiskit.circuits.query import Query
 from qxor_qiskit.execution.cost import Plan
+from qxor_qiskit.execution.engine import CopyableLock
 from qxor_qiskit.execution.executor import Executor
 from qxor_qiskit.execution.fourier import FourierSeries
 from qxor_qiskit.execution.options import ExecutionOptions
-from qxor_qiskit.models.adaptation.adapter import Adapter
-from qxor_qiskit.models.meter import Meter
+from qxor_qiskit.models.measuring.correction import Adaptation, Training, summarise
+from qxor_qiskit.models.measuring.meter import Meter
+from qxor_qiskit.models.measuring.response import Distortion
+from qxor_qiskit.models.validation import check_flag, check_width
 
 # Rows are predicted in batches of about this many values, which bounds memory.
 _VALUES_PER_BATCH = 2**22
+# The parameters that decide where a model runs.
+_WHERE = ("backend", "shots", "random_state", "execution")
 
 
 @dataclass
 class Runtime:
-    """What a fitted model keeps between calls, apart from what it learned."""
+    """What a fitted model keeps between calls, apart from what it learned.
+
+    `meter` has the executor for the parameters in `where`, and is set up for those in `how`.
+    """
 
     fitted_with: dict[str, object]
-    settings: tuple[object, ...]
+    where: tuple[object, ...]
     meter: Meter | None
-    adapter: Adapter | None = None
+    how: tuple[object, ...] = ()
+    lock: CopyableLock = field(default_factory=CopyableLock)
 
 
 @dataclass(repr=False, eq=False)
 class QuantumEstimator(BaseEstimator):
-    """An estimator whose fitted state is `scaling_`, `query_` and whatever a subclass adds."""
+    """An estimator whose fitted state is `scaling_`, `query_` and whatever a subclass adds.
+
+    One with a readout has the parameter `adapt` and the method `_scores`. Its fit calls
+    `note_training`, from which its meter learns what values the readout expects.
+    """
 
     n_qubits: int | None = None
     _: KW_ONLY
     scale: bool | str = True
+    encoding: str | QuantumCircuit | None = "angle"
     backend: BackendLike = None
     shots: int | None = None
     random_state: RandomState = None
     execution: ExecutionOptions | None = None
 
     # The parameters that may change on a fitted model. Any other calls for a new fit.
-    _adjustable: ClassVar[tuple[str, ...]] = (
-        "backend",
-        "shots",
-        "random_state",
-        "execution",
-        "adapt",
-    )
+    _adjustable: ClassVar[tuple[str, ...]] = (*_WHERE, "adapt")
+    # True where a model file had no summary of the training rows, so that one was made up.
+    rows_are_assumed_ = False
 
     def __sklearn_clone__(self) -> Self:
         # A backend may hold a connection or a generator, and options a callback: share them.
         # Circuits too, since Qiskit copies a subclass of a standard gate as that gate.
-        shared = ("backend", "execution", "encoding", "reservoir", "ansatz", "target_backend")
+        parameters = self.get_params(deep=False).items()
         return type(self)(
             **{
-                name: value if name in shared else clone(value, safe=False)
-                for name, value in self.get_params(deep=False).items()
+                name: one if _is_shared(name, one) else clone(one, safe=False)
+                for name, one in parameters
             }
         )
 
     def __copy__(self) -> Self:
         # Moving the copy to another backend must leave this model's usage and series alone.
+        # The copy starts from this model's usage and measured grid, and then keeps its own.
         copied = object.__new__(type(self))
         copied.__dict__.update(vars(self))
         if self.__sklearn_is_fitted__():
-            copied._runtime = replace(self._runtime)
+            runtime, meter = self._runtime, self._runtime.meter
+            meter = meter and replace(meter, executor=copy(meter.executor), grid=copy(meter.grid))
+            copied._runtime = Runtime(runtime.fitted_with, runtime.where, meter)
         return copied
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -99,33 +113,43 @@ class QuantumEstimator(BaseEstimator):
         return self.meter_.executor.usage
 
     @property
+    def adaptation_(self) -> Adaptation | None:
+        """What the model found on its present backend. None until it has had to adapt there."""
+        return self.meter_.adaptation
+
+    @property
     def circuit_weights_(self) -> FloatArray:
         """The values of `query_.weights`. A QELM has none."""
-        return getattr(self, "weights_", np.empty(0))
+        return np.empty(0)
 
     @property
     def meter_(self) -> Meter:
         """What runs the fitted circuit. It is kept, so that each call draws fresh shot noise."""
         self.check_fitted()
-        runtime, settings = self._runtime, self._settings()
-        if runtime.meter is None or not all(map(_same, settings, runtime.settings)):
-            executor = self._new_executor()
-            if runtime.meter:
-                # If a call is interrupted there, the script must draw this reservoir again.
-                executor.seeds.update(runtime.meter.executor.seeds)
-            runtime.meter, runtime.settings = Meter(executor, self.query_), settings
-        runtime.meter.weights = self.circuit_weights_
-        runtime.meter.once = getattr(self, "measure_once", False)
-        return runtime.meter
+        runtime, where, weights = self._runtime, self._where(), self.circuit_weights_
+        how = self._measures_once(), self._adapts(), weights.tobytes()
+        with runtime.lock:
+            if runtime.meter is None or not all(map(_same, where, runtime.where)):
+                meter = self._meter_on(self._new_executor(), self.query_)
+                if runtime.meter:
+                    # If a call is interrupted there, the script must draw this reservoir again.
+                    meter.executor.seeds.update(runtime.meter.executor.seeds)
+                runtime.meter, runtime.where, runtime.how = meter, where, ()
+            if runtime.how != how:
+                training, runtime.how = self._training(), how
+                runtime.meter = replace(
+                    runtime.meter, weights=weights, once=how[0], training=training
+                )
+            return runtime.meter
 
     @property
     def measured_series_(self) -> FourierSeries | None:
-        """The series measured on the present backend, if any. Asking never opens a backend."""
+        """The Fourier series measured on this backend, if any. Asking never opens a backend."""
         meter = self._runtime.meter
-        return self.meter_.valid_series() if meter and meter.series else None
+        return self.meter_.valid_series() if meter and meter.grid.series else None
 
     def plan_predict(self, X: ArrayLike) -> Plan:
-        """What measuring the rows `X` would cost. Nothing is submitted.
+        """The most that predicting for, or transforming, `X` could cost. Nothing is submitted.
 
         Parameters
         ----------
@@ -134,9 +158,10 @@ class QuantumEstimator(BaseEstimator):
         Returns
         -------
         Plan
+            With any reference rows that adapting needs, and every round of adaptive shots.
         """
         rows = self._check_rows(X)
-        return self.meter_.plan(self._count(self.query_, rows))
+        return self.meter_.plan(self._count(self.query_, rows), labels_only=True)
 
     def angles(self, X: ArrayLike) -> FloatArray:
         """The values that the circuit's inputs take for each row of `X`, before `alpha`.
@@ -186,12 +211,17 @@ class QuantumEstimator(BaseEstimator):
         bound = dict(zip(query.inputs + query.weights, values, strict=True))
         return query.circuit.assign_parameters(bound, strict=False)
 
-    def _new_executor(self) -> Executor:
-        return Executor(self.backend, self.shots, self.random_state, self.execution)
+    def note_training(
+        self, meter: Meter, angles: FloatArray, values: FloatArray | None = None
+    ) -> None:
+        """In a fit: record what the model needs to adapt to another backend later.
 
-    def _begin_fit(self) -> None:
-        """Count as unfitted, so that a fit that fails leaves no half-renewed model."""
-        self.__dict__.pop("_runtime", None)
+        Of the training rows `angles`, only percentiles and correlations are kept. `values` is what
+        `meter` gave for them. Without those, a model that was fitted under noise cannot adapt.
+        """
+        self.angle_percentiles_, self.angle_mixing_ = summarise(meter.query.plain_rows(angles))
+        self.__dict__.pop("rows_are_assumed_", None)
+        self._note_backend(meter, angles, values)
 
     def mark_fitted(self, query: Query, meter: Meter | None = None) -> None:
         """Count as fitted with the present parameters, for code that sets fitted attributes itself.
@@ -201,7 +231,7 @@ class QuantumEstimator(BaseEstimator):
         self.query_ = query
         parameters = self.get_params(deep=False)
         fixed = {name: value for name, value in parameters.items() if name not in self._adjustable}
-        self._runtime = Runtime(fixed, self._settings(), meter)
+        self._runtime = Runtime(fixed, self._where(), meter)
 
     def check_fitted(self) -> None:
         """Raise `NotFittedError` unless the model was fitted with its present parameters."""
@@ -214,23 +244,67 @@ class QuantumEstimator(BaseEstimator):
                     f"`{parameter}` has changed since this {name} was fitted: call `fit` again"
                 )
 
-    def _settings(self) -> tuple[object, ...]:
-        return self.backend, self.shots, self.random_state, self.execution
+    def _begin_fit(self) -> None:
+        """Count as unfitted, so that a fit that fails leaves no half-renewed model."""
+        self.__dict__.pop("_runtime", None)
+        self._adapts()
 
-    def _map_values(self, X: ArrayLike, readout: Callable[[FloatArray], np.ndarray]) -> np.ndarray:
-        """Apply `readout` to the measured values of `X`, without holding them all at once."""
-        rows, meter = self._check_rows(X), self.meter_
-        with meter.executor.call_scope(meter.plan(self._count(meter.query, rows))):
-            return np.concatenate([readout(meter.measure(each)) for each in self._batches(rows)])
+    def _where(self) -> tuple[object, ...]:
+        return tuple(getattr(self, name) for name in _WHERE)
 
-    def _batches(self, rows: FloatArray) -> Iterator[FloatArray]:
-        """The angles of `rows`, a part at a time."""
-        step = max(1, _VALUES_PER_BATCH // max(32, self.query_.n_values, len(self.query_.inputs)))
-        return (self._to_angles(rows[at : at + step]) for at in range(0, len(rows), step))
+    def _new_executor(self) -> Executor:
+        return Executor(self.backend, self.shots, self.random_state, self.execution)
+
+    def _meter_on(self, executor: Executor, query: Query) -> Meter:
+        """A meter that gives values as measured, as a fit needs them."""
+        check_width(query, executor)
+        return Meter(executor, query, once=self._measures_once())
+
+    def _measures_once(self) -> bool:
+        return False
+
+    def _adapts(self) -> bool:
+        return check_flag("adapt", vars(self).get("adapt", False))
+
+    def _note_backend(self, meter: Meter, angles: FloatArray, values: FloatArray | None) -> None:
+        distortion = None if values is None else meter.distortion(angles, values)
+        self.fitted_on_ = meter.origin
+        self.fitted_distortion_ = None if distortion is None else np.array(distortion)
+
+    def _training(self) -> Training | None:
+        if "adapt" not in vars(self):
+            return None
+        distortion = self.fitted_distortion_
+        return Training(
+            percentiles=self.angle_percentiles_,
+            mixing=self.angle_mixing_,
+            scores=self._scores,
+            origin=self.fitted_on_,
+            distortion=None if distortion is None else Distortion(*distortion),
+            adapts=self._adapts(),
+            classifies=is_classifier(self),
+            # A filter blurs a boundary between classes, and needs to know where the rows lie.
+            filters=not (is_classifier(self) or self.rows_are_assumed_),
+            is_unpenalised=not is_classifier(self) and self._has_encoding("state"),
+        )
+
+    def _scores(self, values: FloatArray) -> FloatArray:
+        """The outputs, shaped (rows, outputs). A classifier's largest marks its class."""
+        raise NotImplementedError
+
+    def _map_values(
+        self, X: ArrayLike, readout: Callable[[FloatArray], np.ndarray], labels_only: bool = False
+    ) -> np.ndarray:
+        """Apply `readout` to the values of `X`, without holding them all at once."""
+        rows, query = self._check_rows(X), self.query_
+        step = max(1, _VALUES_PER_BATCH // max(32, query.n_values, len(query.inputs)))
+        batches = (self._to_angles(rows[at : at + step]) for at in range(0, len(rows), step))
+        return np.concatenate(
+            self.meter_.read(batches, self._count(query, rows), readout, labels_only)
+        )
 
     def _has_encoding(self, name: str) -> bool:
-        encoding = getattr(self, "encoding", None)
-        return isinstance(encoding, str) and encoding == name
+        return isinstance(self.encoding, str) and self.encoding == name
 
     def _count(self, query: Query, rows: FloatArray) -> int:
         """The rows that a plan counts: a mixed state is run as each of its pure ones."""
@@ -244,6 +318,17 @@ class QuantumEstimator(BaseEstimator):
         if self._has_encoding("amplitude"):
             return amplitude_angles(X)
         return self.scaling_.apply(X) if self.scaling_ else X
+
+
+def _is_shared(name: str, value: object) -> bool:
+    """Whether a clone keeps this very parameter, and no copy of it.
+
+    A backend may hold a connection or a generator, and options a callback. Qiskit would copy a
+    circuit's subclass of a standard gate as that gate.
+    """
+    listed = value if isinstance(value, list | tuple) else [value]
+    has_circuit = any(isinstance(one, QuantumCircuit) for one in listed)
+    return has_circuit or name.endswith("backend") or isinstance(value, ExecutionOptions)
 
 
 def _same(first: object, second: object) -> bool:

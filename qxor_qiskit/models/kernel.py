@@ -13,16 +13,17 @@ from sklearn.utils.validation import validate_data
 from qxor_common.checks import check_choice, check_positive
 from qxor_qiskit._docstrings import shares_parameters
 from qxor_qiskit._typing import FloatArray
+from qxor_qiskit.circuits.derived_queries import overlap_query
 from qxor_qiskit.execution.cost import Plan
-from qxor_qiskit.execution.fidelity import fidelities, plan_fidelities
-from qxor_qiskit.models.meter import Meter
+from qxor_qiskit.execution.exact.engine import compile_fidelities
+from qxor_qiskit.models.measuring.meter import Meter
 from qxor_qiskit.models.qelm.base import QELMBase
 from qxor_qiskit.models.qelm.features import QELMFeatures
-from qxor_qiskit.models.validation import check_width
 
 MAX_ENTRIES = 10**9  # Such a matrix takes 8 GB.
 _PROJECTED_ONLY = ("gamma", "observables", "measure_once")
 _MAX_PROJECTIONS = 30
+_PAIRS_AT_ONCE = 2**17
 
 
 @shares_parameters(QELMFeatures)
@@ -149,7 +150,7 @@ class QuantumKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, QELMBase)
             return super().plan_fit(X)
         rows, spec = check_array(X, dtype=np.float64, input_name="X", estimator=self), self.spec()
         query = spec.build(*spec.fit_inputs(rows)[1:], seed=0)
-        return _plan_pairs(Meter(self._new_executor(), query), len(rows), None)
+        return _plan_pairs(self._meter_on(self._new_executor(), query), len(rows), None)
 
     def plan_predict(self, X: ArrayLike) -> Plan:
         """What `transform(X)` would cost. Nothing is submitted.
@@ -192,11 +193,7 @@ class QuantumKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, QELMBase)
 
     def _described(self, angles: FloatArray) -> FloatArray:
         """The rows in the form of `references_`."""
-        if not self._is_projected:
-            return angles
-        meter = self.meter_
-        with meter.executor.call_scope(meter.plan(len(angles))):
-            return meter.measure(angles)
+        return self.meter_.measure(angles) if self._is_projected else angles
 
     def _gram(self, left: FloatArray, right: FloatArray | None) -> FloatArray:
         self._check_parameters()
@@ -214,21 +211,50 @@ class QuantumKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, QELMBase)
                 left - middle, right if right is None else right - middle, self.gamma_
             )
         meter = self.meter_
-        check_width(meter.query, meter.executor)
-        table = fidelities(meter.executor, meter.query, left, right)
-        return table if meter.executor.is_exact or right is not None else made_positive(table)
+        if meter.executor.is_exact:
+            return meter.query.derived(compile_fidelities).fidelities(left, right)
+        table = _measure_pairs(meter, left, right)
+        return made_positive(table) if right is None else table
 
 
 def _plan_pairs(meter: Meter, n_rows: int, n_others: int | None) -> Plan:
-    check_width(meter.query, meter.executor)
-    return plan_fidelities(meter.executor, meter.query, n_rows, n_others)
+    if meter.executor.is_exact:
+        # Compiling refuses a circuit that has no inverse, or is too wide.
+        meter.query.derived(compile_fidelities)
+        return Plan()
+    overlaps = meter.of(meter.query.derived(overlap_query))
+    whole, rest = divmod(_count_pairs(n_rows, n_others), _PAIRS_AT_ONCE)
+    return overlaps.plan(_PAIRS_AT_ONCE) * whole + overlaps.plan(rest)
+
+
+def _measure_pairs(meter: Meter, rows: FloatArray, others: FloatArray | None) -> FloatArray:
+    """Fidelities shaped (rows, others). Without `others`, each pair of `rows` is measured once."""
+    overlaps = meter.of(meter.query.derived(overlap_query))
+    right, n_others = (rows, None) if others is None else (others, len(others))
+    table, count = np.ones((len(rows), len(right))), _count_pairs(len(rows), n_others)
+    with meter.executor.call_scope(_plan_pairs(meter, len(rows), n_others)):
+        for start in range(0, count, _PAIRS_AT_ONCE):
+            numbers = np.arange(start, min(count, start + _PAIRS_AT_ONCE))
+            if others is None:
+                i = ((1 + np.sqrt(1 + 8 * numbers)) // 2).astype(np.intp)
+                j = numbers - i * (i - 1) // 2
+            else:
+                i, j = np.divmod(numbers, len(others))
+            table[i, j] = overlaps.measure(np.hstack([rows[i], right[j]]))[:, 0]
+            if others is None:
+                table[j, i] = table[i, j]
+    return table
+
+
+def _count_pairs(n_rows: int, n_others: int | None) -> int:
+    return n_rows * (n_rows - 1) // 2 if n_others is None else n_rows * n_others
 
 
 def made_positive(gram: FloatArray) -> FloatArray:
     """A nearby matrix with no negative eigenvalue and 1 on the diagonal.
 
-    It cuts off negative eigenvalues and restores the diagonal, in turn. The true matrix has both
-    properties, so each turn can only come closer to it.
+    Alternating projections: negative eigenvalues are cut off, and the diagonal is restored. The
+    true matrix has both properties, so each turn can only come closer to it.
     """
     for turn in range(_MAX_PROJECTIONS):
         values, vectors = np.linalg.eigh(gram)

@@ -7,7 +7,7 @@ import numpy as np
 from qxor_common.checks import check_finite, check_positive_int, invalid
 from qxor_qiskit._typing import FloatArray, RandomState
 from qxor_qiskit.models.qelm.predictors import QELMClassifier
-from qxor_qiskit.models.vqc.classifier import VQCClassifier
+from qxor_qiskit.models.vqc.predictors import VQCClassifier
 
 _CENTERS = np.array([(1.0, 1.0), (1.0, -1.0), (-1.0, 1.0), (-1.0, -1.0)])
 

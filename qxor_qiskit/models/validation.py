@@ -11,12 +11,19 @@ from sklearn.utils.validation import _check_feature_names_in, _check_sample_weig
 from qxor_common.checks import check_finite, invalid
 from qxor_qiskit._typing import FloatArray
 from qxor_qiskit.circuits.query import Query
+from qxor_qiskit.exceptions import BackendTooSmall
 from qxor_qiskit.execution.executor import Executor
 
 # The two private names of scikit-learn are used in this module alone. A test watches each.
 check_feature_names_in = _check_feature_names_in
 
 ClassWeight = Mapping[Hashable, float] | str | None
+
+
+def check_flag(name: str, value: object) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise invalid(name, "True or False", value)
+    return bool(value)
 
 
 def check_labels(
@@ -75,7 +82,7 @@ def check_width(query: Query, executor: Executor) -> None:
     if available and query.circuit.num_qubits > available:
         # Two qubits have too few weight-one Paulis to tell even XOR's classes apart.
         hint = ", observables='weight-two'" if available == 2 and not query.weights else ""
-        raise ValueError(
+        raise BackendTooSmall(
             f"The circuit has {query.circuit.num_qubits} qubits, but the backend has only"
             f" {available}: set `n_qubits={available}{hint}` and fit again"
         )

@@ -12,8 +12,7 @@ from qxor_qiskit.analysis.diagnostics import Diagnostics, diagnostics_summary
 from qxor_qiskit.display import GREY, METRIC_LABELS, Table, plain
 from qxor_qiskit.models.base import QuantumEstimator
 from qxor_qiskit.report.page import Figure, Section, new_figure
-from qxor_qiskit.studies.accuracy import AccuracyStudy
-from qxor_qiskit.studies.accuracy_display import SCORE_FORMATS, summary_table
+from qxor_qiskit.studies.accuracy import SCORE_FORMATS, AccuracyStudy, summary_table
 from qxor_qiskit.studies.comparison import PLOT_SIZE, Comparison, score_table
 from qxor_qiskit.studies.sweep.run import OK
 from qxor_qiskit.studies.transpile.results import (
@@ -83,7 +82,7 @@ def diagnostics_section(found: Diagnostics) -> Section:
 
 def accuracy_section(study: AccuracyStudy) -> Section:
     blocks: list[Table | Figure] = [
-        summary_table(study.summary, study.parameters, study.metric, study.source),
+        summary_table(study),
         Table(
             "_".join([*study.parameters, "repeats"]),
             "Each repeat.",

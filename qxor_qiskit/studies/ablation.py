@@ -18,6 +18,7 @@ from qxor_qiskit.execution.jobs.resuming import resumable
 from qxor_qiskit.io.pipelines.stages import Model, split_pipeline
 from qxor_qiskit.models.base import QuantumEstimator
 from qxor_qiskit.models.kernel import QuantumKernel
+from qxor_qiskit.models.measuring.meter import Meter
 from qxor_qiskit.models.qelm.base import QELMBase
 from qxor_qiskit.models.qelm.predictors import QELMClassifier, QELMPredictor, QELMRegressor
 from qxor_qiskit.models.qelm.search.estimator import QELMSearch
@@ -138,7 +139,8 @@ def plan_comparison(
             plan += each.plan_fit(X_train, y_train)
             if isinstance(each, VQCEstimator):
                 query = clone(each).training_task(X_train, y_train).query
-                plan += Executor(each.backend, each.shots, 0, each.execution).plan(query, len(test))
+                executor = Executor(each.backend, each.shots, 0, each.execution)
+                plan += Meter(executor, query).plan(len(test))
             else:
                 # Predicting for some rows never costs a QELM more than fitting to them.
                 plan += each.plan_fit(X_test)

@@ -1,6 +1,8 @@
 """Accuracy against shots, noise strength, evolution time, fields or any other parameter."""
 
-from collections.abc import Iterable, Mapping
+import warnings
+from collections.abc import Callable, Iterable, Mapping
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
@@ -9,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from pandas.api.types import is_numeric_dtype
 from qiskit.circuit import QuantumCircuit
 from qiskit_aer import AerSimulator
 from qiskit_aer.noise import NoiseModel, depolarizing_error
@@ -16,38 +19,42 @@ from scipy import stats
 from sklearn.base import clone
 
 from qxor_common.checks import check_choice, check_finite, check_positive_int, invalid
-from qxor_common.progress import Progress, as_progress
-from qxor_qiskit._typing import BackendLike, FilePath, FloatArray
-from qxor_qiskit.display import notebook_html
+from qxor_common.progress import as_progress
+from qxor_qiskit._typing import BackendLike, FilePath
+from qxor_qiskit.display import (
+    COLORS,
+    GREY,
+    METRIC_LABELS,
+    Table,
+    notebook_axes,
+    notebook_html,
+    plain,
+)
+from qxor_qiskit.exceptions import WeakSignalWarning
+from qxor_qiskit.execution.cost import Plan
 from qxor_qiskit.execution.executor import Executor
 from qxor_qiskit.execution.options import ExecutionOptions
-from qxor_qiskit.io.pipelines.stages import Model
+from qxor_qiskit.io.pipelines.columns import Model
 from qxor_qiskit.models.base import QuantumEstimator
 from qxor_qiskit.models.presets import make_xor, xor_qelm
 from qxor_qiskit.models.qelm.base import QELMBase
-from qxor_qiskit.studies.accuracy_display import draw_accuracy, summary_table
+from qxor_qiskit.models.qelm.predictors import refit_readout
 from qxor_qiskit.studies.sweep.model_and_data import (
     Split,
-    adapted,
     exact_copy,
     metric_name,
     open_subject,
-    score,
     split_rows,
     split_subject,
     takes_bits,
-    train_readout,
-    weights_of,
-    with_references,
     xor_split,
 )
 from qxor_qiskit.studies.sweep.run import OK, Cell, Row, SweepOptions, check_size, run_sweep
 from qxor_qiskit.studies.sweep.workload import (
     Confirm,
-    Workload,
-    measure_on_hardware,
+    on_hardware,
     open_backends,
-    simulate,
+    simulated,
 )
 
 if TYPE_CHECKING:
@@ -104,12 +111,15 @@ class AccuracyStudy:
         -------
         matplotlib Axes
         """
-        return draw_accuracy(ax, self.table, self.summary, self.parameters, self.metric)
+        if len(self.parameters) > 2:
+            raise ValueError(f"A plot shows one or two parameters, not {len(self.parameters)}")
+        axis, first = notebook_axes(ax, (6.4, 4.0)), self.parameters[0]
+        (_draw_curve if len(self.parameters) == 1 else _draw_map)(axis, self)
+        axis.set_xlabel(_AXES.get(first, first))
+        return axis
 
     def _repr_html_(self) -> str:
-        return notebook_html(
-            [summary_table(self.summary, self.parameters, self.metric, self.source)]
-        )
+        return notebook_html([summary_table(self)])
 
 
 def accuracy_study(
@@ -190,16 +200,17 @@ def accuracy_study(
         shots, strength = settings.pop("shots", model.shots), settings.pop("noise", None)
         twin = exact_copy(model, seeds[repeat]).set_params(**settings)
         place = backend if strength is None else noisy[strength]
-        once = getattr(model, "measure_once", False)
-        trial = _Trial(twin, splits[repeat], once, metric, Executor(place).is_noisy)
-        trials.append((trial, place, shots, seeds[repeat]))
+        where = {"shots": shots, "random_state": seeds[repeat]}
+        where |= {"measure_once": True} if getattr(model, "measure_once", False) else {}
+        trials.append((twin, splits[repeat], place, where))
         cells.append(Cell(labels, partial(_run_cell, *trials[-1], options), private=remote))
 
     if hardware and remote:
-        rows = _on_hardware(
-            trials, model.execution, confirm, as_progress(sweep.get("progress", True))
-        )
-        rows = [cell.labels | row for cell, row in zip(cells, rows, strict=True)]
+        tasks = [_planned(*trial, model.execution) for trial in trials]
+        progress = as_progress(sweep.get("progress", True))
+        scores = on_hardware(tasks, model.execution, confirm, progress)
+        done = {"status": OK, "note": ""}
+        rows = [cell.labels | done | row for cell, row in zip(cells, scores, strict=True)]
     else:
         rows = run_sweep(cells, **sweep)
     table = pd.DataFrame(rows, columns=[*grid, "repeat", "status", metric, "note"])
@@ -215,59 +226,44 @@ def accuracy_study(
     return AccuracyStudy(table, summary, list(grid), metric, source)
 
 
-class _Trial:
-    """One model on one split: what to measure, and the score that the values give."""
-
-    def __init__(
-        self, model: QuantumEstimator, split: Split, measure_once: bool, metric: str, is_noisy: bool
-    ) -> None:
-        self.model, self.split, self.measure_once, self.metric = model, split, measure_once, metric
-        self.is_noisy = is_noisy
-
-    def train(self) -> tuple[QuantumEstimator, Workload]:
-        model = clone(self.model).fit(self.split.X_train, self.split.y_train)
-        rows = model.angles(self.split.X_test)
-        if isinstance(model, QELMBase):
-            rows = np.vstack([rows, model.angles(self.split.X_train)])
-        work = Workload(model.query_, rows, weights_of(model), self.measure_once)
-        # A QELM's readout is trained under the noise. A VQC is moved there, and adapts.
-        is_moved = self.is_noisy and not isinstance(model, QELMBase)
-        return model, with_references(model, work) if is_moved else work
-
-    def finish(self, model: QuantumEstimator, values: FloatArray) -> Row:
-        if not isinstance(model, QELMBase):
-            work = Workload(model.query_, np.empty(0), weights_of(model))
-            values = adapted(model, work, values, len(self.split.X_test))
-        test, train = np.split(values, [len(self.split.X_test)])
-        readout = train_readout(model, train, self.split.y_train) if len(train) else None
-        return {self.metric: score(model, readout, test, self.split.y_test)}
-
-
 def _run_cell(
-    trial: _Trial,
+    model: QuantumEstimator,
+    split: Split,
     backend: BackendLike,
-    shots: int | None,
-    seed: int,
+    where: Mapping[str, object],
     options: ExecutionOptions | None,
 ) -> Row:
-    model, work = trial.train()
-    return trial.finish(model, simulate(work, backend, shots, seed, options))
+    backend, options = simulated(backend, options)
+    fitted = clone(model).fit(split.X_train, split.y_train)
+    return _score(fitted.set_params(backend=backend, execution=options, **where), split)
 
 
-def _on_hardware(
-    trials: list[tuple[_Trial, BackendLike, int | None, int]],
+def _planned(
+    model: QuantumEstimator,
+    split: Split,
+    backend: BackendLike,
+    where: Mapping[str, object],
     options: ExecutionOptions | None,
-    confirm: Confirm | None,
-    progress: Progress,
-) -> list[Row]:
-    trained = [trial.train() for trial, *_ in trials]
-    executors = [Executor(backend, shots, seed, options) for _, backend, shots, seed in trials]
-    tasks = [(executor, work) for executor, (_, work) in zip(executors, trained, strict=True)]
-    results = measure_on_hardware(tasks, confirm, progress)
-    return [
-        {"status": OK, "note": ""} | trial.finish(model, values)
-        for (trial, *_), (model, _), values in zip(trials, trained, results, strict=True)
-    ]
+) -> tuple[Plan, Callable[[], Row]]:
+    """A cell for hardware: what it will spend there, and the function that spends it."""
+    moved = clone(model).fit(split.X_train, split.y_train)
+    moved.set_params(backend=backend, execution=options, **where)
+    if not isinstance(moved, QELMBase):
+        return moved.plan_predict(split.X_test), partial(_score, moved, split)
+    plan = moved.features_.plan_predict(split.X_train)
+    if not moved.measure_once:
+        # Its readout will have been trained there, so it takes no reference rows.
+        plan += copy(moved).set_params(adapt=False).plan_predict(split.X_test)
+    return plan, partial(_score, moved, split)
+
+
+def _score(moved: QuantumEstimator, split: Split) -> Row:
+    """A QELM's readout is trained again on the backend. A VQC adapts to it."""
+    if isinstance(moved, QELMBase):
+        moved = refit_readout(moved, split.X_train, split.y_train)
+    # The score itself shows how little signal is left.
+    with warnings.catch_warnings(action="ignore", category=WeakSignalWarning):
+        return {str(metric_name(moved)): float(moved.score(split.X_test, split.y_test))}
 
 
 def _check_grid(model: QuantumEstimator, grid: Mapping[str, Iterable[object]]) -> list[list[Any]]:
@@ -325,3 +321,59 @@ def _summarise(table: pd.DataFrame, repeats: int, metric: str, overlap: float) -
         repeats=count,
         note=groups["note"].max(),
     )
+
+
+SCORE_FORMATS = dict.fromkeys(("accuracy", "r2", "low", "high"), ".3f")
+_AXES = {
+    "shots": "Shots per circuit",
+    "noise": "Depolarising probability of a CX gate",
+    "time": "Evolution time t",
+    "hx": "Transverse field hx",
+    "hz": "Longitudinal field hz",
+}
+
+
+def summary_table(study: AccuracyStudy) -> Table:
+    summary, parameters = study.summary, study.parameters
+    frame = summary if summary["note"].any() else summary.drop(columns="note")
+    caption = (
+        f"Test {METRIC_LABELS[study.metric]} against {' and '.join(parameters)}, {study.source}:"
+        " the mean over repeats, and its 95% interval."
+    )
+    return Table("_".join(parameters), caption, frame, SCORE_FORMATS)
+
+
+def _draw_curve(axis: "Axes", study: AccuracyStudy) -> None:
+    table, summary, [name], metric = study.table, study.summary, study.parameters, study.metric
+    if is_numeric_dtype(summary[name]) and summary[name].notna().all():
+        x = summary[name].to_numpy(float)
+        if x.min() > 0 and x.max() > 50 * x.min():
+            axis.set_xscale("log")
+            axis.set_xticks(x, [f"{value:g}" for value in x])
+            axis.minorticks_off()
+    else:
+        x = np.arange(len(summary))
+        axis.set_xticks(x, [plain(value) for value in summary[name]])
+    order = np.argsort(x)
+    points = summary.iloc[order]
+    axis.fill_between(x[order], points["low"], points["high"], color=COLORS[0], alpha=0.15, lw=0)
+    each = np.repeat(x, len(table) // len(summary))
+    axis.scatter(each, table[metric], s=9, color=GREY)
+    axis.plot(x[order], points[metric], marker="o")
+    axis.set_ylabel(f"Test {METRIC_LABELS[metric]}")
+
+
+def _draw_map(axis: "Axes", study: AccuracyStudy) -> None:
+    summary, parameters, metric = study.summary, study.parameters, study.metric
+    across, up = (summary[name].map(plain) for name in parameters)
+    grid = summary.groupby([up, across])[metric].mean().unstack()
+    grid = grid.loc[up.unique(), across.unique()]
+    image = axis.imshow(grid, origin="lower", cmap="viridis", aspect="auto")
+    if grid.size <= 144:
+        for (row, column), value in np.ndenumerate(grid):
+            color = "white" if value < np.mean(image.get_clim()) else "black"
+            axis.text(column, row, f"{value:.2f}", ha="center", va="center", color=color, size=9)
+    axis.set_xticks(range(grid.shape[1]), grid.columns)
+    axis.set_yticks(range(grid.shape[0]), grid.index)
+    axis.set_ylabel(_AXES.get(parameters[1], parameters[1]))
+    axis.figure.colorbar(image, label=f"Test {METRIC_LABELS[metric]}")

@@ -28,7 +28,7 @@ from qxor_qiskit.execution.options import ExecutionOptions
 from qxor_qiskit.models.linear.logistic import logistic_regression
 from qxor_qiskit.models.presets import make_xor, xor_vqc
 from qxor_qiskit.models.qelm.features import QELMFeatures
-from qxor_qiskit.models.vqc.classifier import VQCClassifier
+from qxor_qiskit.models.vqc.predictors import VQCClassifier
 from qxor_qiskit.studies.paper import INPUT_NAMES
 from qxor_qiskit.studies.published import PAPER, TUTORIAL_TRAINING_ROWS, XOR_INPUTS, XOR_TARGETS
 

@@ -21,10 +21,11 @@ from qxor_qiskit._typing import FloatArray
 from qxor_qiskit.circuits.query import Pullback, Query
 from qxor_qiskit.execution.executor import Executor
 from qxor_qiskit.execution.options import ExecutionOptions
+from qxor_qiskit.models.measuring.meter import Meter
 from qxor_qiskit.models.presets import xor_vqc
 from qxor_qiskit.models.validation import check_width
-from qxor_qiskit.models.vqc.classifier import VQCClassifier
 from qxor_qiskit.models.vqc.objective import LOSSES, MiniBatch, ProbingGradients
+from qxor_qiskit.models.vqc.predictors import VQCClassifier
 from qxor_qiskit.models.vqc.training import train
 from qxor_qiskit.studies.published import XOR_INPUTS, XOR_TARGETS
 from qxor_qiskit.studies.rotation_axis import LEVELS
@@ -122,13 +123,14 @@ def train_noise_aware(
     rows, targets, shares = (np.tile(column, (len(offsets), 1)) for column in task.data)
     task = task._replace(data=MiniBatch(rows, targets, shares / len(offsets)))
     head, seed = trainee.head_.ravel(), trainee.random_state
-    progress = getattr(trainee.execution, "progress", None)
+    executor = Executor(backend, settings["shots"], settings["random_state"], settings["execution"])
     # A start may stall at the jump where a pulse turns round. The others make up for it.
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        trials = [train(trainee, task, gradients, seed, (at, head), progress) for at in starts]
+        trials = [
+            train(trainee, task, gradients, seed, (at, head), executor.progress) for at in starts
+        ]
     best = min(trials, key=lambda trial: trial.loss_curve[-1])
     trainee.set_params(**settings | {"backend": backend})
-    executor = Executor(backend, trainee.shots, trainee.random_state, trainee.execution)
     trainee.adopt(task, best, executor)
     return trainee
 
@@ -149,7 +151,7 @@ def _starts(
     rows, targets, shares = (column[chosen] for column in data)
     losses = [
         LOSSES[model.loss](model.proba_from_expectations(values), targets, shares)[0]
-        for values in gradients.probe(gradients.executor, rows, images)
+        for values in gradients.probe(gradients.meter, rows, images)
     ]
     return [model.weights_, *images[np.argsort(losses)[: count - 1]]]
 
@@ -170,18 +172,18 @@ class _AcrossFields(ProbingGradients):
         is_robust = backend.get_scheduling_stage_plugin() == "nmr_robust"
         # A budget is for the machine, not for its simulation.
         options = options and dataclasses.replace(options, budget=None, store=None, progress=None)
-        self._executors = [
-            Executor(NMRBackend(drifted(backend.device, offset), robust=is_robust), options=options)
-            for offset in offsets_hz
-        ]
-        check_width(query, self._executors[0])
-        super().__init__(self._executors[len(offsets_hz) // 2], query)
+        machines = (
+            NMRBackend(drifted(backend.device, one), robust=is_robust) for one in offsets_hz
+        )
+        self._meters = [Meter(Executor(machine, options=options), query) for machine in machines]
+        check_width(query, self._meters[0].executor)
+        super().__init__(self._meters[len(offsets_hz) // 2])
 
     def differentiate(self, rows: FloatArray, weights: FloatArray) -> tuple[FloatArray, Pullback]:
         directions = np.eye(len(weights))[self.is_active]
         points = np.vstack([weights, weights + _STEP_RAD * directions])
-        blocks = zip(self._executors, np.split(rows, len(self._executors)), strict=True)
-        values = np.hstack([self.probe(executor, block, points) for executor, block in blocks])
+        blocks = zip(self._meters, np.split(rows, len(self._meters)), strict=True)
+        values = np.hstack([self.probe(meter, block, points) for meter, block in blocks])
         slopes = (values[1:] - values[0]) / _STEP_RAD
         return values[0], lambda cotangent: np.tensordot(slopes, cotangent) @ directions
 

@@ -22,7 +22,7 @@ from qxor_qiskit.analysis.tomography import TomographyResult, tomography
 from qxor_qiskit.execution.by_name import rehearsal
 from qxor_qiskit.execution.options import ExecutionOptions
 from qxor_qiskit.models.presets import xor_vqc
-from qxor_qiskit.models.vqc.classifier import VQCClassifier
+from qxor_qiskit.models.vqc.predictors import VQCClassifier
 from qxor_qiskit.studies.published import PAPER, READOUT_QUBIT, XOR_INPUTS, XOR_TARGETS
 
 SHOTS = 4096

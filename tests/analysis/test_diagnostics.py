@@ -9,7 +9,7 @@ from sklearn.svm import SVC
 
 from qxor_qiskit import QELMFeatures, QELMRegressor, make_xor, xor_qelm, xor_vqc
 from qxor_qiskit.analysis.diagnostics import diagnose
-from qxor_qiskit.models.vqc.regressor import VQCRegressor
+from qxor_qiskit.models.vqc.predictors import VQCRegressor
 
 X, y = make_xor(random_state=0)
 

@@ -5,7 +5,15 @@ from hypothesis import strategies as st
 from qiskit_aer import AerSimulator
 from qiskit_ibm_runtime.fake_provider import FakeManilaV2
 
-from qxor_qiskit import Budget, ExecutionOptions, NMRBackend, get_backend, xor_vqc
+from qxor_qiskit import (
+    Budget,
+    ExecutionOptions,
+    NMRBackend,
+    QELMClassifierCV,
+    get_backend,
+    train_noise_aware,
+    xor_vqc,
+)
 from qxor_qiskit.exceptions import BudgetExceeded
 from qxor_qiskit.execution.cost import Plan, Prices
 from qxor_qiskit.execution.executor import Executor
@@ -139,3 +147,21 @@ def test_a_notebook_shows_a_plan_as_a_table():
     assert "<th>Circuits</th><td>1,200</td>" in table
     assert "<th>Device time</th><td>unknown</td>" in table
     assert "1.50 &lt;b&gt;" in table
+
+
+def test_shots_for_one_call_change_nothing_else():
+    executor, query = Executor("aer", 1000), turned_qubit()
+    assert executor.plan(query, 3, shots=10).shots == 30
+    executor.estimate(query, np.ones((3, 1)), shots=10)
+    assert (executor.usage.shots, executor.shots) == (30, 1000)
+    with pytest.raises(ValueError, match="draws none"):
+        Executor("aer").plan(query, 3, shots=10)
+
+
+def test_true_asks_for_progress_in_a_search_and_in_noise_aware_training():
+    options = ExecutionOptions(progress=True)
+    search = QELMClassifierCV(2, alpha=1, time=0, execution=options)
+    assert search.fit(np.tile(BITS, (5, 1)), list(LABELS) * 5).score(BITS, LABELS) == 1
+    model = xor_vqc().fit(BITS, LABELS).set_params(execution=options)
+    aware = train_noise_aware(model, BITS, LABELS, "ideal", drift_hz=0, n_starts=1, max_iter=1)
+    assert aware.score(BITS, LABELS) == 1

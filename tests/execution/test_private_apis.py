@@ -8,8 +8,7 @@ from qiskit import QuantumCircuit, transpile
 from qiskit.quantum_info import DensityMatrix
 from qiskit_aer.noise import NoiseModel, ReadoutError, pauli_error
 
-from qxor_qiskit.execution.providers.aer import private_api
-from qxor_qiskit.execution.transpilation.private_api import with_layout_of
+from qxor_qiskit.execution.simulators import aer_private
 
 FLIP = pauli_error([("X", 0.25), ("I", 0.75)])
 
@@ -18,7 +17,7 @@ def test_a_noise_model_is_cut_down_to_some_qubits():
     whole = NoiseModel()
     for qubit in (0, 1):
         whole.add_quantum_error(FLIP, "x", [qubit])
-    cut = private_api.noise_on(whole, {1})
+    cut = aer_private.noise_on(whole, {1})
     assert [error["gate_qubits"] for error in cut.to_dict()["errors"]] == [[(1,)]]
     assert len(whole.to_dict()["errors"]) == 2
 
@@ -26,7 +25,7 @@ def test_a_noise_model_is_cut_down_to_some_qubits():
 @pytest.mark.parametrize("is_local", [False, True])
 def test_the_errors_of_a_measurement_are_found(is_local):
     noise, readout = NoiseModel(), ReadoutError([[0.9, 0.1], [0.2, 0.8]])
-    before = private_api.compiled_in(noise)
+    before = aer_private.compiled_in(noise)
     if is_local:
         noise.add_quantum_error(FLIP, "measure", [3])
         noise.add_readout_error(readout, [3])
@@ -34,20 +33,22 @@ def test_the_errors_of_a_measurement_are_found(is_local):
         noise.add_all_qubit_quantum_error(FLIP, "measure")
         noise.add_all_qubit_readout_error(readout)
     state = DensityMatrix.from_label("0")
-    for channel in private_api.measurement_channels(noise, 3):
+    for channel in aer_private.measurement_channels(noise, 3):
         state = state.evolve(channel)
     assert state.probabilities()[1] == pytest.approx(0.75 * 0.1 + 0.25 * 0.8)
-    assert private_api.compiled_in(noise) != before
+    assert aer_private.compiled_in(noise) != before
 
 
 def test_aer_draws_counts_from_a_distribution():
-    [counts] = private_api.draw_counts([np.array([0.0, 0.2, 0.8, 0.0])], 10_000, 0)
+    [counts] = aer_private.draw_counts([np.array([0.0, 0.2, 0.8, 0.0])], 10_000, 0)
     assert counts == pytest.approx({"0x1": 2000, "0x2": 8000}, abs=150)
 
 
 def test_a_layout_can_be_set():
     placed = transpile(QuantumCircuit(2), coupling_map=[[0, 1]], initial_layout=[1, 0])
-    assert with_layout_of(placed, QuantumCircuit(2)).layout.final_index_layout() == [1, 0]
+    circuit = QuantumCircuit(2)
+    circuit._layout = placed.layout
+    assert circuit.layout.final_index_layout() == [1, 0]
 
 
 def test_joblib_has_the_dask_backend_that_we_extend():

@@ -1,14 +1,14 @@
-"""A model that is moved to a noisy backend corrects for it, and pays for that once."""
+"""A model that is moved to a noisy backend corrects for it."""
 
 import copy
-import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from qiskit import QuantumCircuit
-from qiskit.transpiler import InstructionProperties
 from sklearn.datasets import make_friedman1
 
 from qxor_qiskit import (
@@ -26,9 +26,9 @@ from qxor_qiskit import (
     xor_qelm,
 )
 from qxor_qiskit.circuits.observables import pauli_bank
-from qxor_qiskit.execution.estimate import Estimate
-from qxor_qiskit.models.adaptation import reference
-from qxor_qiskit.models.adaptation.response import fit_response
+from qxor_qiskit.execution.engine import Estimate
+from qxor_qiskit.models.measuring.correction import ROW_COUNTS
+from qxor_qiskit.models.measuring.response import fit_response
 from qxor_qiskit.models.width import widest_cone
 from tests.models.devices import SecretlyNoisy, misreading
 
@@ -104,10 +104,11 @@ def test_features_stay_as_measured():
     np.testing.assert_allclose(model.features_.transform(X[:3]), 0.8 * exact, atol=1e-9)
 
 
-def test_reference_rows_are_paid_for_once_and_grow_with_the_call():
+def test_reference_rows_share_the_job_of_their_call_and_grow_with_it():
     model = moved(SecretlyNoisy(), shots=500)
-    counts = [circuits_of(model, X[:size]) // 3 - size for size in (1, 1, 32, 32)]
-    assert counts == [4, 0, 4, 0]
+    counts = [circuits_of(model, X[:size]) // 3 - size for size in (1, 1, 32, 64)]
+    assert counts == [4, 4, 8, 16]
+    assert len(model.backend.jobs) == 4
     assert model.usage_.circuits == len(model.backend.circuits)
 
 
@@ -118,47 +119,21 @@ def test_the_budget_counts_reference_rows():
     assert not model.backend.jobs
 
 
-def test_a_correction_outlives_the_process_while_it_is_valid(monkeypatch):
-    assert circuits_of(moved(SecretlyNoisy())) == 18
-    assert circuits_of(moved(SecretlyNoisy())) == 6
-    assert circuits_of(moved(SecretlyNoisy(), shots=1000)) == 6
-    assert circuits_of(moved(SecretlyNoisy(), shots=3000)) == 18
-    elsewhere = ExecutionOptions(initial_layout=[3, 4])
-    assert circuits_of(moved(SecretlyNoisy(), execution=elsewhere)) == 18
-
-    model = moved(SecretlyNoisy())
-    assert circuits_of(model) == 6
-    model.backend.target.update_instruction_properties(
-        "measure", (0,), InstructionProperties(error=0.01)
-    )
-    assert circuits_of(model) == 18
-    later = time.time() + reference.MAX_AGE_SECONDS
-    monkeypatch.setattr(reference.time, "time", lambda: later)
-    assert circuits_of(model) == 18
-
-
-@pytest.mark.parametrize("text", ["", "[]", '{"measured": [[1]], "shots": 9, "measured_at": 0}'])
-def test_a_damaged_record_is_measured_again(text, tmp_path):
-    circuits_of(moved(SecretlyNoisy()))
-    (record,) = tmp_path.glob("job-store/references/*.json")
-    record.write_text(text)
-    assert circuits_of(moved(SecretlyNoisy())) == 18
-
-
-def test_an_unstated_change_of_the_device_is_noticed():
-    model = moved(SecretlyNoisy(up=0.01, down=0.01))
+@pytest.mark.parametrize(("before", "after"), [(0.01, 0.2), (0.25, 0.01)])
+def test_an_unstated_change_of_the_device_is_corrected_at_once(before, after):
+    model = moved(SecretlyNoisy(up=before, down=before), shots=8000)
     model.predict(X[:4])
-    model.backend.degrade(up=0.15, down=0.15)
-    with pytest.warns(WeakSignalWarning, match="has changed"):
-        model.predict(X[:4])
-    assert circuits_of(model) == 18
+    model.backend.degrade(up=after, down=after)
+    assert model.score(X[TEST], Y[TEST]) > 0.9
 
 
 def test_an_interrupted_call_repeats_no_reference_row():
-    whole = moved(SecretlyNoisy(), execution=ExecutionOptions(store=False)).predict(X[:2])
+    options = ExecutionOptions(max_circuits=12)
+    whole = moved(SecretlyNoisy(), execution=replace(options, store=False)).predict(X[:2])
+    failing = SecretlyNoisy({("submit", 2): ValueError("no credit")})
     with pytest.raises(ValueError, match="no credit"):
-        moved(SecretlyNoisy({("submit", 2): ValueError("no credit")})).predict(X[:2])
-    model = moved(SecretlyNoisy())
+        moved(failing, execution=options).predict(X[:2])
+    model = moved(SecretlyNoisy(), execution=options)
     np.testing.assert_array_equal(model.predict(X[:2]), whole)
     assert len(model.backend.circuits) == 6
 
@@ -185,7 +160,7 @@ def test_adapt_must_be_a_flag():
         regressor(adapt="no")
 
 
-@given(st.integers(0, 10_000), st.sampled_from(reference.ROW_COUNTS), st.floats(0.5, 1))
+@given(st.integers(0, 10_000), st.sampled_from(ROW_COUNTS), st.floats(0.5, 1))
 def test_faint_observables_never_get_wild_gains(seed, n_rows, slope):
     rng = np.random.default_rng(seed)
     exact = rng.normal(size=(n_rows, 30)) * np.geomspace(1e-6, 0.5, 30)
@@ -230,7 +205,7 @@ def test_a_wide_shallow_circuit_counts_as_quick_to_simulate(steps, width):
 
 
 def test_a_fit_under_unknown_noise_is_not_corrected_towards_exact_values(monkeypatch):
-    monkeypatch.setattr("qxor_qiskit.models.predictor._SIMULATED_QUBITS", 1)
+    monkeypatch.setattr("qxor_qiskit.models.measuring.meter._SIMULATED_QUBITS", 1)
     model = regressor(backend=misreading(0.1, 0.1)).set_params(backend=misreading(0.1, 0.11))
     with pytest.warns(UserWarning, match="cannot adapt"):
         assert model.score(X[TEST], Y[TEST]) > 0.9
@@ -244,3 +219,35 @@ def test_a_classifier_warns_when_a_dead_qubit_changes_many_classes():
     with pytest.warns(WeakSignalWarning, match="changed the class of"):
         model.predict(rows[:100])
     assert model.adaptation_.signal > 0.5
+
+
+def test_reference_rows_follow_the_correlations_of_the_training_rows():
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(500, 1)) * [1, 1, -1] + rng.normal(0, 0.1, (500, 3))
+    model = QELMRegressor().fit(rows, rows[:, 0])
+    correlations = np.corrcoef(model.meter_.reference_rows(1000).T)
+    np.testing.assert_allclose(correlations[0, 1:], [0.9, -0.9], atol=0.1)
+
+
+def test_a_classifiers_products_are_corrected_without_any_filter():
+    # Z0 Z1 is read as (a Z0 + b)(a Z1 + b), so the leak of Z0 and Z1 into it is known exactly.
+    model = QELMClassifier(2).fit(X[TRAIN], X[TRAIN].prod(axis=1) > 0)
+    exact = model.decision_function(X[TEST])
+    found = model.set_params(backend=misreading(0.03, 0.3)).decision_function(X[TEST])
+    np.testing.assert_allclose(found, exact, atol=1e-5)
+
+
+def test_eight_threads_share_a_moved_model():
+    model = moved("fake:manila", shots=None)
+    with ThreadPoolExecutor(8) as pool:
+        results = list(pool.map(model.predict, [X[:5]] * 8))
+    np.testing.assert_allclose(results, [moved("fake:manila", shots=None).predict(X[:5])] * 8)
+    assert model.usage_ == 8 * model.plan_predict(X[:5])
+
+
+def test_a_copy_keeps_its_own_usage():
+    model = moved("aer")
+    model.predict(X[:2])
+    twin = copy.copy(model)
+    twin.predict(X[:2])
+    assert (model.usage_.circuits, twin.usage_.circuits) == (6, 12)

@@ -12,9 +12,9 @@ from sklearn.svm import SVC
 
 from qxor_qiskit import ExecutionOptions, QELMClassifier, Query, make_xor
 from qxor_qiskit.circuits.observables import pauli_bank
-from qxor_qiskit.execution.estimate import Estimate
-from qxor_qiskit.models.adaptive_shots import shots_by_round
-from qxor_qiskit.models.shot_noise import with_shot_noise
+from qxor_qiskit.execution.engine import Estimate
+from qxor_qiskit.execution.shots import with_shot_noise
+from qxor_qiskit.models.measuring.rounds import shots_by_round
 from tests.models.devices import SecretlyNoisy
 
 X, Y = make_xor(30, random_state=0)

@@ -76,6 +76,15 @@ def test_a_sampled_matrix_is_positive_and_costs_what_was_planned():
     np.testing.assert_allclose(kernel.transform(NEW), exact.transform(NEW), atol=0.04)
 
 
+def test_a_matrix_from_few_shots_is_repaired():
+    # Close rows give a matrix of low rank, whose small eigenvalues noise pushes below zero.
+    rows = np.linspace(0, 1.5, 12)[:, None]
+    kernel = QuantumKernel(1, scale=False, shots=20, random_state=0).fit(rows)
+    as_measured = kernel.evaluate(rows, rows + 1e-9)
+    assert np.linalg.eigvalsh((as_measured + as_measured.T) / 2)[0] < -0.01
+    assert np.linalg.eigvalsh(kernel.evaluate(rows))[0] > -1e-12
+
+
 def test_making_positive_comes_closer_to_the_truth():
     rng = np.random.default_rng(2)
     true = QuantumKernel(2).fit_transform(rng.normal(size=(60, 2)))

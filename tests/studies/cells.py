@@ -19,7 +19,7 @@ def device_key():
     from qiskit.circuit.library import real_amplitudes
 
     from qxor_qiskit.execution.by_name import get_backend
-    from qxor_qiskit.studies.sweep.cell_keys import CellKeys
+    from qxor_qiskit.studies.sweep.run import CellKeys
 
     backends = [get_backend(name) for name in ("fake:manila", "fake:all-to-all:2", "nmr")]
     assert all(backend.target for backend in backends)

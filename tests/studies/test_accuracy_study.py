@@ -35,7 +35,7 @@ def test_xor_needs_time_and_a_transverse_field():
 
 
 def test_few_shots_cost_accuracy():
-    study = accuracy_study({"shots": [1, 1000, None]}, xor_qelm(**PAIR), X, Y, repeats=2)
+    study = accuracy_study({"shots": [1, 1000, None]}, xor_qelm(**PAIR), X, Y, repeats=5)
     one, many, unlimited = study.summary["accuracy"]
     assert one < 0.8 < 0.9 < many == pytest.approx(unlimited, abs=0.05)
     assert png(accuracy_section(study).blocks[0].figure)

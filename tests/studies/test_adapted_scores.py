@@ -2,8 +2,17 @@
 
 import numpy as np
 import pytest
+from sklearn.datasets import make_friedman1
+from sklearn.model_selection import train_test_split
 
-from qxor_qiskit import QELMRegressor, VQCClassifier, accuracy_study, make_xor, transpile_study
+from qxor_qiskit import (
+    QELMRegressor,
+    QRCRegressor,
+    VQCClassifier,
+    accuracy_study,
+    make_xor,
+    transpile_study,
+)
 from tests.models.devices import misreading
 
 
@@ -33,3 +42,16 @@ def test_an_accuracy_study_lets_a_vqc_adapt():
 
     device = misreading(0.0, 0.5)
     assert accuracy(backend=device) == accuracy() > accuracy(backend=device, adapt=False)
+
+
+def test_an_accuracy_study_of_a_regressor_scores_what_a_real_fit_does():
+    X, y = make_friedman1(500, 5, random_state=0)
+    study = accuracy_study({"shots": [16]}, QELMRegressor(), X, y, repeats=1)
+    X_train, X_test, y_train, y_test = train_test_split(X, y, test_size=0.4, random_state=0)
+    model = QELMRegressor(shots=16, random_state=0).fit(X_train, y_train)
+    assert study.table["r2"].item() == pytest.approx(model.score(X_test, y_test))
+
+
+def test_a_study_refuses_to_shuffle_a_time_series():
+    with pytest.raises(ValueError, match="compare_series"):
+        accuracy_study("shots", QRCRegressor(), np.ones((20, 1)), np.ones(20))

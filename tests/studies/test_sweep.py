@@ -17,8 +17,7 @@ from qxor_nmr.device import NMRDevice
 from qxor_qiskit.execution.by_name import get_backend
 from qxor_qiskit.models.presets import make_xor, xor_qelm
 from qxor_qiskit.studies.accuracy import accuracy_study
-from qxor_qiskit.studies.sweep.cell_keys import CellKeys
-from qxor_qiskit.studies.sweep.run import Cell, run_sweep
+from qxor_qiskit.studies.sweep.run import Cell, CellKeys, run_sweep
 from qxor_qiskit.studies.transpile.study import transpile_study
 from tests.studies.cells import device_key, square
 

@@ -31,7 +31,7 @@ from qxor_qiskit import (
 from qxor_qiskit.exceptions import BudgetExceeded
 from qxor_qiskit.execution.executor import Executor
 from qxor_qiskit.execution.fingerprint import fingerprint
-from qxor_qiskit.execution.providers.aer.noise import StatedNoise
+from qxor_qiskit.execution.simulators.device_noise import StatedNoise
 from qxor_qiskit.studies.transpile.results import mark_best
 from qxor_qiskit.studies.transpile.study import transpile_study
 from tests.conformance.strict import StrictBackend

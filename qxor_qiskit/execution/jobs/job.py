@@ -1,23 +1,35 @@
 """One job's life: found in the store or submitted, awaited, checked, retried and recorded."""
 
 import logging
+import signal
+import threading
 import time
 import uuid
 import warnings
-from collections.abc import Callable, Mapping
-from contextlib import nullcontext, suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import partial
+from types import FrameType
 from typing import Any
 
 from qxor_qiskit.exceptions import JobFateUnknown, ResubmissionWarning
-from qxor_qiskit.execution.cost import Plan
-from qxor_qiskit.execution.jobs.interrupts import interrupt_deferred
-from qxor_qiskit.execution.jobs.ledger import Ledger
+from qxor_qiskit.execution.adapter import Outcome
+from qxor_qiskit.execution.cost import NOTHING, Plan
+from qxor_qiskit.execution.engine import Call
 from qxor_qiskit.execution.jobs.store import Entry, JobState
+from qxor_qiskit.execution.measurement.batching import Batcher
 from qxor_qiskit.execution.options import ExecutionOptions
-from qxor_qiskit.execution.providers.base import JobHandle, Outcome, Provider, Submit, Ticket
-from qxor_qiskit.execution.providers.failures import http_status, is_missing
+from qxor_qiskit.execution.services.base import (
+    JobHandle,
+    Service,
+    Submit,
+    Ticket,
+    has_failed,
+    http_status,
+    is_missing,
+    status_of,
+)
 
 FIRST_PAUSE_SECONDS = 0.5
 MAX_PAUSE_SECONDS = 60.0
@@ -31,9 +43,9 @@ logger = logging.getLogger(__name__)
 class Job:
     """One submission, which `prepare` builds. Each step is recorded in `entry`."""
 
-    provider: Provider
-    options: ExecutionOptions
-    ledger: Ledger
+    service: Service
+    batcher: Batcher
+    call: Call
     entry: Entry
     ticket: Ticket
     prepare: Callable[[], Submit]
@@ -49,14 +61,14 @@ class Job:
 
     @property
     def retries(self) -> int:
-        return self.options.retries if self.provider.may_retry else 0
+        return self.batcher.options.retries if self.service.may_retry else 0
 
     def start(self) -> None:
         """Take over what an interrupted run left of this job, or else submit it."""
         if self.entry.state in (JobState.SUBMITTING, JobState.SUBMITTED):
             self._look_for_it()
         if self.entry.state is JobState.DONE or self._handle is not None:
-            self.ledger.spend(self.ticket.cost, self._item("cost"))
+            self.call.spend(self.ticket.cost, self._item("cost"))
         else:
             self._submit()
 
@@ -74,19 +86,25 @@ class Job:
     def count_shots(self, returned: int) -> None:
         """Book the shots that came back. A circuit that is said to have failed is free."""
         extra = returned - self.ticket.shots * len(self.ticket.circuits)
-        self.ledger.count_shots(extra, self.reason is not None, self._item("shots"))
+        if extra:
+            # A provider may bill the shots that it lost, so the budget keeps them.
+            is_billed = extra > 0 or self.reason is not None
+            change = self.batcher.priced(Plan(shots=extra))
+            self.call.book(change, self._item("shots"), is_billed=is_billed)
 
     def is_at_risk(self) -> bool:
         """Whether it has a result that would die with this process."""
         return (
-            self._handle is not None and not self.provider.can_retrieve and self._status() == "DONE"
+            self._handle is not None
+            and not self.service.can_retrieve
+            and status_of(self._handle) == "DONE"
         )
 
     def rescue(self, wait: bool) -> None:
         """Before an error ends the call: record the result, unless it can be found again later."""
-        if self.entry.state is not JobState.SUBMITTED or self.provider.can_retrieve:
+        if self.entry.state is not JobState.SUBMITTED or self.service.can_retrieve:
             return
-        if wait or self._status() == "DONE":
+        if wait or status_of(self._handle) == "DONE":
             self._fetch()
         else:
             # Nobody could ever collect it.
@@ -98,11 +116,13 @@ class Job:
         self._handle = None
         while self._handle is None:
             if self.entry.state not in (JobState.NEW, JobState.FAILED):
-                ask_to_pay_again(self.provider.name, self._fate(), self.ticket.cost, self.options)
+                ask_to_pay_again(
+                    self.service.name, self._fate(), self.ticket.cost, self.batcher.options
+                )
             self.ticket = self.ticket._replace(tag=f"qxor-{time.time():.0f}-{uuid.uuid4().hex}")
-            self.ledger.spend(self.ticket.cost, self._item("cost"))
+            self.call.spend(self.ticket.cost, self._item("cost"))
             try:
-                with interrupt_deferred() if self.provider.can_retrieve else nullcontext():
+                with _interrupt_deferred() if self.service.can_retrieve else nullcontext():
                     self._send(prepared)
             except Exception as error:
                 self._recover(error)
@@ -113,12 +133,12 @@ class Job:
         self.was_submitted = True
         handle: JobHandle | None
         try:
-            handle = self.provider.submit(prepared, self.ticket)
+            handle = prepared(self.ticket)
         except Exception as error:
-            if not self.provider.is_refusal(error):
+            if not self.service.is_refusal(error):
                 raise
             if (handle := self._find_refused()) is None:
-                self.ledger.correct(self.ticket.cost, Plan())
+                self.call.book(NOTHING - self.ticket.cost)
                 self.entry.update(JobState.FAILED)
                 raise
         self._accept(handle)
@@ -126,7 +146,7 @@ class Job:
     def _find_refused(self) -> JobHandle | None:
         # Clients repeat requests themselves, so the one that was refused may not be the first.
         with suppress(Exception):
-            return self.provider.find(self.ticket)
+            return self.service.find(self.ticket)
         return None
 
     def _accept(self, handle: JobHandle) -> None:
@@ -143,13 +163,13 @@ class Job:
 
     def _fetch(self) -> None:
         try:
-            result = self.provider.wait(self._handle)
+            result = self.service.wait(self._handle)
         except Exception:
             if self._has_failed():
                 self._settle()
             raise
         try:
-            outcomes = self._checked(self.provider.read(result))
+            outcomes = self._checked(self.service.read(result))
         except Exception:
             # Asking again would give the same result.
             if not self._has_failed():
@@ -158,18 +178,21 @@ class Job:
         self.entry.update(JobState.DONE, records=outcomes)
         if failures := getattr(self._handle, "failures", None):
             self.reason = "; ".join(dict.fromkeys(failures))
-            logger.warning("A circuit failed on %s: %s", self.provider.name, self.reason)
+            logger.warning("A circuit failed on %s: %s", self.service.name, self.reason)
         self._settle()
         self._handle = None
 
     def _settle(self) -> None:
         # The result is worth more than an exact bill.
         with suppress(Exception):
-            charged = self.provider.charged(self._handle, self.ticket.cost)
-            self.ledger.correct(self.ticket.cost, charged, self._item("charge"))
+            charged = self.service.charged(self._handle, self.ticket.cost)
+            if charged != self.ticket.cost:
+                self.call.book(
+                    self.batcher.priced(charged) - self.ticket.cost, self._item("charge")
+                )
 
     def _item(self, kind: str) -> str | None:
-        """The ledger's name for a part of this submission's bill, if a later call may meet it."""
+        """A name for one part of this job's bill, so that a resumed call counts it once."""
         return f"{self.ticket.tag or self.entry.row} {kind}" if self.entry.journal else None
 
     def _checked(self, read: list[Outcome] | Mapping[int, Outcome]) -> list[Outcome]:
@@ -178,21 +201,21 @@ class Job:
             read = [read.get(index) for index in range(size)]
         if isinstance(read, Mapping) or len(read) != size:
             raise RuntimeError(
-                f"{self.provider.name} returned {len(read)} results that cannot be matched to "
+                f"{self.service.name} returned {len(read)} results that cannot be matched to "
                 f"the {size} circuits sent"
             )
         for circuit, outcome in zip(self.ticket.circuits, read, strict=True):
-            if self.provider.is_remote and outcome is not None:
-                self.provider.check_outcome(circuit, outcome)
+            if self.service.is_remote and outcome is not None:
+                self.service.check_outcome(circuit, outcome)
         return read
 
     def _look_for_it(self) -> None:
         """Take over the provider's job, by its id or else by its tag, unless it has failed."""
         look: Callable[[], JobHandle | None]
-        if has_id := bool(self.entry.job_id and self.provider.can_retrieve):
-            look = partial(self.provider.retrieve, str(self.entry.job_id), self.ticket)
+        if has_id := bool(self.entry.job_id and self.service.can_retrieve):
+            look = partial(self.service.retrieve, str(self.entry.job_id), self.ticket)
         elif self.entry.tag:
-            look = partial(self.provider.find, self.ticket)
+            look = partial(self.service.find, self.ticket)
         else:
             return
         while True:
@@ -201,7 +224,7 @@ class Job:
                 break
             except Exception as error:
                 # An account may run jobs without being allowed to list them.
-                if is_missing(error) or not (has_id or self.provider.is_transient(error)):
+                if is_missing(error) or not (has_id or self.service.is_transient(error)):
                     return
                 self._pause_or_raise(error)
         if found is not None:
@@ -211,28 +234,21 @@ class Job:
 
     def _has_failed(self) -> bool:
         """Whether the provider says that the job ended without a result. If so, record that."""
-        if failed := self._status() in ("ERROR", "CANCELLED"):
+        if failed := has_failed(self._handle):
             self.entry.update(JobState.FAILED)
         return failed
-
-    def _status(self) -> str | None:
-        with suppress(Exception):
-            # IBM gives a string, and the others an enum.
-            status = self._handle.status()
-            return getattr(status, "name", status)
-        return None
 
     def _pause_or_raise(self, error: Exception) -> None:
         if time.monotonic() - self._failed_at > CALM_SECONDS:
             self._failures = 0
         self._failed_at = time.monotonic()
-        if self._failures >= self.retries or not self.provider.is_transient(error):
+        if self._failures >= self.retries or not self.service.is_transient(error):
             raise error
-        factor = self.provider.throttled_pause_factor if http_status(error) == 429 else 1
+        factor = self.service.throttled_pause_factor if http_status(error) == 429 else 1
         pause = min(factor * FIRST_PAUSE_SECONDS * 4**self._failures, MAX_PAUSE_SECONDS)
         self._failures += 1
         # Only the type is logged: a provider's message may quote the request and its token.
-        logger.warning("%s from %s; waiting %g s", type(error).__name__, self.provider.name, pause)
+        logger.warning("%s from %s; waiting %g s", type(error).__name__, self.service.name, pause)
         time.sleep(pause)
 
     def _fate(self) -> str:
@@ -254,3 +270,29 @@ def ask_to_pay_again(backend_name: str, fate: str, cost: Plan, options: Executio
         )
     if options.resubmit is True:
         warnings.warn(f"{question} It is submitted again.", ResubmissionWarning, stacklevel=2)
+
+
+@contextmanager
+def _interrupt_deferred() -> Iterator[None]:
+    """Let a first Ctrl-C wait for the end of the block. A second one acts at once.
+
+    In the middle of a submission it would leave a job of unknown fate.
+    """
+    usual = signal.getsignal(signal.SIGINT)
+    if not callable(usual) or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    held = []
+
+    def hold(number: int, frame: FrameType | None) -> None:
+        held.append(frame)
+        signal.signal(number, usual)
+        logger.warning("Stopping once this job is recorded. Press Ctrl-C again to stop now.")
+
+    signal.signal(signal.SIGINT, hold)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, usual)
+        if held:
+            usual(signal.SIGINT, held[0])

@@ -1,15 +1,25 @@
-"""Several calls that resume as one."""
+"""What lets a whole script resume: blocks of calls, and the seeds of unseeded models.
+
+A model may be fitted exactly, long before it first runs on a provider. So each recorded call notes
+the seeds of its model, and each draw looks for a note that an interrupted call left.
+"""
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
+from typing import Literal
 
-from qxor_qiskit.execution.jobs.store import Journal
+import numpy as np
+
+from qxor_qiskit._typing import FilePath
+from qxor_qiskit.execution.jobs.store import FILE_NAME, Journal, Store, default_folder
 
 # The open block's journal in each store that its calls have used.
 _BLOCK: ContextVar[dict[Path, Journal] | None] = ContextVar("resumable", default=None)
+# The notes that this process has taken, so that two of its models never share a seed.
+_TAKEN: set[tuple[str, str]] = set()
 
 
 @contextmanager
@@ -44,7 +54,7 @@ def resumable() -> Iterator[None]:
 
 
 def begin_call(folder: str | os.PathLike[str], backend_name: str) -> Journal:
-    """A call's journal. A block says only once that it resumes."""
+    """A call's journal. Within a block, only the first call that resumes logs that it does."""
     journal = Journal(folder, backend_name)
     journal.has_resumed = any(one.has_resumed for one in (_BLOCK.get() or {}).values())
     return journal
@@ -59,3 +69,17 @@ def end_call(journal: Journal) -> None:
     if journal.folder not in journals:
         journals[journal.folder] = Journal(journal.folder, backend_name="")
     journal.hand_over(journals[journal.folder])
+
+
+def draw_seed(key: str, store: FilePath | Literal[False] | None) -> int:
+    """A fresh seed, or one that an interrupted run noted in the store under `key`."""
+    folder = default_folder() if store is None else store
+    # A damaged store is reported by the first call that needs it, which an exact fit does not.
+    with suppress(OSError, ValueError):
+        if folder and Path(folder, FILE_NAME).expanduser().exists():
+            with closing(Store(folder)) as opened:
+                for note in opened.abandoned_notes(key):
+                    if note not in _TAKEN:
+                        _TAKEN.add(note)
+                        return int(note[1])
+    return int(np.random.default_rng().integers(2**32))

@@ -23,7 +23,7 @@ import numpy as np
 from filelock import FileLock, Timeout
 from platformdirs import user_data_path
 
-from qxor_qiskit.execution.providers.base import Outcome
+from qxor_qiskit.execution.adapter import Outcome
 
 FORMAT_VERSION = 2
 FILE_NAME = "jobs.sqlite"

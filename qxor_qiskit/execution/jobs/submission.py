@@ -1,10 +1,9 @@
 """One list of work, run as jobs: all submitted before any wait, and what is missing asked again."""
 
 import logging
-import threading
 import warnings
 from collections import Counter, deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import count
@@ -12,20 +11,29 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qxor_common.progress import ProgressLine, as_progress
 from qxor_qiskit._typing import FloatArray
-from qxor_qiskit.execution.compiled_circuit import Readings, Work
-from qxor_qiskit.execution.jobs.batching import Batcher, Cut, JobContents, RowSpan
+from qxor_qiskit.execution.adapter import Outcome
+from qxor_qiskit.execution.compiled_circuit import Readings
+from qxor_qiskit.execution.engine import Call
+from qxor_qiskit.execution.fingerprint import fingerprint
+from qxor_qiskit.execution.jobs import version_1
 from qxor_qiskit.execution.jobs.job import Job
-from qxor_qiskit.execution.jobs.ledger import Ledger
 from qxor_qiskit.execution.jobs.store import Entry, JobState, Journal, Key
-from qxor_qiskit.execution.options import ExecutionOptions
-from qxor_qiskit.execution.providers.base import Outcome, Provider, Submit, Ticket
+from qxor_qiskit.execution.measurement.batching import (
+    Batcher,
+    Cut,
+    JobContents,
+    OutcomeTally,
+    RowSpan,
+)
+from qxor_qiskit.execution.measurement.engine import CircuitCounter
+from qxor_qiskit.execution.services.base import Service, Submit, Ticket
 
 # Some providers round counts from probabilities. A job for those few shots would be wasted.
 _ENOUGH = 0.95
 # A kill loses the jobs in flight that cannot be retrieved. Two keep the device busy.
 _JOBS_AT_RISK = 2
+_UNRECORDED = Key("")
 
 logger = logging.getLogger(__name__)
 
@@ -38,63 +46,50 @@ class _Started(NamedTuple):
 
 @dataclass
 class Submission:
-    """`key` gives the journal's key for some contents, and `seeds` a seed for each job."""
+    """The work of `batcher`. A `journal` knows each job by a hash of `key` and its contents."""
 
-    provider: Provider
-    options: ExecutionOptions
-    ledger: Ledger
-    work: Sequence[Work]
-    journal: Journal | None
-    key: Callable[[Sequence[object]], Key]
-    seeds: np.random.Generator
+    service: Service
+    batcher: Batcher
+    call: Call
+    journal: Journal | None = None
+    key: Key = _UNRECORDED
 
     def __post_init__(self) -> None:
-        self._batcher = Batcher(self.provider, self.options, self.work)
         self._headroom: float | None = None
         self._waiting: deque[_Started] = deque()
-        self._readings = [
-            Readings(np.zeros((one.count, len(one.compiled.observables))), np.zeros(one.count))
-            for one in self.work
-        ]
+        self._tally = OutcomeTally(self.batcher)
 
     def run(self) -> list[Readings]:
-        if self.options.budget:
-            self.ledger.check(plan := self._batcher.plan())
-            self._headroom = self.ledger.headroom(plan)
-        report = as_progress(True if self.options.progress is None else self.options.progress)
-        jobs = list(self._batcher.batches(self._cut()))
-        total, done = sum(job.size for job in jobs), 0
-        under_way, lock = 0, threading.Lock()
-
-        def advance(circuits: int) -> None:
-            nonlocal under_way
-            with lock:
-                under_way += circuits
-                if done + under_way < total:
-                    report("circuits", done + under_way, total)
-
-        if isinstance(report, ProgressLine):
-            report.start("circuits")
-        with self.provider.reporting(advance):
+        if budget := self.call.budget:
+            self.call.check(plan := self.batcher.plan())
+            self._headroom = budget.headroom(self.call.spent, plan)
+        try:
+            jobs = list(self.batcher.batches(self._cut()))
+            counter = CircuitCounter(self.call.progress, jobs)
             for started in self._due(jobs):
                 self._collect(started)
-                done, under_way = done + started.contents.size, 0
-                report("circuits", done, total)
-        wanted = self.provider.shots or 1
-        for values, shots in self._readings:
-            values *= (wanted / shots)[:, None]
-        fewest = min((one.shots.min(initial=wanted) for one in self._readings), default=wanted)
+                counter.finish(started.contents)
+        except BaseException as error:
+            if self.journal:
+                self._rescue(wait=isinstance(error, Exception))
+                folder = self.journal.folder
+                note = f"Finished jobs are kept in {folder}: the same call resumes from them."
+                # A command or a notebook shows nothing of a KeyboardInterrupt.
+                (error.add_note if isinstance(error, Exception) else logger.warning)(note)
+            raise
+        readings, wanted = self._tally.readings(), self.batcher.shots or 1
+        fewest = min((one.shots.min(initial=wanted) for one in readings), default=wanted)
         if fewest < _ENOUGH * wanted:
             warnings.warn(
-                f"{self.provider.name} returned only {fewest:,.0f} of {wanted:,} shots for some "
+                f"{self.service.name} returned only {fewest:,.0f} of {wanted:,} shots for some "
                 "circuits. Standard errors and usage count the shots returned.",
                 stacklevel=2,
             )
-        return self._readings
+        return readings
 
-    def rescue(self, wait: bool) -> None:
+    def _rescue(self, wait: bool) -> None:
         """Save what the other jobs of a failed call have cost."""
-        if self._waiting and wait and not self.provider.can_retrieve:
+        if self._waiting and wait and not self.service.can_retrieve:
             logger.warning("A job failed; first collecting the others in flight")
         for started in self._waiting:
             # A job that fails as well stays recorded as it is, for the next call to deal with.
@@ -104,13 +99,13 @@ class Submission:
     def _due(self, jobs: Sequence[JobContents]) -> Iterator[_Started]:
         """Start the jobs, and give each when it is time to wait for it."""
         waiting, in_flight = self._waiting, 0
-        most_jobs = np.inf if self.provider.can_retrieve else _JOBS_AT_RISK
+        most_jobs = np.inf if self.service.can_retrieve else _JOBS_AT_RISK
         for contents in jobs:
             # Drawn even for a job that the store holds, so that a resumed run equals a whole one.
-            waiting.append(self._start(contents, int(self.seeds.integers(2**53)), contents))
+            waiting.append(self._start(contents, self.call.ledger.next_seed(), contents))
             in_flight += contents.size
             while waiting and (
-                in_flight >= self.provider.circuits_in_flight
+                in_flight >= self.service.circuits_in_flight(self.batcher.shots)
                 or len(waiting) >= most_jobs
                 or waiting[0].job.is_at_risk()
             ):
@@ -121,17 +116,17 @@ class Submission:
 
     def _cut(self) -> Cut:
         """The cut for today's limits, around the jobs that an interrupted run made under others."""
-        cut = self._batcher.cut
+        cut = self.batcher.cut
         if not self.journal:
             return cut
-        note = self.journal.claim(self.key(["cut"]))
+        note = self.journal.claim(self._key_of(["cut"]))
         is_new = note.state is JobState.NEW
-        earlier = self._batcher.format_1_cut if is_new else Cut.from_lists(*note.records())
+        earlier = version_1.earlier_cut(self.batcher) if is_new else Cut.from_lists(*note.records())
         if earlier != cut:
             # The repeats of a job share a key.
             kept, taken = [], Counter[Key]()
-            for job in self._batcher.batches(earlier):
-                if taken[key := self.key(job)] < self.journal.count_abandoned(key):
+            for job in self.batcher.batches(earlier):
+                if taken[key := self._key_of(job)] < self.journal.count_abandoned(key):
                     taken[key] += 1
                     kept.append(job)
             cut = cut._replace(kept=kept)
@@ -139,21 +134,28 @@ class Submission:
         return cut
 
     def _start(self, contents: JobContents, seed: int, identity: Sequence[object]) -> _Started:
-        spans = [(self.work[item], np.arange(start, stop)) for item, start, stop in contents.spans]
+        service, work = self.service, self.batcher.work
+        if contents.size > 1 and self.batcher.terms.max_circuits == 1:
+            service = version_1.BatchOfJobs(service)
 
         def prepare() -> Submit:
-            parts = [(item.compiled, item.rows(rows)) for item, rows in spans]
-            return self.provider.prepare(parts, contents.shots, seed)
+            return service.prepare(self.batcher.parts(contents), contents.shots, seed)
 
-        circuits = [one for item, rows in spans for one in [item.compiled] * len(rows)]
-        entry = self.journal.claim(self.key(identity)) if self.journal else Entry()
-        cost = self._batcher.cost(contents)
+        circuits = [
+            work[i].compiled for i, start, stop in contents.spans for _ in range(start, stop)
+        ]
+        entry = self.journal.claim(self._key_of(identity)) if self.journal else Entry()
+        cost = self.batcher.cost(contents)
         # All jobs are in flight together, so each gets its share of what the budget leaves.
         share = self._headroom and cost.device_seconds and self._headroom * cost.device_seconds
         ticket = Ticket(entry.tag or "", circuits, contents.shots, cost, share or None)
-        job = Job(self.provider, self.options, self.ledger, entry, ticket, prepare)
+        job = Job(service, self.batcher, self.call, entry, ticket, prepare)
         job.start()
         return _Started(contents, seed, job)
+
+    def _key_of(self, contents: Sequence[object]) -> Key:
+        current, old = self.key
+        return Key(fingerprint([current, *contents]), old and version_1.hashed([old, *contents]))
 
     def _collect(self, first: _Started) -> None:
         """Take the oldest job's outcomes, and run again the circuits that came back short."""
@@ -166,7 +168,7 @@ class Submission:
             short = shots == 0
             if short.any() and tries > retries:
                 reason = f": {latest.reason}" if latest.reason else ""
-                raise RuntimeError(f"{self.provider.name} returned no result for a circuit{reason}")
+                raise RuntimeError(f"{self.service.name} returned no result for a circuit{reason}")
             if not short.any() and again <= retries:
                 short = shots < _ENOUGH * wanted
             if not short.any():
@@ -175,7 +177,7 @@ class Submission:
                 (i, row) for i, start, stop in first.contents.spans for row in range(start, stop)
             ]
             spans = [RowSpan(i, row, row + 1) for i, row in np.array(rows)[short].tolist()]
-            missing = max(self.provider.terms.min_shots, wanted - int(shots[short].min()))
+            missing = max(self.batcher.terms.min_shots, wanted - int(shots[short].min()))
             rest = JobContents(spans, first.contents.shots and missing)
             started = self._start(
                 rest, first.seed + again * 2**32 + again, [*first.contents, again]
@@ -186,7 +188,7 @@ class Submission:
             tries += latest.was_submitted
 
     def _take(self) -> FloatArray:
-        """Add the oldest job's outcomes to the readings, and return the shots of each."""
+        """Add the oldest job's outcomes to the tally, and return the shots of each."""
         contents, _, job = self._waiting[0]
         try:
             outcomes = job.outcomes()
@@ -197,19 +199,10 @@ class Submission:
         shots = np.array([self._shots_in(outcome, contents.shots) for outcome in outcomes], float)
         if contents.shots:
             job.count_shots(int(shots.sum()))
-        offset = 0
-        for item, start, stop in contents.spans:
-            own = shots[offset : offset + stop - start]
-            if len(rows := np.flatnonzero(own)):
-                present = [outcomes[offset + row] for row in rows.tolist()]
-                values = self.provider.reduce(self.work[item].compiled, present)
-                share = own[rows, None] / (self.provider.shots or 1)
-                self._readings[item].values[start + rows] += share * values
-            self._readings[item].shots[start:stop] += own
-            offset += stop - start
+        self._tally.add(contents, outcomes, shots)
         return shots
 
     def _shots_in(self, outcome: Outcome, asked: int) -> int:
         if outcome is None:
             return 0
-        return sum(outcome.values()) if asked and self.provider.is_remote else asked or 1
+        return sum(outcome.values()) if asked and self.service.is_remote else asked or 1

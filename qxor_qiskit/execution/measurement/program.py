@@ -1,22 +1,16 @@
 """A query compiled for a backend: the circuits to run, and how their results combine."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
-from numpy.typing import NDArray
 from qiskit.circuit import Parameter, QuantumCircuit
 from qiskit.quantum_info import Pauli
 
-from qxor_qiskit._typing import FloatArray
-from qxor_qiskit.circuits.bit_strings import Readable
-from qxor_qiskit.circuits.query import Query
-from qxor_qiskit.circuits.transforms.light_cone import prune
-from qxor_qiskit.execution.compiled_circuit import CompiledCircuit, Readings, RowSource, Work
-from qxor_qiskit.execution.estimate import CountedEstimate, Estimate
-from qxor_qiskit.execution.measurement import mitigation
-from qxor_qiskit.execution.measurement.bases import (
+from qxor_qiskit._typing import FloatArray, IndexArray
+from qxor_qiskit.circuits.bases import (
     Basis,
     GroupedQuery,
     measured_in,
@@ -24,8 +18,15 @@ from qxor_qiskit.execution.measurement.bases import (
     side_by_side,
     z_products,
 )
+from qxor_qiskit.circuits.bit_strings import BitStrings, Readable, all_outcomes
+from qxor_qiskit.circuits.query import Query
+from qxor_qiskit.circuits.transforms.light_cone import prune
+from qxor_qiskit.execution.adapter import Simulator
+from qxor_qiskit.execution.compiled_circuit import CompiledCircuit, Readings, RowSource, Work
+from qxor_qiskit.execution.engine import CountedEstimate, Estimate
+from qxor_qiskit.execution.measurement import mitigation
 from qxor_qiskit.execution.measurement.parameter_shift import ShiftRule
-from qxor_qiskit.execution.measurement.splicing import Compile, spliced
+from qxor_qiskit.execution.transpilation.splicing import Compile, spliced
 from qxor_qiskit.execution.transpilation.transpiler import Layout, Transpiler
 
 
@@ -34,19 +35,19 @@ class Group(NamedTuple):
 
     compiled_circuits: list[CompiledCircuit]
     supports: list[mitigation.Support]
-    members: NDArray[np.intp]
+    members: IndexArray
     # Shaped (rows side by side, members).
-    columns: NDArray[np.intp]
+    columns: IndexArray
 
 
-class Measurement:
+class Program:
     """What every compiled query has: its placement, and its circuit cut to a light cone."""
 
     compiled_circuits: list[CompiledCircuit]
 
     def __init__(self, query: Query, transpiler: Transpiler, layout: Layout = None) -> None:
         self.query = query
-        self._transpiler = transpiler
+        self.transpiler = transpiler
         self._circuit = query.normal_circuit
         own = (*query.inputs, *query.weights)
         self._copies = [
@@ -66,22 +67,13 @@ class Measurement:
         """What to run for `count` rows of values, inputs first and then weights."""
         raise NotImplementedError
 
-    def combine(self, count: int, results: Sequence[Readings]) -> Estimate:
+    def combine(self, count: int, results: Sequence[Readings], has_shots: bool) -> Estimate:
         """The answer, from the results of `work` in order."""
-        raise NotImplementedError
-
-    @property
-    def is_differentiable(self) -> bool:
-        """Whether the provider can give `gradient` without running shifted circuits."""
-        return False
-
-    def gradient(self, values: FloatArray, cotangent: FloatArray) -> FloatArray:
-        """The pullback at these rows of values."""
         raise NotImplementedError
 
     def _light_cone(self, pauli: Pauli) -> QuantumCircuit:
         # While a qubit waits or is driven by a raw pulse, its neighbours act on it without a gate.
-        if self._transpiler.level == 0 or self._circuit.count_ops().keys() & {"delay", "play"}:
+        if self.transpiler.level == 0 or self._circuit.count_ops().keys() & {"delay", "play"}:
             return self._circuit
         return prune(self._circuit, np.flatnonzero(pauli.x | pauli.z).tolist())
 
@@ -89,13 +81,13 @@ class Measurement:
         return side_by_side(measured_in(self._light_cone(pauli), pauli), self._copies)
 
 
-class StateMeasurement(Measurement):
+class WholeStateProgram(Program):
     """For an instrument that returns the whole state: one unmeasured circuit a row."""
 
     def __init__(self, query: Query, transpiler: Transpiler, layout: Layout = None) -> None:
         super().__init__(query, transpiler, layout)
         circuit = transpiler.compile(self._light_cone(self._read), self.layout)
-        width = transpiler.provider.target.num_qubits
+        width = transpiler.device.target.num_qubits
         qubits = circuit.layout.final_index_layout() if circuit.layout else None
         paulis = z_products([()] * len(query.observables), width).dot(
             query.observables, qubits or list(range(query.circuit.num_qubits))
@@ -105,11 +97,11 @@ class StateMeasurement(Measurement):
     def work(self, count: int, rows: RowSource) -> list[Work]:
         return [Work(self.compiled_circuits[0], count, rows)]
 
-    def combine(self, count: int, results: Sequence[Readings]) -> Estimate:
+    def combine(self, count: int, results: Sequence[Readings], has_shots: bool) -> Estimate:
         return Estimate(results[0].values, np.full_like(results[0].values, np.nan))
 
 
-class CountsMeasurement(Measurement):
+class CountsProgram(Program):
     """One measured circuit for each basis and noise factor, and two to calibrate the readout."""
 
     def __init__(self, query: Query, transpiler: Transpiler, layout: Layout = None) -> None:
@@ -117,9 +109,7 @@ class CountsMeasurement(Measurement):
         self._factors = transpiler.options.zero_noise_factors or (1,)
         compile_basis: Compile = self._compile_basis
         # A pulse compiler or the user's pass manager may treat a change of basis as a whole.
-        is_plain = (
-            transpiler.options.pass_manager is None and not transpiler.provider.has_own_stages
-        )
+        is_plain = transpiler.options.pass_manager is None and not transpiler.device.has_own_stages
         if isinstance(query, GroupedQuery) and is_plain and len(self._copies) == 1:
             compile_basis = spliced(compile_basis, self._read)
         bases = measurement_bases(query)
@@ -131,7 +121,7 @@ class CountsMeasurement(Measurement):
     def work(self, count: int, rows: RowSource) -> list[Work]:
         copies = len(self._copies)
 
-        def wide_rows(indices: NDArray[np.intp]) -> FloatArray:
+        def wide_rows(indices: IndexArray) -> FloatArray:
             # The last circuit is filled up with the last row.
             narrow = np.minimum(indices[:, None] * copies + np.arange(copies), count - 1)
             return rows(narrow.ravel()).reshape(len(indices), len(self._parameters))
@@ -141,7 +131,7 @@ class CountsMeasurement(Measurement):
             Work(one, -(-count // copies), wide_rows) for one in self.compiled_circuits
         ]
 
-    def combine(self, count: int, results: Sequence[Readings]) -> Estimate:
+    def combine(self, count: int, results: Sequence[Readings], has_shots: bool) -> Estimate:
         remaining = iter(results)
         calibrations = [next(remaining) for _ in self._calibrations]
         readings = np.array([one.values[0] for one in calibrations])
@@ -160,8 +150,8 @@ class CountsMeasurement(Measurement):
         reads = np.maximum(reads, 1)
         shots = min((one.shots[0] for one in calibrations), default=1)
         errors = np.sqrt(np.maximum(variances, 0) + shared_errors**2 / shots) / reads
-        if self._transpiler.provider.shots is None:
-            errors[:] = self._transpiler.provider.error_without_shots
+        if not has_shots:
+            errors[:] = self.transpiler.device.error_without_shots
         values *= (1 - observables.phase) / reads
         estimate = CountedEstimate(values, errors)
         estimate.fewest_shots = int(min((one.shots.min() for one in results), default=1))
@@ -171,11 +161,14 @@ class CountsMeasurement(Measurement):
 
     @property
     def is_differentiable(self) -> bool:
-        can = map(self._transpiler.provider.can_differentiate, self.compiled_circuits)
+        """Whether a simulator's own gradients of the circuits add up to the query's."""
         is_plain = len(self._copies) == 1 and self.query.trained == self.query.weights
-        return is_plain and not self._calibrations and all(can)
+        return is_plain and not self._calibrations
 
-    def gradient(self, values: FloatArray, cotangent: FloatArray) -> FloatArray:
+    def gradient(
+        self, simulator: Simulator, values: FloatArray, cotangent: FloatArray
+    ) -> FloatArray:
+        """The pullback at these rows of values."""
         reads = np.zeros(cotangent.shape[1])
         for group in self._groups:
             reads[group.members] += 1
@@ -185,7 +178,7 @@ class CountsMeasurement(Measurement):
             own = np.zeros((len(group.compiled_circuits[0].observables), len(values)))
             np.add.at(own, group.columns[0], shares.T[group.members])
             for weight, compiled in zip(weights, group.compiled_circuits, strict=True):
-                total += self._transpiler.provider.gradient(compiled, values, weight * own.T)
+                total += simulator.gradient(compiled, values, weight * own.T)
         return total[:, len(self.query.inputs) :].sum(axis=0)
 
     def _readings_of(self, group: Group, readings: FloatArray) -> FloatArray:
@@ -216,10 +209,10 @@ class CountsMeasurement(Measurement):
         return values, variances, np.sqrt(correction.calibration_variance(values))
 
     def _compile_basis(self, pauli: Pauli) -> QuantumCircuit:
-        return self._transpiler.compile(self._measured(pauli), self.layout)
+        return self.transpiler.compile(self._measured(pauli), self.layout)
 
     def _group(self, basis: Basis, circuit: QuantumCircuit) -> Group:
-        transpiler, observables = self._transpiler, self.query.observables
+        transpiler, observables = self.transpiler, self.query.observables
         acts = (observables.x[basis.members] | observables.z[basis.members])[:, basis.qubits]
         wanted = [
             tuple((np.flatnonzero(row) + copy * acts.shape[1]).tolist())
@@ -240,7 +233,7 @@ class CountsMeasurement(Measurement):
     def _at_each_noise_factor(
         self, circuit: QuantumCircuit, read: Readable
     ) -> list[CompiledCircuit]:
-        transpiler = self._transpiler
+        transpiler = self.transpiler
         circuits = (
             circuit if factor == 1 else transpiler.translate(mitigation.fold(circuit, factor))
             for factor in self._factors
@@ -255,7 +248,7 @@ class CountsMeasurement(Measurement):
 
     @cached_property
     def _calibrations(self) -> list[CompiledCircuit]:
-        transpiler = self._transpiler
+        transpiler = self.transpiler
         if not (transpiler.options.readout_mitigation and self.compiled_circuits):
             return []
         qubits = self._calibrated_qubits
@@ -266,5 +259,80 @@ class CountsMeasurement(Measurement):
         ]
 
 
-def _no_values(indices: NDArray[np.intp]) -> FloatArray:
+def _no_values(indices: IndexArray) -> FloatArray:
     return np.empty((len(indices), 0))
+
+
+class BitStringsFromStates(WholeStateProgram):
+    """From a whole state, a probability is a sum of Pauli strings."""
+
+    def __init__(self, query: Query, transpiler: Transpiler, layout: Layout = None) -> None:
+        paulis, self._weights = cast(BitStrings, query.observables).as_paulis()
+        super().__init__(replace(query, observables=paulis), transpiler, layout)
+        self.query = query
+
+    def combine(self, count: int, results: Sequence[Readings], has_shots: bool) -> Estimate:
+        return Estimate(
+            *(table @ self._weights for table in super().combine(count, results, has_shots))
+        )
+
+
+class BitStringsFromCounts(CountsProgram):
+    """Counts the strings themselves or, to undo readout errors, every outcome of their qubits."""
+
+    def _group(self, basis: Basis, circuit: QuantumCircuit) -> Group:
+        strings = cast(BitStrings, self.query.observables).on(basis.qubits)
+        counted = self._strings = strings[basis.members]
+        if self.transpiler.options.readout_mitigation:
+            width = strings.num_qubits
+            mitigation.check_weight(width)
+            counted = BitStrings.every(range(width), width)
+        each_copy = np.eye(len(self._copies), dtype=bool)
+        wide = BitStrings(np.kron(each_copy, counted.z), np.kron(each_copy, counted.ones))
+        columns = np.arange(len(each_copy) * len(basis.members)).reshape(len(each_copy), -1)
+        return Group(self._at_each_noise_factor(circuit, wide), [], basis.members, columns)
+
+    def _extrapolate(
+        self, group: Group, results: Iterator[Readings], readings: FloatArray
+    ) -> tuple[FloatArray, FloatArray, FloatArray]:
+        weights = mitigation.extrapolation_weights(self._factors)
+        raw, shots = map(np.array, zip(*[next(results) for _ in weights], strict=True))
+        means, squares, shared = raw, raw, np.zeros(raw.shape[1:])
+        if self._calibrations:
+            qubits, own = (
+                group.compiled_circuits[0].measured_qubits,
+                self._readings_of(group, readings),
+            )
+            mitigation.check_contrast(qubits, own)
+            copies = len(self._copies)
+            pairs = zip(np.split(raw, copies, axis=2), np.split(own, copies, axis=1), strict=True)
+            parts = [_corrected(self._strings, *pair, weights) for pair in pairs]
+            means, squares, shared = (
+                np.concatenate(one, axis=-1) for one in zip(*parts, strict=True)
+            )
+        variances = (squares - means**2) / shots[..., None]
+        return np.tensordot(weights, means, 1), np.tensordot(weights**2, variances, 1), shared
+
+
+def _corrected(
+    strings: BitStrings, counted: FloatArray, readings: FloatArray, weights: FloatArray
+) -> tuple[FloatArray, FloatArray, FloatArray]:
+    """Unbiased probabilities, their mean squares, and the error from one shot of calibration.
+
+    `counted` is shaped (noise factors, rows, outcomes), and `weights` extrapolate over the first.
+    """
+    undo: FloatArray = np.ones((1, 1))
+    for zero, one in readings.T:
+        confusion = np.array([[1 + zero, 1 - zero], [1 + one, 1 - one]]) / 2
+        undo = np.kron(np.linalg.inv(confusion), undo).astype(float)
+    outcomes = all_outcomes(strings.num_qubits)
+    fits = strings.matches(outcomes).astype(float)
+    true, variance = np.tensordot(weights, counted, 1) @ undo, 0.0
+    for bit, (zero, one) in enumerate(readings.T):
+        # A wrong error rate moves probability between outcomes that differ in this bit alone.
+        moved = fits - fits[np.arange(len(fits)) ^ 1 << bit]
+        for value, reading in enumerate((zero, one)):
+            rows = outcomes[:, bit] == value
+            variance += (1 - reading**2) * (true[:, rows] @ moved[rows] / (zero - one)) ** 2
+    scores = undo @ fits
+    return counted @ scores, counted @ scores**2, np.sqrt(variance)

@@ -13,6 +13,7 @@ from scipy import special, stats
 
 from qxor_qiskit._typing import BoolArray, FloatArray
 from qxor_qiskit.execution.noisy.channels import FACTORS, SIGN, Product
+from qxor_qiskit.execution.shots import draw_shares
 
 STAND_INS = 192
 # Covariances come from rough means, so eigenvalues below this are raised to it.
@@ -83,10 +84,8 @@ def correlated_normals(
 
 def counted(chances: FloatArray, shots: int, rng: np.random.Generator) -> FloatArray:
     """The shares of `shots` that fall on outcomes which exclude one another."""
-    chances = np.maximum(chances, 0)
-    chances /= np.maximum(chances.sum(axis=1, keepdims=True), 1)
-    # The last column takes all other outcomes.
-    return rng.multinomial(shots, np.pad(chances, [(0, 0), (0, 1)]))[:, :-1] / shots
+    others = 1 - np.maximum(chances, 0).sum(axis=1)
+    return draw_shares(np.column_stack([chances, others]), shots, rng)[:, :-1]
 
 
 def measured(means: FloatArray, table: ProductTable, normals: FloatArray, shots: int) -> FloatArray:

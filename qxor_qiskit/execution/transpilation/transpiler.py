@@ -9,11 +9,11 @@ import rustworkx as rx
 from qiskit.circuit import Parameter, QuantumCircuit
 from qiskit.circuit.library import get_standard_gate_name_mapping
 from qiskit.dagcircuit import DAGCircuit
+from qiskit.providers import BackendV2
 from qiskit.quantum_info import PauliList
 from qiskit.transpiler import (
     CouplingMap,
     PassManager,
-    Target,
     TranspilerError,
     generate_preset_pass_manager,
 )
@@ -23,18 +23,16 @@ from qiskit.transpiler.passes import Optimize1qGatesDecomposition
 from qxor_common.checks import invalid
 from qxor_qiskit.exceptions import BackendTooSmall
 from qxor_qiskit.execution.compiled_circuit import CompiledCircuit
+from qxor_qiskit.execution.device import Device, bounded_gates
 from qxor_qiskit.execution.options import ExecutionOptions
-from qxor_qiskit.execution.providers.base import Provider
-from qxor_qiskit.execution.providers.targets import (
-    bounded_gates,
+from qxor_qiskit.execution.transpilation.placement import ReturningSwap, has_detours, place_chains
+from qxor_qiskit.execution.transpilation.targets import (
     check_native,
+    open_unbound_entanglers,
     relaxed_target,
     without_broken_gates,
+    wrap_zz_angles,
 )
-from qxor_qiskit.execution.transpilation.detours import ReturningSwap
-from qxor_qiskit.execution.transpilation.placement import has_detours, place_chains
-from qxor_qiskit.execution.transpilation.private_api import with_layout_of
-from qxor_qiskit.execution.transpilation.zz_angles import open_unbound_entanglers, wrap_zz_angles
 
 Layout = Sequence[int] | None
 
@@ -47,22 +45,27 @@ if hasattr(os, "register_at_fork"):
 class Transpiler:
     """Transpiles for one backend, leaving parameters unbound."""
 
-    def __init__(self, provider: Provider, options: ExecutionOptions) -> None:
-        self.provider = provider
-        self.options = options
+    def __init__(self, device: Device, backend: BackendV2, options: ExecutionOptions) -> None:
+        self.device, self.options = device, options
+        # Only for the transpiler plugins that it names.
+        self._backend = backend
         self.level = 2 if options.optimization_level is None else options.optimization_level
         self._custom = options.pass_manager
+        # Qiskit would hand limited angles to whichever wrapper some import has registered.
+        target = device.target
+        self._target = relaxed_target(target) if bounded_gates(target) else target
+        self._working = without_broken_gates(self._target)
         self._pass_managers: dict[tuple[object, ...], PassManager] = {}
 
     def choose_layout(self, circuit: QuantumCircuit) -> Layout:
         """One placement for all circuits of a query, so that every basis sees the same qubits."""
         self._check_width(circuit.num_qubits)
-        target = self.provider.target
+        target = self.device.target
         if self.options.initial_layout is not None:
             return self._check_layout(self.options.initial_layout, circuit.num_qubits)
         if self._custom is not None or target.build_coupling_map() is None:
             return None
-        if self.level == 0 or self.provider.has_fixed_layout:
+        if self.level == 0 or self.device.has_fixed_layout:
             return list(range(circuit.num_qubits))
         line = place_chains(circuit, target)
         return line or self._transpile(circuit, None).layout.initial_index_layout(True)
@@ -71,37 +74,41 @@ class Transpiler:
         """The circuit on physical qubits, in native gates."""
         if self.awaits_binding:
             return circuit
-        if self.provider.limits_zz_angle and self._custom is None:
+        if self.device.limits_zz_angle and self._custom is None:
             return self.translate(self._transpile(open_unbound_entanglers(circuit), layout))
         transpiled = self._transpile(circuit, layout)
-        if self.provider.noisy_gates:
-            _warn_of_lost_noise(circuit, transpiled, self.provider.noisy_gates)
+        if self.device.noisy_gates:
+            _warn_of_lost_noise(circuit, transpiled, self.device.noisy_gates)
         return transpiled
 
     def translate(self, circuit: QuantumCircuit) -> QuantumCircuit:
         """Make the gates of a circuit on physical qubits native, without moving or merging any."""
         translated = self._translator.run(circuit)
-        if self.provider.limits_zz_angle:
-            translated = self._translator.run(wrap_zz_angles(translated, self.provider.target))
+        if self.device.limits_zz_angle:
+            translated = self._translator.run(wrap_zz_angles(translated, self.device.target))
             translated = Optimize1qGatesDecomposition(target=self._target)(translated)
-        return with_layout_of(circuit, translated)
+        # Qiskit has no public way to set a circuit's layout.
+        translated._layout = circuit.layout
+        return translated
 
     def checked(
         self, circuit: QuantumCircuit, parameters: tuple[Parameter, ...], observables: PauliList
     ) -> CompiledCircuit:
-        """Wrap a compiled circuit for submission, having checked that the backend can run it."""
-        finish = self._finisher.run if self.provider.binds_first else None
+        """Wrap a compiled circuit for submission, having checked that its gates are native."""
+        device = self.device
+        finish = self._finisher.run if device.binds_first else None
         compiled = CompiledCircuit(circuit, parameters, observables, finish)
         check_native(
-            compiled.example if finish else circuit, self.provider.final_target, self.provider.name
+            compiled.example if finish else circuit,
+            device.final_target or device.target,
+            device.name,
         )
-        self.provider.check(compiled)
         return compiled
 
     @property
     def awaits_binding(self) -> bool:
         """Whether all transpiling is left to the user's pass manager, after binding."""
-        return self.provider.binds_first and self._custom is not None
+        return self.device.binds_first and self._custom is not None
 
     def _transpile(self, circuit: QuantumCircuit, layout: Layout) -> QuantumCircuit:
         swaps = [0]
@@ -114,9 +121,7 @@ class Transpiler:
         try:
             transpiled = self._pass_manager(circuit, layout).run(circuit, callback=count_swaps)
         except TranspilerError as error:
-            raise ValueError(
-                f"cannot transpile for {self.provider.name}: {error.message}"
-            ) from error
+            raise ValueError(f"cannot transpile for {self.device.name}: {error.message}") from error
         transpiled.metadata = {"swaps": swaps[-1]}
         return transpiled
 
@@ -129,7 +134,7 @@ class Transpiler:
             # A provider's plugins run only where `backend` is given.
             self._pass_managers[key] = preset = generate_preset_pass_manager(
                 self.level,
-                backend=self.provider.backend if self.provider.has_own_stages else None,
+                backend=self._backend if self.device.has_own_stages else None,
                 target=self._working if avoids else self._target,
                 initial_layout=layout and list(layout),
                 seed_transpiler=self.options.seed_transpiler or 0,
@@ -146,10 +151,6 @@ class Transpiler:
         return any(len(group) >= width and set(layout or ()) <= set(group) for group in groups)
 
     @cached_property
-    def _working(self) -> Target:
-        return without_broken_gates(self._target)
-
-    @cached_property
     def _working_couplers(self) -> CouplingMap:
         return self._working.build_coupling_map()
 
@@ -161,31 +162,25 @@ class Transpiler:
     def _finisher(self) -> PassManager:
         if self._custom is not None:
             return self._custom
-        return generate_preset_pass_manager(0, self.provider.backend)
-
-    @cached_property
-    def _target(self) -> Target:
-        # Qiskit would hand limited angles to whichever wrapper some import has registered.
-        target = self.provider.target
-        return relaxed_target(target) if bounded_gates(target) else target
+        return generate_preset_pass_manager(0, self._backend)
 
     def _check_width(self, width: int) -> None:
-        available = self.provider.target.num_qubits
+        available = self.device.target.num_qubits
         if available and width > available:
             copies = self.options.rows_per_circuit
             raise BackendTooSmall(
                 f"the circuit needs {width} qubits"
                 + (f" for {copies} rows side by side" if copies > 1 else "")
-                + f", but {self.provider.name} has {available}"
+                + f", but {self.device.name} has {available}"
                 + (
                     ': try backend="aer:matrix_product_state"'
-                    if self.provider.name == "aer_simulator"
+                    if self.device.name == "aer_simulator"
                     else ""
                 )
             )
 
     def _check_layout(self, layout: Sequence[int], width: int) -> Sequence[int]:
-        available = self.provider.target.num_qubits
+        available = self.device.target.num_qubits
         if len(layout) != width:
             raise invalid("initial_layout", f"{width} qubits long, like the circuit", layout)
         if available and max(layout) >= available:

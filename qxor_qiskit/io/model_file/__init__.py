@@ -1,5 +1,6 @@
 """Model files.
 
-`document` saves and loads one. It holds `values`, among them `circuits` and `sklearn_objects`.
+`document` saves and loads one, and `version_1` completes an early one.
+A file holds `values`, among them `circuits` and `sklearn_objects`.
 `sklearn_private` is all that they know of scikit-learn's insides.
 """

@@ -17,18 +17,17 @@ from qxor_qiskit._typing import BackendLike, FilePath
 from qxor_qiskit.execution.options import ExecutionOptions
 from qxor_qiskit.io.model_file.sklearn_private import chosen_output
 from qxor_qiskit.io.model_file.values import ValueReader, fitted_attributes, write_value
+from qxor_qiskit.io.model_file.version_1 import upgrade
 from qxor_qiskit.io.pipelines.stages import Model, split_pipeline
 from qxor_qiskit.io.writing import MODEL_FILE
 from qxor_qiskit.models.base import QuantumEstimator
 from qxor_qiskit.models.kernel import QuantumKernel
 from qxor_qiskit.models.qelm.features import QELMFeatures
 from qxor_qiskit.models.qelm.predictors import QELMClassifier, QELMRegressor
-from qxor_qiskit.models.qelm.search.classifier_cv import QELMClassifierCV
-from qxor_qiskit.models.qelm.search.regressor_cv import QELMRegressorCV
+from qxor_qiskit.models.qelm.search.predictors import QELMClassifierCV, QELMRegressorCV
 from qxor_qiskit.models.series.features import QRCFeatures
 from qxor_qiskit.models.series.regressor import QRCRegressor
-from qxor_qiskit.models.vqc.classifier import VQCClassifier
-from qxor_qiskit.models.vqc.regressor import VQCRegressor
+from qxor_qiskit.models.vqc.predictors import VQCClassifier, VQCRegressor
 
 FORMAT = "qxor-model"
 VERSION = 2
@@ -139,21 +138,19 @@ def load_model(
         kind = _ESTIMATORS[document["estimator"]]
         parameters = {k: v for k, v in document["parameters"].items() if k not in _NEVER_STORED}
         model = reader.estimator(kind, parameters, document["fitted"])
+        upgrade(model, document)
         model.set_params(backend=backend, execution=execution).mark_fitted(model.query_)
         if document["output"]:
             model.set_output(transform=document["output"])
-        whole = _read_steps(document.get("pipeline"), model, reader)
+        whole = _read_steps(document["pipeline"], model, reader)
         series, saved_on = reader.read(document["series"]), document["saved_on"]
         old_backend, old_options = saved_on["backend"], ", ".join(saved_on["execution"])
     # A file can be wrong in as many ways as Qiskit, NumPy and skops have errors.
     except Exception as error:
         raise ValueError(f"{path} is not a valid model file: {error!r}") from error
 
-    if "adapt" not in parameters and hasattr(model, "adapt") and old_backend not in (None, "aer"):
-        # An early file does not say whether its model was fitted on that backend, or moved there.
-        model.set_params(adapt=False)
     if series is not None and backend is None:
-        model.meter_.series, model.meter_.series_origin = series, document.get("series_origin")
+        model.meter_.grid.series, model.meter_.grid.origin = series, document["series_origin"]
         if model.measure_once:
             return whole
     if old_backend and backend is None:

@@ -8,28 +8,37 @@ from typing import cast
 
 import numpy as np
 from numpy.typing import ArrayLike
-from qiskit.circuit import QuantumCircuit
 from sklearn.utils import check_array
 
 from qxor_qiskit._typing import FloatArray
 from qxor_qiskit.circuits.preparation import qubits_for, state_rows
-from qxor_qiskit.circuits.reservoir.settings import ReservoirSettings, reservoir_inputs
+from qxor_qiskit.circuits.reservoir.settings import Reservoir, ReservoirSettings, reservoir_inputs
 from qxor_qiskit.execution.cost import Plan
 from qxor_qiskit.execution.fingerprint import fingerprint
 from qxor_qiskit.execution.fourier import FourierSeries
 from qxor_qiskit.models.base import QuantumEstimator
-from qxor_qiskit.models.meter import Meter
+from qxor_qiskit.models.measuring.meter import Meter
 from qxor_qiskit.models.qelm.spec import Observables, QELMSpec
+from qxor_qiskit.models.validation import check_flag
 from qxor_qiskit.models.width import FittedInputs
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
-class QELMBase(ReservoirSettings, QuantumEstimator):
+class QELMBase(QuantumEstimator):
     """The parameters of every QELM estimator. `QELMFeatures` describes them."""
 
-    encoding: str | QuantumCircuit | None = "angle"
     n_uploads: int = 1
     alpha: float = 1.0
+    reservoir: Reservoir = "chain"
+    time: float = 2.0
+    coupling: float = 1.0
+    hx: float = 0.9
+    hz: float = 0.8
+    disorder: float = 0.0
+    trotter_steps: int | str = 8
+    trotter_order: int = 2
+    trotter_fitted: bool = False
+    trotter_tolerance: float | None = None
     observables: Observables = "weight-one"
     measure_once: bool = False
 
@@ -38,7 +47,7 @@ class QELMBase(ReservoirSettings, QuantumEstimator):
     def spec(self) -> QELMSpec:
         """The parameters that decide the circuit, as a value."""
         spec = QELMSpec.of(vars(self))
-        # A reservoir without a time refuses one that was set, which an estimator's default is not.
+        # A reservoir that is no Hamiltonian refuses a `time`, but must not refuse the default one.
         is_unset = not spec.is_timed and np.array_equal(self.time, type(self).time)
         return spec.replace(time=ReservoirSettings.time) if is_unset else spec
 
@@ -58,12 +67,6 @@ class QELMBase(ReservoirSettings, QuantumEstimator):
         rows = check_array(trial._as_rows(X), dtype=np.float64, input_name="X", estimator=self)
         return trial._plan_fit(rows)
 
-    @property
-    def meter_(self) -> Meter:
-        """What runs the fitted circuit. It is kept, so that each call draws fresh shot noise."""
-        self._check_once()
-        return super().meter_
-
     def series(self) -> FourierSeries:
         """The features as a Fourier series in the angles, measured once for each backend.
 
@@ -74,10 +77,14 @@ class QELMBase(ReservoirSettings, QuantumEstimator):
         """
         return self.meter_.fourier_series()
 
-    def _check_once(self) -> None:
-        # A series is in one circuit's angles. These make a row several, or of other frequencies.
-        if self.measure_once and (self._has_encoding("state") or reservoir_inputs(self.reservoir)):
+    def _measures_once(self) -> bool:
+        if not check_flag("measure_once", self.measure_once):
+            return False
+        # A Fourier series is in the angles of one circuit. A mixed state is several circuits, and a
+        # reservoir's parameters bring frequencies that share no period.
+        if self._has_encoding("state") or reservoir_inputs(self.reservoir):
             raise ValueError("`measure_once` takes neither states nor a reservoir with parameters")
+        return True
 
     def _as_rows(self, X: ArrayLike) -> ArrayLike:
         """At the start of a fit: quantum states as rows of numbers, and anything else as it is."""
@@ -99,7 +106,7 @@ class QELMBase(ReservoirSettings, QuantumEstimator):
         return rows
 
     def _fit_inputs(self, X: FloatArray, weights: FloatArray | None) -> FittedInputs:
-        self._check_once()
+        self._measures_once()
         spec = self.spec()
         if not spec.takes_states:
             return spec.fit_inputs(X, weights)
@@ -108,8 +115,7 @@ class QELMBase(ReservoirSettings, QuantumEstimator):
 
     def _plan_fit(self, X: FloatArray) -> Plan:
         query = self.spec().build(*self._fit_inputs(X, None)[1:], seed=0)
-        meter = Meter(self._new_executor(), query, once=self.measure_once)
-        return meter.plan(self._count(query, X))
+        return self._meter_on(self._new_executor(), query).plan(self._count(query, X))
 
     @contextmanager
     def _fitting(
@@ -119,13 +125,13 @@ class QELMBase(ReservoirSettings, QuantumEstimator):
         spec, executor = self.spec(), self._new_executor()
         self.scaling_, n_qubits, n_inputs = self._fit_inputs(X, weights)
         query = spec.build(n_qubits, n_inputs, self.random_state)
-        meter = Meter(executor, query, once=self.measure_once)
+        meter = self._meter_on(executor, query)
         # Planning refuses a circuit that the backend cannot run, even if none is to run yet.
         plan = meter.plan(self._count(query, X))
         with executor.call_scope(plan) if measures else nullcontext():
             if self.random_state is None and spec.is_random:
                 # An interrupted script can resume only if it asks for the same circuits again.
                 seed = executor.resumable_seed(X, about=fingerprint(spec.parameters()))
-                meter.query = spec.build(n_qubits, n_inputs, seed)
+                meter = self._meter_on(executor, spec.build(n_qubits, n_inputs, seed))
             yield meter
         self.mark_fitted(meter.query, meter)

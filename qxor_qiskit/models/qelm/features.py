@@ -1,6 +1,6 @@
 """The QELM's feature map as a scikit-learn transformer."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Self
 
 import numpy as np
@@ -9,7 +9,7 @@ from sklearn.base import TransformerMixin
 from sklearn.utils.validation import validate_data
 
 from qxor_qiskit._typing import FloatArray
-from qxor_qiskit.execution.estimate import Estimate
+from qxor_qiskit.execution.engine import Estimate
 from qxor_qiskit.models.qelm.base import QELMBase
 from qxor_qiskit.models.validation import check_feature_names_in
 
@@ -114,9 +114,8 @@ class QELMFeatures(TransformerMixin, QELMBase):
         -------
         array, shaped (rows, observables)
         """
-        angles, meter = self.angles(X), self.meter_
-        with meter.executor.call_scope(meter.plan(len(meter.query.plain_rows(angles)))):
-            return meter.measure(angles)
+        angles = self.angles(X)
+        return self.meter_.measure(angles)
 
     def estimate(self, X: ArrayLike) -> Estimate:
         """The features, with the standard error that shot noise gives each of them.
@@ -131,7 +130,7 @@ class QELMFeatures(TransformerMixin, QELMBase):
             `values` and `standard_errors`, both shaped (rows, observables).
         """
         angles, meter = self.angles(X), self.meter_
-        with meter.executor.call_scope(meter.plan(len(meter.query.plain_rows(angles)))):
+        with meter.executor.call_scope(meter.plan(self._count(meter.query, angles))):
             return meter.estimate(angles)
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> np.ndarray:
@@ -159,5 +158,5 @@ def fitted_features(model: QELMBase) -> QELMFeatures:
     features = QELMFeatures().set_params(**{name: parameters[name] for name in names})
     for name in {"n_features_in_", "feature_names_in_", "scaling_"} & parameters.keys():
         setattr(features, name, parameters[name])
-    features.mark_fitted(model.query_, meter)
+    features.mark_fitted(model.query_, replace(meter, training=None))
     return features

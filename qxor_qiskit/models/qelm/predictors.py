@@ -1,10 +1,10 @@
 """Quantum extreme learning machines: fixed quantum features under a trained classical readout."""
 
-import warnings
 from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import ClassVar, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,29 +17,34 @@ from qxor_common.checks import check_positive, invalid
 from qxor_qiskit._docstrings import shares_parameters
 from qxor_qiskit._typing import FloatArray
 from qxor_qiskit.circuits.encoding import ROTATIONS
+from qxor_qiskit.circuits.observables import Observables
 from qxor_qiskit.circuits.query import CombinedQuery, Query
 from qxor_qiskit.circuits.reservoir.settings import reservoir_inputs
-from qxor_qiskit.exceptions import WeakSignalWarning
-from qxor_qiskit.execution.executor import Executor
-from qxor_qiskit.models.adaptation.adapter import Adapter
 from qxor_qiskit.models.linear.logistic import class_scores, fit_logistic, labels_of
 from qxor_qiskit.models.linear.ridge import DOWN_TO_NONE, fit_ridge
-from qxor_qiskit.models.meter import Meter
-from qxor_qiskit.models.predictor import QuantumPredictor
 from qxor_qiskit.models.qelm.base import QELMBase
 from qxor_qiskit.models.qelm.features import QELMFeatures, fitted_features
-from qxor_qiskit.models.qelm.spec import Observables, QELMSpec
+from qxor_qiskit.models.qelm.spec import QELMSpec
 from qxor_qiskit.models.scaling import LINEAR_RANGE
-from qxor_qiskit.models.shot_noise import with_shot_noise
 from qxor_qiskit.models.validation import ClassWeight, check_labels, check_weights, weigh_classes
 
 # Rows need only a shallow circuit. A state must first spread over all the qubits that are read.
 _TIME_FOR_ROWS, _TIME_FOR_STATES = 0.25, 4.0
-_TYPICAL_STATES = 32
+# From the training rows' features to a fitted readout.
+Trainer = Callable[[FloatArray], BaseEstimator]
+
+
+class TrainingSet(NamedTuple):
+    """Checked training data. `weights` are the user's, and `shares` include those of classes."""
+
+    rows: FloatArray
+    targets: np.ndarray
+    weights: FloatArray | None
+    shares: FloatArray | None
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
-class QELMPredictor(QuantumPredictor, QELMBase):
+class QELMPredictor(QELMBase):
     """The defaults of a QELM that predicts: a shallow circuit, and more features from it."""
 
     alpha: float | str = "auto"  # type: ignore[assignment]
@@ -48,6 +53,7 @@ class QELMPredictor(QuantumPredictor, QELMBase):
     observables: Observables = "same-axis-pairs"
 
     readout: BaseEstimator | None = None
+    adapt: bool = True
 
     _scaled_alpha: ClassVar[float]
 
@@ -63,36 +69,16 @@ class QELMPredictor(QuantumPredictor, QELMBase):
         is_ours = is_ours and not reservoir_inputs(self.reservoir)
         return spec.replace(alpha=self._scaled_alpha if is_ours else 1.0)
 
-    def _fit_readout(
-        self,
-        X: FloatArray,
-        weights: FloatArray | None,
-        train: Callable[..., BaseEstimator],
-        *targets_and_weights: np.ndarray | None,
-    ) -> Self:
-        with self._fitting(X, weights, measures=True) as meter:
+    def _fit(self, data: TrainingSet, train: Trainer) -> Self:
+        with self._fitting(data.rows, data.weights, measures=True) as meter:
             if self.scaling_ and isinstance(self.alpha, str) and (alpha := self.spec().alpha) > 1:
                 # Far values are eased in sooner, so that the wider angles still never wrap.
                 self.scaling_ = replace(self.scaling_, linear_range=LINEAR_RANGE / alpha)
-            angles = self._to_angles(X)
+            angles = self._to_angles(data.rows)
             features = meter.measure(angles)
             self.note_training(meter, angles, features)
-            if self.readout is None and (units := _units(meter.query)) is not None:
-                # One penalty serves all the features, so an operator's units must not count.
-                self.readout_ = train(features / units, *targets_and_weights)
-                self.readout_.coef_ /= units
-            else:
-                self.readout_ = train(features, *targets_and_weights)
+            self.readout_ = _fit_readout(self, train, meter.query, features)
         return self
-
-
-def _units(query: Query) -> FloatArray | None:
-    """The size of each value's operator, or None where every value is that of one Pauli."""
-    if not isinstance(query, CombinedQuery) or query.sums is None:
-        return None
-    varies = (query.observables.x | query.observables.z).any(axis=1)
-    sizes = np.linalg.norm(query.sums[varies], axis=0)
-    return np.tile(np.where(sizes > 0, sizes, 1), len(query.parts))
 
 
 def _readout_has(method: str) -> Callable[[object], bool]:
@@ -103,7 +89,7 @@ def _readout_has(method: str) -> Callable[[object], bool]:
     return check
 
 
-class ReadoutClassifierMixin(ClassifierMixin, QuantumPredictor):
+class ReadoutClassifierMixin(ClassifierMixin):
     """A QELM whose `readout_` is a scikit-learn classifier."""
 
     classes_: np.ndarray
@@ -122,9 +108,11 @@ class ReadoutClassifierMixin(ClassifierMixin, QuantumPredictor):
         array
             A label from `classes_` for each row.
         """
-        self.check_fitted()
-        labels = partial(labels_of, self.readout_, self.classes_)
-        return self._map_values(X, labels, labels_only=True)
+        return self._map_values(X, self.predict_from_expectations, labels_only=True)
+
+    def predict_from_expectations(self, expectations: FloatArray) -> np.ndarray:
+        """What `predict` gives for values of `query_.observables`, one row each."""
+        return labels_of(self.readout_, self.classes_, expectations)
 
     @available_if(_readout_has("predict_proba"))
     def predict_proba(self, X: ArrayLike) -> FloatArray:
@@ -156,11 +144,20 @@ class ReadoutClassifierMixin(ClassifierMixin, QuantumPredictor):
         """
         return self._map_values(X, lambda features: self.readout_.decision_function(features))
 
+    def _training_set(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None
+    ) -> TrainingSet:
+        rows, self.classes_, labels, weights = check_labels(
+            self, self._as_rows(X), y, sample_weight
+        )
+        shares = weigh_classes(self.class_weight, self.classes_, labels, weights)
+        return TrainingSet(rows, self.classes_[labels], weights, shares)
+
     def _scores(self, values: FloatArray) -> FloatArray:
         return class_scores(self.readout_, self.classes_, values)
 
 
-class ReadoutRegressorMixin(RegressorMixin, QuantumPredictor):
+class ReadoutRegressorMixin(RegressorMixin):
     """A QELM whose `readout_` is a scikit-learn regressor."""
 
     readout_: BaseEstimator
@@ -177,7 +174,20 @@ class ReadoutRegressorMixin(RegressorMixin, QuantumPredictor):
         -------
         array, shaped (rows,) or (rows, targets)
         """
-        return self._map_values(X, lambda features: self.readout_.predict(features))
+        return self._map_values(X, self.predict_from_expectations)
+
+    def predict_from_expectations(self, expectations: FloatArray) -> FloatArray:
+        """What `predict` gives for values of `query_.observables`, one row each."""
+        return self.readout_.predict(expectations)
+
+    def _training_set(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None
+    ) -> TrainingSet:
+        rows, given = validate_data(
+            self, self._as_rows(X), y, dtype=np.float64, multi_output=True, y_numeric=True
+        )
+        weights = check_weights(sample_weight, rows)
+        return TrainingSet(rows, np.asarray(given, dtype=np.float64), weights, weights)
 
     def _scores(self, values: FloatArray) -> FloatArray:
         return self.readout_.predict(values).reshape(len(values), -1)
@@ -247,25 +257,25 @@ class QELMClassifier(ReadoutClassifierMixin, QELMPredictor):
         self
         """
         self._begin_fit()
-        rows, self.classes_, labels, weights = check_labels(
-            self, self._as_rows(X), y, sample_weight
-        )
-        shares = weigh_classes(self.class_weight, self.classes_, labels, weights)
-        if self.readout is None:
-            train = partial(self._fit_logistic, C=check_positive("C", self.C))
-        elif self.C != QELMClassifier.C:
-            raise ValueError("`C` has no effect with your own `readout`: leave it at its default")
-        else:
-            train = partial(_fit, _copy_readout(self.readout, "classifier", shares))
-        return self._fit_readout(rows, weights, train, self.classes_[labels], shares)
+        data = self._training_set(X, y, sample_weight)
+        return self._fit(data, self._trainer(data))
 
-    def _fit_logistic(
-        self, features: FloatArray, y: np.ndarray, weights: FloatArray | None, C: float
-    ) -> BaseEstimator:
-        if isinstance(self.observables, str) and self.observables == "probabilities":
-            # Probabilities are small. This is the penalty on the products of Z that they stand for.
-            C *= features.shape[1] / len(self.spec().times())
-        return fit_logistic(features, y, weights, C)
+    def _trainer(self, data: TrainingSet) -> Trainer:
+        if self.readout is not None:
+            if self.C != QELMClassifier.C:
+                raise ValueError(
+                    "`C` has no effect with your own `readout`: leave it at its default"
+                )
+            return _own_trainer(self.readout, "classifier", data)
+        C = check_positive("C", self.C)
+        # Probabilities are small. They get the penalty of the products of Z that they stand for.
+        reads_strings = isinstance(self.observables, str) and self.observables == "probabilities"
+
+        def train(features: FloatArray) -> BaseEstimator:
+            scale = features.shape[1] / len(self.spec().times()) if reads_strings else 1
+            return fit_logistic(features, data.targets, data.shares, C * scale)
+
+        return train
 
 
 @shares_parameters(QELMClassifier)
@@ -318,37 +328,15 @@ class QELMRegressor(ReadoutRegressorMixin, QELMPredictor):
         self
         """
         self._begin_fit()
-        rows, y = validate_data(
-            self, self._as_rows(X), y, dtype=np.float64, multi_output=True, y_numeric=True
-        )
-        targets = np.asarray(y, dtype=np.float64)
-        weights = check_weights(sample_weight, rows)
-        train: Callable[..., BaseEstimator] = partial(fit_ridge, rows=rows)
-        if self._has_encoding("state"):
-            # A property of a state is often exactly linear in its features.
-            train = partial(train, penalties=DOWN_TO_NONE)
-        if self.readout is not None:
-            train = partial(_fit, _copy_readout(self.readout, "regressor", weights))
-        return self._fit_readout(rows, weights, train, targets, weights)
+        data = self._training_set(X, y, sample_weight)
+        return self._fit(data, self._trainer(data))
 
-    def _measure(
-        self, meter: Meter, adapter: Adapter | None, angles: FloatArray, in_rounds: bool
-    ) -> FloatArray:
-        if adapter or not (meter.executor.shots and self._has_encoding("state")):
-            return super()._measure(meter, adapter, angles, in_rounds)
-        # A readout of states may have no penalty, and then magnifies shot noise without bound.
-        measured = meter.estimate(angles)
-        shaken = with_shot_noise(meter.query, measured, np.random.default_rng(0))
-        noise = np.mean((self._scores(shaken) - self._scores(measured.values)) ** 2, axis=0)
-        typical = Executor().expectations(meter.query, self._typical_rows(_TYPICAL_STATES))
-        if np.any(noise > self._scores(typical).var(axis=0) + 1e-12):
-            warnings.warn(
-                "Shot noise moves these predictions by more than the states do. Take more shots,"
-                " fit with `shots`, or spread the states further, as `reservoir='random'` does.",
-                WeakSignalWarning,
-                stacklevel=4,
-            )
-        return measured.values
+    def _trainer(self, data: TrainingSet) -> Trainer:
+        if self.readout is not None:
+            return _own_trainer(self.readout, "regressor", data)
+        train = partial(fit_ridge, y=data.targets, weights=data.weights, rows=data.rows)
+        # A property of a state is often exactly linear in its features.
+        return partial(train, penalties=DOWN_TO_NONE) if self._has_encoding("state") else train
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -357,16 +345,50 @@ class QELMRegressor(ReadoutRegressorMixin, QELMPredictor):
         return tags
 
 
-def _copy_readout(readout: object, kind: str, weights: FloatArray | None) -> BaseEstimator:
-    """Check a user's readout before any circuit is paid for."""
+def refit_readout(
+    model: QELMBase,
+    X: ArrayLike,
+    y: ArrayLike | None,
+    query: Query | None = None,
+    features: FloatArray | None = None,
+) -> QELMBase:
+    """A copy of a fitted QELM whose readout is trained again, as its own `fit` trains it.
+
+    The scaling stays, and so does the circuit unless `query` replaces it. Without `features`, those
+    of `X` are measured on the model's backend.
+    """
+    twin, angles = copy(model), model.angles(X)
+    data = twin._training_set(X, y, None)
+    # For states that is the number of amplitudes, and not of the columns that hold them.
+    twin.n_features_in_ = model.n_features_in_
+    train, meter = twin._trainer(data), twin._meter_on(twin._new_executor(), query or twin.query_)
+    features = meter.measure(angles) if features is None else features
+    twin._note_backend(meter, angles, features)
+    twin.readout_ = _fit_readout(twin, train, meter.query, features)
+    twin.mark_fitted(meter.query, meter)
+    return twin
+
+
+def _fit_readout(
+    model: QELMBase, train: Trainer, query: Query, features: FloatArray
+) -> BaseEstimator:
+    sums = query.sums if isinstance(query, CombinedQuery) else None
+    if sums is None or model.readout is not None:
+        return train(features)
+    # One penalty serves all the features, so an operator's units must not count.
+    sizes = np.linalg.norm(sums[(query.observables.x | query.observables.z).any(axis=1)], axis=0)
+    units = np.tile(np.where(sizes > 0, sizes, 1), len(query.parts))
+    readout = train(features / units)
+    readout.coef_ /= units
+    return readout
+
+
+def _own_trainer(readout: object, kind: str, data: TrainingSet) -> Trainer:
+    """For a user's readout, which is checked before any circuit is paid for."""
     if not isinstance(readout, BaseEstimator) or get_tags(readout).estimator_type != kind:
         raise invalid("readout", f"a scikit-learn {kind} or None", readout)
-    if weights is not None and not has_fit_parameter(readout, "sample_weight"):
+    if data.shares is not None and not has_fit_parameter(readout, "sample_weight"):
         raise invalid("readout", "an estimator that takes `sample_weight`", readout)
-    return clone(readout)
-
-
-def _fit(
-    readout: BaseEstimator, features: FloatArray, y: np.ndarray, weights: FloatArray | None
-) -> BaseEstimator:
-    return readout.fit(features, y, **({} if weights is None else {"sample_weight": weights}))
+    weighted = {} if data.shares is None else {"sample_weight": data.shares}
+    unfitted = clone(readout)
+    return lambda features: unfitted.fit(features, data.targets, **weighted)

@@ -10,35 +10,31 @@ import numpy as np
 from sklearn.base import clone
 
 from qxor_common.checks import check_positive_int, invalid
-from qxor_nmr.device import NMRDevice
 from qxor_qiskit._typing import FloatArray
 from qxor_qiskit.circuits.query import Query
 from qxor_qiskit.execution.cost import Plan
+from qxor_qiskit.execution.device import nmr_device
 from qxor_qiskit.execution.executor import Executor
 from qxor_qiskit.execution.fingerprint import fingerprint
-from qxor_qiskit.execution.series.carried import CarriedSeries, SampledSeries
-from qxor_qiskit.execution.series.reader import SeriesReader
-from qxor_qiskit.execution.series.replayed import ReplayedSeries, choose_window, cut_off
 from qxor_qiskit.models.base import QuantumEstimator
-from qxor_qiskit.models.meter import Meter
+from qxor_qiskit.models.measuring.meter import Meter
+from qxor_qiskit.models.measuring.series import (
+    CarriedSeries,
+    ReplayedSeries,
+    SampledSeries,
+    SeriesReader,
+    choose_window,
+    cut_off,
+)
 from qxor_qiskit.models.series import step
 from qxor_qiskit.models.series.capacity import Capacity, find_capacity, list_products
 from qxor_qiskit.models.series.sequences import PerSeries, Series, check_series, like
-from qxor_qiskit.models.validation import check_width
 
 MAX_WINDOW = 1_000
 _VALUES_PER_BLOCK = 2**20
 
 # A series, and how many of its first steps are not read.
 Run = tuple[FloatArray, int]
-
-
-@dataclass
-class _Reading:
-    """A reader, kept with the meter and the window that it was made for."""
-
-    made_for: tuple[Meter, object] | None = None
-    reader: SeriesReader | None = None
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -49,11 +45,7 @@ class QRCBase(step.StepSettings, QuantumEstimator):
     window: int | None = None
 
     _adjustable = (*QuantumEstimator._adjustable, "window")
-
-    @property
-    def usage_(self) -> Plan:
-        """What was spent since the fit began, or since where the model runs last changed."""
-        return super().usage_ + self._reader.usage
+    _reading = None
 
     @property
     def window_(self) -> int | None:
@@ -143,17 +135,20 @@ class QRCBase(step.StepSettings, QuantumEstimator):
             features, _ = reader.read(reader.skip(reader.at_rest(), angles[:lead]), angles[lead:])
         return find_capacity(features, inputs, products)
 
-    def mark_fitted(self, query: Query, meter: Meter | None = None) -> None:
-        """Count as fitted with `query`, the circuit of one step."""
-        super().mark_fitted(query, meter)
-        self._reading = _Reading()
-
     @property
     def _reader(self) -> SeriesReader:
-        meter, reading = self.meter_, self._reading
-        if reading.reader is None or reading.made_for != (meter, self.window):
-            reading.reader, reading.made_for = self._new_reader(meter), (meter, self.window)
-        return reading.reader
+        """It is kept for as long as the meter and the window that it was made for."""
+        meter = self.meter_
+        with self._runtime.lock:
+            if self._reading is None or self._reading[:2] != (meter, self.window):
+                self._reading = meter, self.window, self._new_reader(meter)
+            return self._reading[2]
+
+    def _meter_on(self, executor: Executor, query: Query) -> Meter:
+        # On an NMR machine, `_molecule_reader` has better reasons to give than the width.
+        if nmr_device(executor.backend):
+            return Meter(executor, query)
+        return super()._meter_on(executor, query)
 
     def _check_series(self, X: Series) -> list[FloatArray]:
         self.check_fitted()
@@ -211,12 +206,12 @@ class QRCBase(step.StepSettings, QuantumEstimator):
         reader.plan(MAX_WINDOW, 1)
         yield meter.executor, reader
         self.mark_fitted(meter.query, meter)
-        self._reading = _Reading((meter, self.window), reader)
+        self._reading = self.meter_, self.window, reader
 
     def _build(self, series: list[FloatArray]) -> Meter:
         check_count("settle", self.settle, at_most=100_000)
         executor, rows = self._new_executor(), np.concatenate(series)
-        device = _device_of(executor)
+        device = nmr_device(executor.backend)
         self.is_molecule_ = device is not None
         if device is not None:
             layout = step.fit_molecule_layout(rows, self.scale, self.n_qubits, device)
@@ -231,28 +226,27 @@ class QRCBase(step.StepSettings, QuantumEstimator):
         self.scaling_ = layout.scaling
         angles = self._to_angles(rows)
         self.angle_range_ = np.array([angles.min(axis=0), angles.max(axis=0)])
-        return Meter(executor, query)
+        return self._meter_on(executor, query)
 
     def _new_reader(self, meter: Meter) -> SeriesReader:
         executor, query = meter.executor, meter.query
-        if self.is_molecule_ or _device_of(executor):
+        if self.is_molecule_ or nmr_device(executor.backend):
             return self._molecule_reader(meter)
         if executor.is_exact:
             return CarriedSeries(query, self.settle)
         if executor.shots and self.backend is self.window is None and not _job_options(executor):
-            return SampledSeries(query, self.settle, executor.shots, self.random_state)
-        check_width(query, executor)
+            return SampledSeries(meter, self.settle, executor.shots, self.random_state)
         if "reset" not in (executor.target or ["reset"]):
             raise ValueError(
                 "A time series resets its input qubits at each step, but this backend has no reset"
             )
-        return ReplayedSeries(query, self.settle, executor, self._window(query), self.angle_range_)
+        return ReplayedSeries(meter, self.settle, self._window(query), self.angle_range_)
 
     def _molecule_reader(self, meter: Meter) -> SeriesReader:
         from qxor_nmr.backend import NMRBackend
-        from qxor_qiskit.execution.series.molecule import MoleculeSeries
+        from qxor_qiskit.models.measuring.molecule import MoleculeSeries
 
-        backend, device = meter.executor.backend, _device_of(meter.executor)
+        backend, device = meter.executor.backend, nmr_device(meter.executor.backend)
         if not self.is_molecule_:
             raise ValueError(
                 "An NMR machine cannot reset a spin, so there the molecule itself is the reservoir:"
@@ -275,7 +269,7 @@ class QRCBase(step.StepSettings, QuantumEstimator):
                 " device's `receiver_noise`",
                 stacklevel=2,
             )
-        return MoleculeSeries(meter.query, self.settle, backend, self.random_state)
+        return MoleculeSeries(meter, self.settle, backend, self.random_state)
 
     def _window(self, query: Query) -> int:
         if self.window is None:
@@ -298,8 +292,3 @@ def _blocks(reader: SeriesReader, n_steps: int, skip: int) -> Iterator[slice]:
 def _job_options(executor: Executor) -> list[str]:
     """The options that are set, and that ask for real jobs."""
     return [name for name in executor.options.changed() if name not in ("progress", "resubmit")]
-
-
-def _device_of(executor: Executor) -> NMRDevice | None:
-    device = getattr(executor.backend, "device", None)
-    return device if isinstance(device, NMRDevice) else None

@@ -15,9 +15,8 @@ from qxor_common.checks import check_positive, check_positive_int
 from qxor_qiskit._docstrings import shares_parameters
 from qxor_qiskit._typing import FloatArray
 from qxor_qiskit.execution.cost import Plan
-from qxor_qiskit.execution.series.reader import SeriesReader
-from qxor_qiskit.execution.series.replayed import ReplayedSeries
 from qxor_qiskit.models.linear.ridge import MAX_FEATURES, Moments, fit_moments
+from qxor_qiskit.models.measuring.series import ReplayedSeries, SeriesReader
 from qxor_qiskit.models.series.base import QRCBase, check_count
 from qxor_qiskit.models.series.features import QRCFeatures
 from qxor_qiskit.models.series.sequences import (

@@ -34,7 +34,6 @@ WIDEST_BRICKWORK, SHALLOW_LAYERS = 16, 3
 class VQCBase(QuantumEstimator):
     """The parameters that decide a VQC's circuit. `VQCClassifier` describes them."""
 
-    encoding: str | QuantumCircuit = "angle"
     n_layers: int = 2
     rotation: str = "ry"
     ansatz: str | QuantumCircuit | None = None
@@ -50,13 +49,10 @@ class VQCBase(QuantumEstimator):
         return None
 
     def _to_angles(self, X: FloatArray) -> FloatArray:
-        if self._is_encoding("basis") and not 0 <= X.min() <= X.max() <= 1:
+        if self._has_encoding("basis") and not 0 <= X.min() <= X.max() <= 1:
             outside = X[(X < 0) | (X > 1)][0]
             raise ValueError(f"With encoding='basis', `X` must lie in [0, 1], but has {outside:g}")
         return super()._to_angles(X)
-
-    def _is_encoding(self, name: str) -> bool:
-        return isinstance(self.encoding, str) and self.encoding == name
 
     def _fit_query(self, X: FloatArray, weights: FloatArray | None) -> Query:
         """Learn the scaling, and build the circuit."""
@@ -66,7 +62,7 @@ class VQCBase(QuantumEstimator):
         if isinstance(self.ansatz, QuantumCircuit):
             ansatz = rename_weights(model_part(self.ansatz, "ansatz"))
         else:
-            upload = encoding if self._is_encoding("reuploading") else None
+            upload = encoding if self._has_encoding("reuploading") else None
             pattern = self._pattern(n_qubits)
             ansatz = layered_ansatz(n_qubits, self.n_layers, self.rotation, upload, pattern)
         inputs = tuple(encoding.parameters)
@@ -85,7 +81,7 @@ class VQCBase(QuantumEstimator):
         is_shallow = (
             self._pattern(WIDEST_BRICKWORK) == "brickwork" and self.n_layers <= SHALLOW_LAYERS
         )
-        is_packed = self._is_encoding("dense") or self._is_encoding("amplitude")
+        is_packed = self._has_encoding("dense") or self._has_encoding("amplitude")
         return WIDEST_BRICKWORK if is_shallow and not is_packed else WIDEST_CHOICE
 
     def _check_structure(self) -> None:
@@ -99,7 +95,7 @@ class VQCBase(QuantumEstimator):
             raise invalid("ansatz", "'chain', 'brickwork', a QuantumCircuit or None", self.ansatz)
         if not self.ansatz.num_parameters:
             raise ValueError("`ansatz` must have parameters to train, but has none")
-        if self._is_encoding("reuploading"):
+        if self._has_encoding("reuploading"):
             raise ValueError("encoding='reuploading' needs the built-in layers: set `ansatz=None`")
         for name in ("n_layers", "rotation"):
             if getattr(self, name) != getattr(type(self), name):
@@ -113,7 +109,7 @@ class VQCBase(QuantumEstimator):
             template = "angle" if self.encoding in ("reuploading", "basis") else self.encoding
         widths = {name: circuit_width(getattr(self, name)) for name in ("encoding", "ansatz")}
         n_read = self._qubits_read() or 1
-        takes_bits = self._is_encoding("basis")
+        takes_bits = self._has_encoding("basis")
         stated = not takes_bits and self.scale, template, stated_width(self.n_qubits, **widths)
         self.scaling_, n_qubits, n_inputs = fit_inputs(
             X, weights, *stated, widest=self._widest(), widen=partial(max, self._narrowest, n_read)

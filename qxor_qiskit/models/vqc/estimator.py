@@ -10,13 +10,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.exceptions import NotFittedError
 
-from qxor_common.checks import invalid
 from qxor_qiskit._typing import FloatArray
 from qxor_qiskit.execution.cost import Plan
 from qxor_qiskit.execution.executor import Executor
 from qxor_qiskit.execution.fingerprint import fingerprint
-from qxor_qiskit.models.meter import Meter
-from qxor_qiskit.models.predictor import QuantumPredictor
+from qxor_qiskit.models.measuring.meter import Meter
+from qxor_qiskit.models.validation import check_flag
 from qxor_qiskit.models.vqc.circuit import VQCBase
 from qxor_qiskit.models.vqc.objective import Loss, MiniBatch
 from qxor_qiskit.models.vqc.training import (
@@ -41,12 +40,18 @@ class Examples(NamedTuple):
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
-class VQCEstimator(TrainingSettings, QuantumPredictor, VQCBase):
+class VQCEstimator(TrainingSettings, VQCBase):
     """What `VQCClassifier` and `VQCRegressor` share."""
 
     warm_start: bool = False
+    adapt: bool = True
 
-    _adjustable = (*QuantumPredictor._adjustable, *TrainingSettings.__annotations__, "warm_start")
+    _adjustable = (*VQCBase._adjustable, *TrainingSettings.__annotations__, "warm_start")
+
+    @property
+    def circuit_weights_(self) -> FloatArray:
+        """The values of `query_.weights`."""
+        return self.weights_
 
     @property
     def coef_(self) -> FloatArray:
@@ -75,7 +80,7 @@ class VQCEstimator(TrainingSettings, QuantumPredictor, VQCBase):
         self
         """
         task, executor = self.training_task(X, y, sample_weight), self._training_executor()
-        gradients = choose_gradients(self, executor, task.query)
+        gradients = choose_gradients(self, self._meter_on(executor, task.query))
         warm = (self.weights_, self.head_.ravel()) if self._goes_on() else None
         with executor.call_scope(plan_training(self, gradients, len(task.data.rows))):
             seed = self.random_state
@@ -100,7 +105,7 @@ class VQCEstimator(TrainingSettings, QuantumPredictor, VQCBase):
             The cost of all `max_iter` steps. Stopping early only lowers it.
         """
         task = copy.copy(self).training_task(X, y, sample_weight)
-        gradients = choose_gradients(self, self._new_executor(), task.query)
+        gradients = choose_gradients(self, self._meter_on(self._new_executor(), task.query))
         return plan_training(self, gradients, len(task.data.rows))
 
     def predict(self, X: ArrayLike) -> np.ndarray:
@@ -127,8 +132,7 @@ class VQCEstimator(TrainingSettings, QuantumPredictor, VQCBase):
     ) -> TrainingTask:
         """Begin a fit: check the arguments of `fit`, and return what `train` is to learn."""
         check_settings(self)
-        if not isinstance(self.warm_start, bool | np.bool_):
-            raise invalid("warm_start", "True or False", self.warm_start)
+        check_flag("warm_start", self.warm_start)
         goes_on = self._goes_on()
         try:
             self.check_fitted() if goes_on else self._begin_fit()
@@ -176,6 +180,6 @@ class VQCEstimator(TrainingSettings, QuantumPredictor, VQCBase):
     def _training_executor(self) -> Executor:
         seed = self.random_state
         if self._goes_on() and isinstance(seed, Integral):
-            # Or every warm start would draw the shot noise of the first fit again.
+            # Otherwise every warm start would draw the shot noise of the first fit again.
             seed = zlib.crc32(self.weights_.tobytes(), int(seed))
         return Executor(self.backend, self.shots, seed, self.execution)

@@ -20,8 +20,7 @@ from qxor_common.progress import Progress
 from qxor_qiskit._typing import FloatArray, RandomState
 from qxor_qiskit.circuits.query import Query
 from qxor_qiskit.execution.cost import Plan
-from qxor_qiskit.execution.executor import Executor
-from qxor_qiskit.models.validation import check_width
+from qxor_qiskit.models.measuring.meter import Meter
 from qxor_qiskit.models.vqc import optimizers
 from qxor_qiskit.models.vqc.objective import (
     HEAD_GAIN,
@@ -90,16 +89,15 @@ def check_settings(settings: TrainingSettings) -> None:
         raise invalid("callback", "callable or None", settings.callback)
 
 
-def choose_gradients(settings: TrainingSettings, executor: Executor, query: Query) -> Gradients:
+def choose_gradients(settings: TrainingSettings, meter: Meter) -> Gradients:
     """The gradients that the optimiser calls for."""
-    check_width(query, executor)
-    if settings.optimizer == "lbfgs" and executor.shots is not None:
+    if settings.optimizer == "lbfgs" and (shots := meter.executor.shots):
         raise ValueError(
             "optimizer='lbfgs' compares losses, which shot noise misleads, but this backend"
-            f" takes {executor.shots} shots: choose 'adam' or 'spsa'"
+            f" takes {shots} shots: choose 'adam' or 'spsa'"
         )
     kind = SimultaneousPerturbation if settings.optimizer == "spsa" else Gradients
-    return kind(executor, query)
+    return kind(meter)
 
 
 def plan_training(settings: TrainingSettings, gradients: Gradients, n_rows: int) -> Plan:
@@ -108,7 +106,7 @@ def plan_training(settings: TrainingSettings, gradients: Gradients, n_rows: int)
     step = gradients.plan_step(size)
     if settings.optimizer == "lbfgs":
         return step * optimizers.lbfgs_evaluations(settings.max_iter)
-    return step * int(settings.max_iter) + gradients.executor.plan(gradients.query, size)
+    return step * int(settings.max_iter) + gradients.meter.plan(size)
 
 
 def train(

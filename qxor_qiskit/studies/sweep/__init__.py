@@ -1,5 +1,5 @@
 """What the studies share.
 
-`run` computes cells, here or on a `dask_cluster`, and keeps them under their `cell_keys`. A cell
-measures a `workload`, which comes from `model_and_data`.
+`run` computes cells, here or on a `dask_cluster`, and keeps them in checkpoints. `model_and_data`
+prepares what is studied, and `workload` says where its circuits run.
 """

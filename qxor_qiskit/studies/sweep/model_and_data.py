@@ -1,4 +1,4 @@
-"""The model that a study is about, its data, and how measured values become a score."""
+"""The model that a study is about, and its data."""
 
 import os
 import warnings
@@ -10,31 +10,23 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 from qiskit.circuit import QuantumCircuit
-from sklearn.base import BaseEstimator, TransformerMixin, clone, is_classifier, is_regressor
-from sklearn.metrics import accuracy_score, r2_score
+from sklearn.base import TransformerMixin, clone, is_classifier, is_regressor
 from sklearn.model_selection import train_test_split
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import resample
 
 from qxor_common.checks import invalid
-from qxor_qiskit._typing import FilePath, FloatArray
-from qxor_qiskit.execution.estimate import Estimate
-from qxor_qiskit.execution.executor import Executor
+from qxor_qiskit._typing import FilePath
 from qxor_qiskit.io.model_file.document import load_model
 from qxor_qiskit.io.pipelines.stages import Model, split_pipeline
 from qxor_qiskit.io.qasm_import import read_qasm
-from qxor_qiskit.models.adaptation.reference import rows_worth_measuring
 from qxor_qiskit.models.base import QuantumEstimator
-from qxor_qiskit.models.linear.logistic import labels_of
-from qxor_qiskit.models.meter import Meter
-from qxor_qiskit.models.predictor import QuantumPredictor
 from qxor_qiskit.models.presets import make_xor
 from qxor_qiskit.models.qelm.base import QELMBase
 from qxor_qiskit.models.qelm.features import QELMFeatures
 from qxor_qiskit.models.qelm.predictors import QELMClassifier, QELMRegressor
-from qxor_qiskit.models.validation import weigh_classes
+from qxor_qiskit.models.series.base import QRCBase
 from qxor_qiskit.studies.published import TUTORIAL_TRAINING_ROWS, XOR_INPUTS, XOR_TARGETS
-from qxor_qiskit.studies.sweep.workload import Workload
 
 Rows: TypeAlias = np.ndarray | pd.DataFrame | pd.Series
 QASM_SUFFIXES = (".qasm", ".qasm2", ".qasm3")
@@ -81,6 +73,8 @@ def split_subject(
     if isinstance(subject, QuantumCircuit):
         return FunctionTransformer(), subject
     before, model, after = split_pipeline(subject)
+    if isinstance(model, QRCBase) and has_targets:
+        raise ValueError("A study shuffles the rows, so for a time series use `compare_series`")
     if isinstance(model, QELMFeatures) and after and has_targets and metric_name(after):
         # Features and the steps behind them are a QELM with a readout of the user's own.
         kind = QELMClassifier if is_classifier(after) else QELMRegressor
@@ -134,68 +128,22 @@ def exact_copy(model: QuantumEstimator, seed: int) -> QuantumEstimator:
     return twin.set_params(random_state=seed) if twin.random_state is None else twin
 
 
-def weights_of(model: QuantumEstimator) -> FloatArray:
-    return getattr(model, "weights_", np.empty(0))
-
-
 def metric_name(model: object) -> str | None:
     return "accuracy" if is_classifier(model) else "r2" if is_regressor(model) else None
 
 
-def train_readout(model: QuantumEstimator, features: FloatArray, y: Rows | None) -> BaseEstimator:
-    """A fresh copy of a fitted QELM's readout, trained on these features."""
-    if not is_classifier(model):
-        return clone(model.readout_).fit(features, y)
-    labels = _class_indices(model, y)
-    shares = weigh_classes(getattr(model, "class_weight", None), model.classes_, labels, None)
-    weighted = {} if shares is None else {"sample_weight": shares}
-    return clone(model.readout_).fit(features, model.classes_[labels], **weighted)
-
-
-def score(
-    model: QuantumEstimator, readout: BaseEstimator | None, values: FloatArray, y: Rows | None
-) -> float:
-    """Accuracy or R^2 from measured values. `readout` is None for a VQC, which has its own."""
-    if readout is None and is_regressor(model):
-        return float(r2_score(y, model.predict_from_expectations(values)))
-    if readout is None:
-        predicted = model.proba_from_expectations(values).argmax(axis=1)
-    elif is_classifier(model):
-        predicted = np.searchsorted(model.classes_, labels_of(readout, model.classes_, values))
-    else:
-        return float(r2_score(y, readout.predict(values)))
-    return float(accuracy_score(_class_indices(model, y), predicted))
-
-
-def with_references(model: QuantumEstimator, work: Workload) -> Workload:
-    """`work`, followed by the reference rows that `model` would measure beside it to adapt."""
-    if not (isinstance(model, QuantumPredictor) and model.adapt):
-        return work
-    rows = model.adapter_for(Meter(Executor(), work.query)).rows
-    extra = rows[: rows_worth_measuring(len(work.rows), 0)]
-    # Among mixtures, a plain row comes first, with the whole share.
-    if (spare := work.rows.shape[1] - extra.shape[1]) > 0:
-        extra = np.pad(np.column_stack([np.ones(len(extra)), extra]), ((0, 0), (0, spare - 1)))
-    return replace(work, rows=np.vstack([work.rows, extra]))
-
-
-def adapted(model: QuantumEstimator, work: Workload, values: FloatArray, n_rows: int) -> FloatArray:
-    """The first `n_rows` of the values of `with_references`, corrected by any others."""
-    own, references = values[:n_rows], values[n_rows:]
-    if not len(references):
-        return own
-    adapter = model.adapter_for(Meter(Executor(), work.query, work.weights))
-    # A study's readout is trained exactly, wherever the model's own was.
-    adapter.trained_under = None if isinstance(model, QELMBase) else adapter.trained_under
-    return adapter.fitted_to(Estimate(references, np.zeros_like(references))).apply(own)
-
-
-def _class_indices(model: QuantumEstimator, y: Rows | None) -> np.ndarray:
-    # As text, since a CSV file and the model may hold the same label as "1" and as 1.
+def in_own_labels(model: QuantumEstimator, split: Split) -> Split:
+    """The split with a fitted classifier's labels: a CSV file may hold as "1" what it has as 1."""
+    if split.y_test is None or not is_classifier(model):
+        return split
     index = {label: place for place, label in enumerate(model.classes_.tolist())}
     index |= {str(label): place for label, place in index.items()}
-    labels = np.asarray(y).ravel().tolist()
-    found = [index.get(label, index.get(str(label))) for label in labels]
-    if None in found:
-        raise ValueError(f"`y` has {labels[found.index(None)]!r}, a class that the model lacks")
-    return np.array(found)
+
+    def converted(y: Rows | None) -> np.ndarray:
+        labels = np.asarray(y).ravel().tolist()
+        found = [index.get(label, index.get(str(label))) for label in labels]
+        if None in found:
+            raise ValueError(f"`y` has {labels[found.index(None)]!r}, a class that the model lacks")
+        return model.classes_[found]
+
+    return replace(split, y_train=converted(split.y_train), y_test=converted(split.y_test))

@@ -7,6 +7,7 @@ from concurrent.futures import BrokenExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from importlib.metadata import version
 from importlib.util import find_spec
 from numbers import Integral
 from pathlib import Path
@@ -19,7 +20,9 @@ from qxor_common.checks import invalid
 from qxor_common.files import write_atomically
 from qxor_common.progress import Progress, as_progress
 from qxor_qiskit._typing import FilePath
-from qxor_qiskit.studies.sweep.cell_keys import CellKeys
+from qxor_qiskit.execution.fingerprint import UnknownContent, fingerprint
+
+_PACKAGES = ("qxor-qiskit", "qiskit", "qiskit-aer", "qiskit-ibm-runtime", "numpy", "scikit-learn")
 
 MAX_CELLS = 100_000
 OK = "ok"
@@ -151,3 +154,29 @@ def _read(file: Path) -> Row | None:
     except (FileNotFoundError, ValueError):
         return None
     return row if isinstance(row, dict) and "status" in row else None
+
+
+class CellKeys:
+    """Hashes of a cell's function and arguments. Arguments that cells share are read once."""
+
+    def __init__(self) -> None:
+        self._versions = [version(package) for package in _PACKAGES]
+        self._seen: dict[int, tuple[object, str | None]] = {}
+
+    def __call__(self, work: "partial[dict[str, object]]") -> str | None:
+        """None if the inputs cannot be read in full."""
+        parts = (work.func, *work.args, *work.keywords.values())
+        digests = [self._of(part) for part in parts]
+        return None if None in digests else _digest((self._versions, list(work.keywords), digests))
+
+    def _of(self, value: object) -> str | None:
+        if id(value) not in self._seen:
+            self._seen[id(value)] = value, _digest(value)
+        return self._seen[id(value)][1]
+
+
+def _digest(value: object) -> str | None:
+    try:
+        return fingerprint(value)
+    except UnknownContent:
+        return None

@@ -2,47 +2,43 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import TypeAlias, cast
+from dataclasses import replace
+from typing import NamedTuple, TypeAlias, TypeVar, cast
 
 from qiskit.providers.fake_provider import GenericBackendV2
 from qiskit_aer import AerSimulator
 
 from qxor_common.checks import invalid
 from qxor_common.progress import Progress, no_progress
-from qxor_nmr.device import NMRDevice
 from qxor_qiskit._typing import BackendLike, FloatArray
 from qxor_qiskit.circuits.query import Query
 from qxor_qiskit.execution.by_name import get_backend, rehearsal
 from qxor_qiskit.execution.cost import Plan
+from qxor_qiskit.execution.device import nmr_device
 from qxor_qiskit.execution.executor import Executor
-from qxor_qiskit.execution.fourier import measure_series, plan_series
 from qxor_qiskit.execution.jobs.resuming import resumable
 from qxor_qiskit.execution.options import ExecutionOptions
-from qxor_qiskit.execution.providers.rehearsal import ideal_device
+from qxor_qiskit.execution.simulators.rehearsal import ideal_device
+from qxor_qiskit.models.measuring.meter import Meter
 
+T = TypeVar("T")
 Confirm = Callable[[Plan], None]
 Backends: TypeAlias = "BackendLike | Sequence[BackendLike] | Mapping[str, BackendLike]"
 
 
-@dataclass(frozen=True, eq=False)
-class Workload:
-    """A query and the values at which a study measures it."""
+class Workload(NamedTuple):
+    """What a cell measures. Unlike a model, it can go to another process and into a hash."""
 
     query: Query
     rows: FloatArray
     weights: FloatArray
     measure_once: bool = False
 
-    def plan(self, executor: Executor) -> Plan:
-        if self.measure_once:
-            return plan_series(executor, self.query)
-        return executor.plan(self.query, len(self.query.plain_rows(self.rows)))
+    def meter(self, executor: Executor) -> Meter:
+        return Meter(executor, self.query, self.weights, self.measure_once)
 
-    def measure(self, executor: Executor) -> FloatArray:
-        if self.measure_once:
-            return measure_series(executor, self.query, self.rows).evaluate(self.rows)
-        return executor.expectations(self.query, self.rows, self.weights)
+    def exact_values(self) -> FloatArray:
+        return self.meter(Executor()).exact_values(self.rows)
 
 
 def open_backends(backends: Backends) -> dict[str, BackendLike]:
@@ -67,29 +63,24 @@ def _name(backend: BackendLike) -> str:
     return "exact" if backend is None else str(getattr(backend, "name", type(backend).__name__))
 
 
-def nmr_device(backend: BackendLike) -> NMRDevice | None:
-    device = getattr(backend, "device", None)
-    return device if isinstance(device, NMRDevice) else None
-
-
 def compile_only_executor(
     backend: BackendLike, options: ExecutionOptions | None = None
 ) -> Executor:
     """An executor that is only asked for circuits, never to run them."""
-    # Without shots, a noisy simulator would refuse a circuit too wide for a density matrix.
+    # Options such as `max_shots` are refused without shots.
     return Executor(backend, None if backend is None or nmr_device(backend) else 1, None, options)
 
 
-def simulate(
-    work: Workload,
-    backend: BackendLike,
-    shots: int | None,
-    seed: int,
-    options: ExecutionOptions | None,
-) -> FloatArray:
-    """The expectation values under the backend's noise, computed on this machine."""
+def simulated(
+    backend: BackendLike, options: ExecutionOptions | None
+) -> tuple[BackendLike, ExecutionOptions]:
+    """The quickest local stand-in for a backend, and the options without a budget or a store."""
     options = replace(options or ExecutionOptions(), budget=None, store=False, progress=False)
-    return work.measure(Executor(_simulator(Executor(backend)), shots, seed, options))
+    is_aer = type(backend) is AerSimulator
+    noise = cast(AerSimulator, backend).options.noise_model if is_aer else None
+    is_noisy = isinstance(backend, GenericBackendV2) or (noise and not noise.is_ideal())
+    is_rehearsed = is_noisy or nmr_device(backend) or Executor(backend).is_remote
+    return rehearsal(backend) if is_rehearsed else backend, options
 
 
 def without_noise(
@@ -102,32 +93,24 @@ def without_noise(
 
     options = ExecutionOptions(optimization_level=1, progress=report)
     executor = Executor(ideal_device(work.query.circuit.num_qubits), options=options)
-    return executor.expectations(work.query, work.rows, work.weights)
+    return Meter(executor, work.query, work.weights).measure(work.rows)
 
 
-def measure_on_hardware(
-    tasks: Sequence[tuple[Executor, Workload]], confirm: Confirm | None, progress: Progress
-) -> list[FloatArray]:
-    """Run all tasks as one call: one budget, one question, and no job repeated after a failure."""
-    total = sum((work.plan(executor) for executor, work in tasks), Plan())
-    for executor, _ in tasks:
-        if executor.options.budget:
-            executor.options.budget.check(total)
+def on_hardware(
+    tasks: Sequence[tuple[Plan, Callable[[], T]]],
+    options: ExecutionOptions | None,
+    confirm: Confirm | None,
+    progress: Progress,
+) -> list[T]:
+    """Run planned tasks as one call: one budget, one question, and no job repeated on resuming."""
+    total = sum((plan for plan, _ in tasks), Plan())
+    if options and options.budget:
+        options.budget.check(total)
     if confirm and tasks:
         confirm(total)
     results = []
     with resumable():
-        for executor, work in tasks:
-            results.append(work.measure(executor))
+        for _, task in tasks:
+            results.append(task())
             progress("Hardware", len(results), len(tasks))
     return results
-
-
-def _simulator(executor: Executor) -> BackendLike:
-    """The quickest local route to what the executor's backend would give."""
-    backend = executor.backend
-    model = (
-        cast(AerSimulator, backend).options.noise_model if type(backend) is AerSimulator else None
-    )
-    is_noisy = isinstance(backend, GenericBackendV2) or (model and not model.is_ideal())
-    return rehearsal(backend) if is_noisy or executor.is_remote or nmr_device(backend) else backend

@@ -10,29 +10,26 @@ from typing import Any
 
 import numpy as np
 from qiskit.circuit import QuantumCircuit
+from sklearn.base import is_classifier
+from sklearn.metrics import accuracy_score, r2_score
 
 from qxor_common.progress import Progress
 from qxor_qiskit._typing import FloatArray
 from qxor_qiskit.circuits.encoding import ROTATIONS, count_angles
 from qxor_qiskit.circuits.observables import pauli_bank
-from qxor_qiskit.circuits.query import CombinedQuery, Query
+from qxor_qiskit.circuits.query import CombinedQuery, Query, stack_rows
 from qxor_qiskit.circuits.reservoir.settings import reservoir_inputs
 from qxor_qiskit.circuits.reservoir.trotter import MAX_DENSE_QUBITS
 from qxor_qiskit.circuits.transforms.normal_form import normalise
 from qxor_qiskit.circuits.transforms.rewriting import without_opening_resets
 from qxor_qiskit.exceptions import BackendTooSmall
+from qxor_qiskit.execution.engine import Estimate
 from qxor_qiskit.execution.executor import Executor
 from qxor_qiskit.models.base import QuantumEstimator
 from qxor_qiskit.models.qelm.base import QELMBase
+from qxor_qiskit.models.qelm.predictors import refit_readout
 from qxor_qiskit.models.qelm.spec import QELMSpec
-from qxor_qiskit.studies.sweep.model_and_data import (
-    Split,
-    adapted,
-    metric_name,
-    score,
-    train_readout,
-    with_references,
-)
+from qxor_qiskit.studies.sweep.model_and_data import Split, metric_name
 from qxor_qiskit.studies.sweep.workload import Workload, without_noise
 
 # Estimator parameters by name.
@@ -54,7 +51,7 @@ class Candidate:
     """`settings` are the estimator's parameters for this circuit.
 
     `work` is None if the circuit could not be built, and `note` then says why. `reference` holds
-    the values of exact evolution, and `scorer` turns measured values into accuracy or R^2.
+    the values of exact evolution. `scorer` turns what an executor measured into accuracy or R^2.
     """
 
     settings: Settings
@@ -62,7 +59,7 @@ class Candidate:
     is_current: bool = False
     trotter_error: float = math.nan
     reference: FloatArray | None = None
-    scorer: Callable[[FloatArray], float] | None = field(default=None, repr=False)
+    scorer: Callable[[Estimate, Executor], float] | None = field(default=None, repr=False)
     ideal_score: float = math.nan
     note: str = ""
 
@@ -87,7 +84,7 @@ def circuit_candidate(
     observables = pauli_bank([f"Z{qubit}" for qubit in measured], unitary.num_qubits)
     query = Query(unitary, observables, tuple(unitary.parameters))
     work = Workload(query, rows(len(query.inputs)), np.empty(0))
-    return Candidate({}, work, True, reference=_exact_values(work) if noise else None)
+    return Candidate({}, work, True, reference=work.exact_values() if noise else None)
 
 
 def reservoir_settings(orders: Sequence[int], steps: Sequence[int], fitted: bool) -> list[Settings]:
@@ -106,9 +103,11 @@ def model_candidates(
     progress: Progress,
 ) -> list[Candidate]:
     """The fitted model's own circuit and, for a Hamiltonian reservoir, those of `sweep`."""
-    if noise and split and split.y_test is not None:
-        own = with_references(model, own)
-    values_of: Callable[[Workload], FloatArray] = _exact_values
+    if noise and split and split.y_test is not None and getattr(model, "adapt", False):
+        # The rows that the model would measure beside these, to correct them.
+        meter = replace(model.meter_, once=own.measure_once)
+        own = own._replace(rows=stack_rows(own.rows, meter.reference_rows(len(own.rows))))
+    values_of: Callable[[Workload], FloatArray] = Workload.exact_values
 
     def ideal_of(work: Workload) -> tuple[FloatArray | None, FloatArray | None]:
         is_wanted = noise or _is_narrow(own)
@@ -129,7 +128,7 @@ def model_candidates(
     variants = [one for index, one in enumerate(listed) if one not in listed[:index]]
     window = _Window(base, own) if width > WINDOW_QUBITS and _is_uniform_chain(base) else None
     is_dense = _is_narrow(own) and not window
-    reference = _exact_values(_variant(own, base | _EXACT)) if is_dense else None
+    reference = _variant(own, base | _EXACT).exact_values() if is_dense else None
     if window:
         values_of = partial(without_noise, progress=progress)
     if window and noise:
@@ -161,14 +160,14 @@ class _Window:
     def __init__(self, base: Settings, work: Workload) -> None:
         self._base = base | {"n_qubits": WINDOW_QUBITS}
         n_inputs = count_angles(base["encoding"], WINDOW_QUBITS)
-        self._work = replace(work, rows=work.rows[:, :n_inputs])
+        self._work = work._replace(rows=work.rows[:, :n_inputs])
         self._exact = self._values(_EXACT)
 
     def error(self, settings: Settings) -> float:
         return float(np.abs(self._values(settings) - self._exact).max())
 
     def whole_chain(self, base: Settings, work: Workload, progress: Progress) -> FloatArray | None:
-        """Exact evolution, from steps so fine that the window cannot tell, if it can be had."""
+        """Exact evolution, as Trotter steps whose error in the window is negligible, or None."""
         tried = (_PLAIN | {"trotter_order": 4, "trotter_steps": k} for k in (1, 2, 3, 4, 6, 8, 12))
         fine = next((one for one in tried if self.error(one) < _UNSEEN_ERROR), None)
         if fine is not None:
@@ -177,7 +176,7 @@ class _Window:
         return None
 
     def _values(self, settings: Settings) -> FloatArray:
-        return _exact_values(_variant(self._work, self._base | settings))
+        return _variant(self._work, self._base | settings).exact_values()
 
 
 def _ideal_values(
@@ -186,7 +185,7 @@ def _ideal_values(
     split: Split | None,
     values_of: Callable[[Workload], FloatArray],
 ) -> tuple[FloatArray, FloatArray | None]:
-    """Those of `work`, and of the rows that a readout trains on.
+    """The ideal values of `work`, and those of the rows that a readout trains on.
 
     They are computed together, since on a long chain the set-up is nearly all of the cost.
     """
@@ -197,7 +196,7 @@ def _ideal_values(
     ):
         return values_of(work), None
     training = model.angles(split.X_train)
-    values = values_of(replace(work, rows=np.vstack([work.rows, training])))
+    values = values_of(work._replace(rows=np.vstack([work.rows, training])))
     return values[: len(work.rows)], values[len(work.rows) :]
 
 
@@ -212,22 +211,25 @@ def _scored(
     work = candidate.work
     if split is None or split.y_test is None or ideal is None or not (work and metric_name(model)):
         return candidate
-    readout = None if training is None else train_readout(model, training, split.y_train)
-    y, n_rows = split.y_test, len(split.y_test)
+    if training is not None:
+        model = refit_readout(model, split.X_train, split.y_train, work.query, training)
+    n_rows, metric = len(split.y_test), accuracy_score if is_classifier(model) else r2_score
 
-    def scorer(values: FloatArray) -> float:
-        return score(model, readout, adapted(model, work, values, n_rows), y)
+    def score(values: FloatArray) -> float:
+        return float(metric(split.y_test, model.predict_from_expectations(values)))
 
-    return replace(candidate, scorer=scorer, ideal_score=score(model, readout, ideal[:n_rows], y))
+    def scorer(measured: Estimate, executor: Executor) -> float:
+        meter, values = replace(model.meter_, executor=executor), measured.values[:n_rows]
+        if meter.needs_correction():
+            values = meter.correction(Estimate(*(part[n_rows:] for part in measured))).apply(values)
+        return score(values)
+
+    return replace(candidate, scorer=scorer, ideal_score=score(ideal[:n_rows]))
 
 
 def _variant(work: Workload, parameters: Settings) -> Workload:
     size = parameters["n_qubits"], work.rows.shape[1]
-    return replace(work, query=QELMSpec.of(parameters).build(*size, parameters["random_state"]))
-
-
-def _exact_values(work: Workload) -> FloatArray:
-    return Executor().expectations(work.query, work.rows, work.weights)
+    return work._replace(query=QELMSpec.of(parameters).build(*size, parameters["random_state"]))
 
 
 def _is_narrow(work: Workload) -> bool:

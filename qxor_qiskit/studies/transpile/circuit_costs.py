@@ -8,8 +8,9 @@ from qiskit.exceptions import QiskitError
 from qiskit.transpiler import Target
 
 from qxor_nmr.pulse.sequencer import pulse_sequence
+from qxor_qiskit.execution.device import nmr_device
 from qxor_qiskit.execution.executor import Executor
-from qxor_qiskit.studies.sweep.workload import Workload, nmr_device
+from qxor_qiskit.studies.sweep.workload import Workload
 
 # A pulse is as long as its angle, so on NMR the duration is a mean over this many rows.
 _TIMED_ROWS = 8

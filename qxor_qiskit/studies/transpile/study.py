@@ -1,6 +1,7 @@
 """Which circuit to run on each device, and what it will cost."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from copy import copy
 from dataclasses import replace
 from functools import partial
 from itertools import product
@@ -17,6 +18,7 @@ from qxor_common.progress import Progress, as_progress
 from qxor_qiskit._typing import BackendLike, FilePath, FloatArray
 from qxor_qiskit.circuits.reservoir.trotter import MAX_DENSE_QUBITS, MAX_STEPS
 from qxor_qiskit.exceptions import BackendTooSmall
+from qxor_qiskit.execution.engine import Estimate
 from qxor_qiskit.execution.executor import Executor
 from qxor_qiskit.execution.options import ExecutionOptions
 from qxor_qiskit.io.pipelines.stages import Model
@@ -28,11 +30,11 @@ from qxor_qiskit.models.qelm.predictors import QELMClassifier, QELMRegressor
 from qxor_qiskit.studies.sweep.model_and_data import (
     Split,
     exact_copy,
+    in_own_labels,
     metric_name,
     open_subject,
     split_rows,
     split_subject,
-    weights_of,
     xor_split,
 )
 from qxor_qiskit.studies.sweep.run import FAILED, OK, Cell, Row, SweepOptions, check_size, run_sweep
@@ -41,9 +43,9 @@ from qxor_qiskit.studies.sweep.workload import (
     Confirm,
     Workload,
     compile_only_executor,
-    measure_on_hardware,
+    on_hardware,
     open_backends,
-    simulate,
+    simulated,
 )
 from qxor_qiskit.studies.transpile.candidates import (
     Candidate,
@@ -155,25 +157,29 @@ def transpile_study(
     grid = list(product(devices, candidates, compilations))
     cells = []
     for label, candidate, options in grid:
-        simulated = noise and not (hardware and label in remote)
+        is_simulated = noise and not (hardware and label in remote)
         quiet = options if options.progress is None else replace(options, progress=None)
         work = partial(
-            _run_cell, candidate.work, devices[label], quiet, simulated, shots, random_state
+            _run_cell, candidate.work, devices[label], quiet, is_simulated, shots, random_state
         )
         cells.append(Cell(_labels(label, candidate, options), work, private=label in remote))
     rows = run_sweep(cells, **sweep)
 
-    measured = [
-        (row, Executor(devices[label], shots, random_state, options), candidate.work)
-        for row, (label, candidate, options) in zip(rows, grid, strict=True)
-        if hardware and label in remote and row["status"] == OK and candidate.work
-    ]
-    results = measure_on_hardware([task[1:] for task in measured], confirm, progress)
-    for (row, _, _), values in zip(measured, results, strict=True):
-        row.update(values=values, noise="measured")
+    paid, tasks = [], []
+    for row, (label, candidate, options) in zip(rows, grid, strict=True):
+        if hardware and label in remote and row["status"] == OK and (load := candidate.work):
+            meter = load.meter(Executor(devices[label], shots, random_state, options))
+            plan = meter.plan(len(load.query.plain_rows(load.rows)))
+            paid.append(row)
+            tasks.append((plan, partial(meter.estimate, load.rows)))
+    for row, estimate in zip(paid, on_hardware(tasks, base, confirm, progress), strict=True):
+        row.update(estimate=estimate, noise="measured")
 
     metric = metric_name(subject) if any(one.scorer for one in candidates) else None
-    finished = [_finish(row, cell[1], metric) for row, cell in zip(rows, grid, strict=True)]
+    finished = [
+        _finish(row, candidate, metric, partial(Executor, devices[label], shots, None, options))
+        for row, (label, candidate, options) in zip(rows, grid, strict=True)
+    ]
     common = _common_settings(subject, shots, random_state)
     choices = [
         (one.settings | {"backend": devices[label], "execution": options} | common, one.work)
@@ -233,9 +239,11 @@ def _candidates(
         split = (split or xor_split(subject, max_rows)).through(before)
         subject = _fit(exact_copy(subject, seed), split, noise)
     elif split:
-        split = split.through(before, refit=False)
+        split = in_own_labels(subject, split.through(before, refit=False))
+    # The study names its own backends, and the model's must not be opened or paid.
+    subject = copy(subject).set_params(backend=None, shots=None, execution=None)
     rows = subject.angles(split.X_test) if split else random_rows(len(subject.query_.inputs))
-    own = Workload(subject.query_, rows, weights_of(subject), once)
+    own = Workload(subject.query_, rows, subject.circuit_weights_, once)
     # A model that chose its own settings might choose others for another circuit.
     chosen = getattr(subject, "best_params_", {})
     candidates = model_candidates(subject, split, own, circuits, noise, progress)
@@ -274,7 +282,7 @@ def _run_cell(
     work: Workload | None,
     backend: BackendLike,
     options: ExecutionOptions,
-    simulated: bool,
+    is_simulated: bool,
     shots: int | None,
     seed: int,
 ) -> Row:
@@ -284,25 +292,28 @@ def _run_cell(
         costs = circuit_costs(compile_only_executor(backend, options), work)
     except BackendTooSmall as error:
         return {"status": TOO_SMALL, "note": str(error)}
-    if not simulated:
+    if not is_simulated:
         return costs
     try:
-        values = simulate(work, backend, shots, seed, options)
+        backend, options = simulated(backend, options)
+        estimate = work.meter(Executor(backend, shots, seed, options)).estimate(work.rows)
     except ValueError as error:
         return costs | {"note": f"no noise simulation: {error}"}
-    return costs | {"values": values.tolist(), "noise": "simulated"}
+    return costs | {"estimate": np.array(estimate).tolist(), "noise": "simulated"}
 
 
-def _finish(row: Row, candidate: Candidate, metric: str | None) -> Row:
+def _finish(
+    row: Row, candidate: Candidate, metric: str | None, where: Callable[[], Executor]
+) -> Row:
     """Add what is known of the circuit itself, and turn measured values into error and score."""
     row = row | {"trotter_error": candidate.trotter_error, f"ideal_{metric}": candidate.ideal_score}
     row["note"] = row["note"] or candidate.note
-    if "values" in row:
-        values = np.asarray(row["values"])
+    if "estimate" in row:
+        measured = Estimate(*np.asarray(row["estimate"]))
         if candidate.reference is not None:
-            row["feature_error"] = np.sqrt(np.mean((values - candidate.reference) ** 2))
+            row["feature_error"] = np.sqrt(np.mean((measured.values - candidate.reference) ** 2))
         if metric and candidate.scorer:
-            row[metric] = candidate.scorer(values)
+            row[metric] = candidate.scorer(measured, where())
     return row
 
 

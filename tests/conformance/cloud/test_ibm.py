@@ -9,7 +9,7 @@ import qiskit_ibm_runtime as runtime
 
 from qxor_qiskit import Budget, BudgetExceeded, ExecutionOptions, Executor, Prices, xor_vqc
 from qxor_qiskit.execution.jobs import job
-from qxor_qiskit.execution.providers.cloud import ibm
+from qxor_qiskit.execution.services import ibm
 from tests.conformance.cloud.services import only
 from tests.execution.queries import chain, random_rows, turned_qubit
 

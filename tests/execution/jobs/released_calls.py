@@ -1,10 +1,21 @@
-"""Calls that release 0.1.0 left in `interrupted_calls_v1.sql` after 4 jobs, or training after 6."""
+"""Calls that earlier releases left unfinished in a job store.
+
+Release 0.1.0 left `CALLS` in `interrupted_calls_v1.sql` after 4 jobs, or training after 6.
+Release 0.2.0 left `LATER_CALLS` in `interrupted_calls_v2.sql` after 4 jobs, or "moved" after 14.
+"""
 
 import numpy as np
 from qiskit import QuantumCircuit
 from qiskit.circuit.library import zz_feature_map
 
-from qxor_qiskit import ExecutionOptions, QELMFeatures, tomography, xor_vqc
+from qxor_qiskit import (
+    ExecutionOptions,
+    QELMFeatures,
+    QELMRegressor,
+    QuantumKernel,
+    tomography,
+    xor_vqc,
+)
 
 X = np.array([[0.3, 1.1], [-0.8, 0.2], [1.5, -1.2]])
 
@@ -41,4 +52,24 @@ CALLS = {
     "training": training,
     "tomography": bell,
     "matrix": lambda backend: features(backend, trotter_steps="exact"),
+}
+
+
+def moved(backend):
+    model = QELMRegressor(2, scale=False).fit(X[:, :1], X[:, 1])
+    return model.set_params(backend=backend, shots=200).predict(X[:, :1])
+
+
+def kernel(backend):
+    return QuantumKernel(2, scale=False, backend=backend, shots=200).fit(X).transform(X + 1)
+
+
+LATER_CALLS = CALLS | {
+    "moved": moved,
+    "kernel": kernel,
+    "probabilities": lambda backend: features(
+        backend, observables="probabilities", time=(1, 2), trotter_steps=2
+    ),
+    "once": lambda backend: features(backend, measure_once=True),
+    "unseeded": lambda backend: features(backend, disorder=0.3),
 }

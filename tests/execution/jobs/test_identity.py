@@ -31,7 +31,7 @@ from qxor_qiskit import (
 from qxor_qiskit.execution.fingerprint import UnknownContent, fingerprint
 from tests.circuits import zoo
 from tests.conformance.strict import make_target
-from tests.execution.jobs.released_calls import CALLS, X, features
+from tests.execution.jobs.released_calls import CALLS, LATER_CALLS, X, features
 from tests.execution.jobs.unreliable import FailingBackend
 from tests.execution.queries import turned_qubit
 
@@ -200,3 +200,12 @@ def test_what_the_first_release_left_resumes_where_its_key_was_sound(name):
     with closing(sqlite3.connect(store)) as database:
         database.executescript((Path(__file__).parent / "interrupted_calls_v1.sql").read_text())
     assert whole - jobs_of(CALLS[name]) == {"matrix": 0, "training": 6}.get(name, 4)
+
+
+@pytest.mark.parametrize("name", LATER_CALLS)
+def test_a_run_that_release_0_2_left_resumes_without_a_repeat(name, tmp_path):
+    whole = jobs_of(LATER_CALLS[name])
+    (tmp_path / "job-store/jobs.sqlite").unlink()
+    with closing(sqlite3.connect(tmp_path / "job-store/jobs.sqlite")) as database:
+        database.executescript((Path(__file__).parent / "interrupted_calls_v2.sql").read_text())
+    assert whole - jobs_of(LATER_CALLS[name]) == (14 if name == "moved" else 4)

@@ -25,7 +25,7 @@ from qxor_qiskit import (
     tomography,
 )
 from qxor_qiskit.execution.noisy.backward import BackwardMeans
-from qxor_qiskit.execution.providers.rehearsal import RehearsalProvider
+from qxor_qiskit.execution.simulators.rehearsal import RehearsalAdapter
 from tests.conformance.strict import StrictBackend
 from tests.execution.queries import chain, random_rows
 
@@ -109,7 +109,7 @@ def test_adjoint_gradients_and_their_usage_equal_parameter_shift(
         return executor.differentiate(query, X, weights)[1](cotangent), executor.usage
 
     adjoint, usage = gradient()
-    monkeypatch.setattr(RehearsalProvider, "can_differentiate", lambda *_: False)
+    monkeypatch.setattr(RehearsalAdapter, "gradient_seconds", lambda *_: np.inf)
     shifted, shifted_usage = gradient()
     np.testing.assert_allclose(adjoint, shifted, atol=1e-9)
     assert usage.circuits == shifted_usage.circuits

@@ -8,8 +8,8 @@ from qiskit_aer.noise import NoiseModel, ReadoutError
 from qiskit_aer.primitives import SamplerV2 as AerSampler
 
 from qxor_qiskit import Executor, get_backend
-from qxor_qiskit.execution.providers.private_api import backend_behind, with_seed
-from qxor_qiskit.execution.providers.registry import choose_provider
+from qxor_qiskit.execution.registry import choose_adapter
+from qxor_qiskit.execution.services.sampler import backend_behind, with_seed
 from tests.execution.queries import turned_qubit
 
 
@@ -43,11 +43,11 @@ def test_options_that_decide_results_are_part_of_a_samplers_identity():
     noise = NoiseModel()
     noise.add_all_qubit_readout_error(ReadoutError([[0.9, 0.1], [0.1, 0.9]]))
     noisy = AerSampler(options={"run_options": {"noise_model": noise}})
-    assert choose_provider(noisy, 1).identity() != choose_provider(AerSampler(), 1).identity()
+    assert choose_adapter(noisy, True).identity() != choose_adapter(AerSampler(), True).identity()
 
     def identity(**options):
         sampler = runtime.SamplerV2(mode=get_backend("aer"), options=options)
-        return choose_provider(sampler, 1).identity()
+        return choose_adapter(sampler, True).identity()
 
     assert identity(twirling={"enable_gates": True}) != identity()
     assert identity(max_execution_time=60, environment={"job_tags": ["mine"]}) == identity()

@@ -14,7 +14,7 @@ from qxor_qiskit import QELMClassifier, QELMClassifierCV, QELMFeatures, QELMRegr
 from qxor_qiskit.models.linear.logistic import logistic_path
 from qxor_qiskit.models.linear.ridge import decorrelate, ridge_path
 from qxor_qiskit.models.qelm.search.estimator import SEARCH_ROWS
-from qxor_qiskit.models.qelm.search.regressor_cv import QELMRegressorCV
+from qxor_qiskit.models.qelm.search.predictors import QELMRegressorCV
 
 X, y = accuracy_data.clusters(np.random.default_rng(0), 60, 6)
 ONES = np.ones(60)

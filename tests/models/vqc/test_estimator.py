@@ -15,7 +15,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from qxor_qiskit import VQCClassifier
-from qxor_qiskit.models.vqc.regressor import VQCRegressor
+from qxor_qiskit.models.vqc.predictors import VQCRegressor
 
 X, Y = load_iris(return_X_y=True)
 

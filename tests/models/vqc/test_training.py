@@ -12,6 +12,7 @@ from sklearn.metrics import log_loss
 from qxor_qiskit import Budget, ExecutionOptions, VQCClassifier, xor_vqc
 from qxor_qiskit.exceptions import BudgetExceeded
 from qxor_qiskit.execution.executor import Executor
+from qxor_qiskit.models.measuring.meter import Meter
 from qxor_qiskit.models.vqc import optimizers
 from qxor_qiskit.models.vqc.objective import (
     LOSSES,
@@ -41,7 +42,9 @@ def test_the_gradient_matches_finite_differences(readout, loss, n_classes, seed)
         rng.normal(size=(10, 3)), labels, rng.uniform(size=10)
     )
     batches = draw_batches(data, 10, rng)
-    objective = CircuitObjective(Gradients(Executor(), query), reader, LOSSES[loss], batches, 0.1)
+    objective = CircuitObjective(
+        Gradients(Meter(Executor(), query)), reader, LOSSES[loss], batches, 0.1
+    )
     point = rng.normal(size=len(query.weights) + np.prod(reader.head_shape))
     value, gradient = objective.loss_and_gradient(point)
     assert value == pytest.approx(objective.loss(point))

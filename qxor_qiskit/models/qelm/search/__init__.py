@@ -1,5 +1,5 @@
-"""QELMs that choose their own settings: `classifier_cv` and `regressor_cv`.
+"""QELMs that choose their own settings: the `predictors`.
 
-`estimator` runs a search over the `candidates`. Held-out rows score each under a `disturbance`,
-for a classifier through `logistic`, and `selection` weighs those scores against cost.
+`estimator` runs a search over the `candidates`. `selection` scores them on held-out rows, under
+noise, and weighs those scores against cost.
 """

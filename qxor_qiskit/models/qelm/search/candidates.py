@@ -11,16 +11,17 @@ from qiskit.quantum_info import PauliList
 
 from qxor_common.checks import check_finite, invalid
 from qxor_qiskit._typing import FloatArray
+from qxor_qiskit.circuits.bases import measurement_bases
 from qxor_qiskit.circuits.bit_strings import BitStrings
 from qxor_qiskit.circuits.encoding import check_encoding, count_angles
-from qxor_qiskit.circuits.observables import BANKS, pauli_bank, pauli_names
+from qxor_qiskit.circuits.observables import BANKS, Observables, pauli_bank, pauli_names
 from qxor_qiskit.circuits.query import Query
 from qxor_qiskit.execution.executor import Executor
-from qxor_qiskit.execution.measurement.bases import measurement_bases
-from qxor_qiskit.models.meter import Meter
+from qxor_qiskit.models.measuring.meter import Meter
 from qxor_qiskit.models.qelm.base import QELMBase
-from qxor_qiskit.models.qelm.spec import Observables, QELMSpec
+from qxor_qiskit.models.qelm.spec import QELMSpec
 from qxor_qiskit.models.scaling import fit_scaling
+from qxor_qiskit.models.validation import check_flag
 from qxor_qiskit.models.width import FittedInputs
 
 # Widths for `n_qubits=None`: enough pairs of qubits for a rich bank, and still quick to simulate.
@@ -61,7 +62,7 @@ class SearchedCircuit:
 
     @cached_property
     def costs(self) -> list[int]:
-        """For each bank, the circuits that a row takes, times one more than their entanglers."""
+        """For each bank: the circuits that a row takes, times (1 + the two-qubit gates of each)."""
         gates = 1 + self.meter.query.normal_circuit.num_nonlocal_gates()
         return [gates * len(measurement_bases(bank)) for bank in self.readings]
 
@@ -92,16 +93,16 @@ class FeatureChoice(NamedTuple):
         return circuit.spec.replace(**self.settings()).build(*circuit.inputs[1:], circuit.seed)
 
     def meter(self) -> Meter:
-        """With its share of a series measured once, so that it is not paid for twice."""
-        series = self.circuit.meter.series
-        if series:
+        """The meter of `query`. It keeps its part of a measured grid, so as not to pay twice."""
+        grid = self.circuit.meter.grid
+        if series := grid.series:
             series = replace(
                 series,
                 frequencies=series.frequencies * self.alpha,
                 values=series.values[..., self.columns],
                 standard_errors=series.standard_errors[..., self.columns],
             )
-        return replace(self.circuit.meter, query=self.query(), series=series)
+        return replace(self.circuit.meter, query=self.query(), grid=replace(grid, series=series))
 
 
 def list_alphas(search: QELMBase) -> list[float]:
@@ -118,7 +119,7 @@ def list_circuits(
     available: int,
 ) -> Iterator[SearchedCircuit]:
     """Every combination of the other settings. Automatic widths are at most `available`."""
-    shared, once = search.spec(), search.measure_once
+    shared, once = search.spec(), check_flag("measure_once", search.measure_once)
     times = [check_finite("time", time) for time in _options("time", shared.dynamics.time)]
     own_times = times != list(type(search).time)  # type: ignore[call-overload]
     automatic = _is(search.observables, "auto")

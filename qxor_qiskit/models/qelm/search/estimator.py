@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -12,16 +13,16 @@ from sklearn.base import is_classifier, is_regressor
 from sklearn.model_selection import BaseCrossValidator, check_cv
 
 from qxor_common.checks import check_positive_int, invalid
-from qxor_common.progress import no_progress
 from qxor_qiskit._typing import BackendLike, FloatArray, IndexArray
+from qxor_qiskit.circuits.observables import Observables
 from qxor_qiskit.execution.by_name import rehearsal
 from qxor_qiskit.execution.cost import Plan
 from qxor_qiskit.execution.executor import Executor
 from qxor_qiskit.execution.fingerprint import fingerprint
 from qxor_qiskit.models.linear.logistic import one_blas_thread
 from qxor_qiskit.models.linear.ridge import merge_repeats
-from qxor_qiskit.models.predictor import QuantumPredictor
 from qxor_qiskit.models.qelm.base import QELMBase
+from qxor_qiskit.models.qelm.predictors import TrainingSet
 from qxor_qiskit.models.qelm.search import selection
 from qxor_qiskit.models.qelm.search.candidates import (
     FeatureChoice,
@@ -29,33 +30,37 @@ from qxor_qiskit.models.qelm.search.candidates import (
     list_alphas,
     list_circuits,
 )
-from qxor_qiskit.models.qelm.search.disturbance import AssumedShots, Disturbance, Rehearsed
-from qxor_qiskit.models.qelm.search.selection import HeldOut, ScoredChoice, Screened, Splits
-from qxor_qiskit.models.qelm.spec import Observables
+from qxor_qiskit.models.qelm.search.selection import (
+    AssumedShots,
+    Disturbance,
+    HeldOut,
+    Rehearsed,
+    ScoredChoice,
+    Screened,
+    Splits,
+)
 from qxor_qiskit.models.validation import check_width
 from qxor_qiskit.models.width import MAX_QUBITS
 
 # Without `cv`, the search sees at most this many rows. The chosen model is fitted to them all.
 SEARCH_ROWS = 1_000
-# Candidates are first weeded out on this many of those, or on this many of each class if more.
+# Candidates are first screened on this many rows, or on this many of each class if that is more.
 _SCREENING_ROWS, _SCREENING_ROWS_A_CLASS = 300, 10
-# Rows times fits for each readout that finalists may take in all, and bounds on their number.
+# The number of finalists is the first over the size of the targets, within these bounds.
 _WORK, _FINALISTS = 4_000, (3, 16)
-# The default evolution is tried after this many of the encodings, each at its alpha.
+# Evolution is tried only on this many pairs of encoding and alpha: the best without it.
 _FOLLOWED = 3
 
-# From a candidate, its features and what disturbs them, a trial for each readout worth trying.
+# From a candidate, its features and their noise, a scored trial for each readout worth trying.
 Judge = Callable[[FeatureChoice, FloatArray, HeldOut, Disturbance], Iterable[ScoredChoice]]
 
 
 class SearchData(NamedTuple):
-    """Checked training data. `weights` are the user's, and `shares` include those of classes."""
+    """The training set with what held-out rows are scored on, and how they are stratified."""
 
-    rows: FloatArray
+    training: TrainingSet
     targets: FloatArray
     strata: IndexArray
-    weights: FloatArray | None
-    shares: FloatArray | None
     groups: ArrayLike | None
 
 
@@ -70,7 +75,7 @@ class Found(NamedTuple):
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
-class QELMSearch(QuantumPredictor, QELMBase):
+class QELMSearch(QELMBase):
     """What `QELMClassifierCV` and `QELMRegressorCV` share. The first describes the parameters."""
 
     # Each also takes a sequence, which the single-valued fields that they replace do not.
@@ -82,21 +87,26 @@ class QELMSearch(QuantumPredictor, QELMBase):
     cv: int | BaseCrossValidator | Splits | None = None
     target_backend: BackendLike = None
     target_shots: int = 4096
+    adapt: bool = True
 
     @contextmanager
     def _searching(self, data: SearchData, judge: Judge) -> Iterator[Found]:
         """Find the best circuit, and count as fitted after a block that fits `readout_`."""
-        rows, executor, target = data.rows, self._new_executor(), self._target()
+        (rows, _, weights, _), executor, target = (
+            data.training,
+            self._new_executor(),
+            self._target(),
+        )
         held_out, searched, screened = self._hold_out(data)
         seed = self.random_state
         if not isinstance(seed, int | np.integer):
             # One draw for all, so that every candidate has the same disorder.
             seed = int(np.random.default_rng(seed).integers(2**32))
-        circuits = self._circuits(executor, target, rows, data.weights, seed)
+        circuits = self._circuits(executor, target, rows, weights, seed)
         with executor.call_scope(self._plan_search(circuits, len(rows))), one_blas_thread():
             if self.random_state is None and self.spec().is_random:
                 seed = executor.resumable_seed(rows, about=fingerprint(self.spec().parameters()))
-                circuits = self._circuits(executor, target, rows, data.weights, seed)
+                circuits = self._circuits(executor, target, rows, weights, seed)
 
             def disturb(candidate: FeatureChoice) -> Disturbance:
                 if target is None:
@@ -140,7 +150,7 @@ class QELMSearch(QuantumPredictor, QELMBase):
         self, circuits: list[SearchedCircuit], X: FloatArray, held_out: HeldOut, some: IndexArray
     ) -> Iterator[tuple[FeatureChoice, FloatArray]]:
         """The candidates that are worth a proper score, with their features for the rows `X`."""
-        alphas, report = list_alphas(self), getattr(self.execution, "progress", None) or no_progress
+        alphas, report = list_alphas(self), circuits[0].meter.executor.progress
         count = np.clip(_WORK // held_out.targets.size, *_FINALISTS)
         pool: list[Screened] = []
         errors: dict[tuple[SearchedCircuit | None, float], float] = {}
@@ -166,21 +176,21 @@ class QELMSearch(QuantumPredictor, QELMBase):
             yield entry.candidate, entry.features
 
     def _hold_out(self, data: SearchData) -> tuple[HeldOut, np.ndarray, IndexArray]:
-        """With a mask of the rows that it covers, and those among them that screening takes."""
-        n_rows, splits = len(data.rows), None
+        """The held-out scheme, a mask of the rows that it covers, and the screening rows."""
+        (rows, _, weights, shares), splits = data.training, None
         if data.groups is not None and not hasattr(self.cv, "split"):
             raise invalid("cv", "a splitter such as `GroupKFold()` to use `groups`", self.cv)
-        counts = np.ones(n_rows) if data.weights is None else data.weights
-        shares = counts if data.shares is None else data.shares
+        counts = np.ones(len(rows)) if weights is None else weights
+        shares = counts if shares is None else shares
         copies = np.maximum(counts, 1)
         if self.cv is None:
-            shares, copies = merge_repeats(data.rows, data.targets, counts, shares)
+            shares, copies = merge_repeats(rows, data.targets, counts, shares)
         order = _even_order(data.strata, shares)
-        searched = np.isin(np.arange(n_rows), order[: SEARCH_ROWS if self.cv is None else None])
+        searched = np.isin(np.arange(len(rows)), order[: SEARCH_ROWS if self.cv is None else None])
         if self.cv is not None:
             splitter = check_cv(self.cv, data.strata, classifier=is_classifier(self))
             groups = () if data.groups is None else (data.groups,)
-            splits = list(splitter.split(data.rows, data.strata, *groups))
+            splits = list(splitter.split(rows, data.strata, *groups))
         size = max(_SCREENING_ROWS, _SCREENING_ROWS_A_CLASS * (data.strata.max() + 1))
         screened = np.flatnonzero(np.isin(np.flatnonzero(searched), order[:size]))
         targets = data.targets[searched].astype(float)
@@ -202,8 +212,8 @@ class QELMSearch(QuantumPredictor, QELMBase):
     ) -> list[SearchedCircuit]:
         available = getattr(target and target.target, "num_qubits", None) or MAX_QUBITS
         circuits = list(list_circuits(self, executor, X, weights, seed, available))
-        for circuit in circuits if target else ():
-            check_width(circuit.meter.query, target or executor)
+        for circuit, place in product(circuits, filter(None, (target, executor))):
+            check_width(circuit.meter.query, place)
         return circuits
 
     def _plan_fit(self, X: FloatArray) -> Plan:
@@ -227,7 +237,7 @@ class QELMSearch(QuantumPredictor, QELMBase):
 
 
 def _even_order(groups: IndexArray, weights: FloatArray) -> IndexArray:
-    """All rows, in an order whose every beginning takes evenly from each group."""
+    """All rows, in an order in which each prefix is a stratified sample of the groups."""
     order = np.random.default_rng(0).permutation(len(groups))
     position = np.full(len(groups), np.inf)
     for group in np.unique(groups):

@@ -1,18 +1,23 @@
-"""Choosing among candidates from their errors on held-out training rows."""
+"""Scoring candidates on held-out rows under the noise that they will meet, and choosing one."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import NamedTuple
+from functools import cached_property, partial
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from qxor_qiskit._typing import FloatArray, IndexArray
+from qxor_qiskit.execution.executor import Executor
+from qxor_qiskit.execution.shots import imitate_shots
 from qxor_qiskit.models.linear.ridge import decorrelate, ridge_path
+from qxor_qiskit.models.measuring.correction import Training, summarise
+from qxor_qiskit.models.measuring.meter import Meter
 from qxor_qiskit.models.qelm.search.candidates import FeatureChoice
 
 Splits = Sequence[tuple[IndexArray, IndexArray]]
-
+# From a readout's coefficients to the errors of its output, shaped (rows, cases).
+Moves = Callable[[FloatArray], FloatArray]
 # Errors are multiplied by alpha to this power, which adds 5% for each doubling. A large alpha gives
 # a rapidly varying model, which more often has the least held-out error by chance.
 ROUGHNESS = 0.07
@@ -22,6 +27,10 @@ EQUAL_WITHIN, NEGLIGIBLE = 0.5, 0.02
 _NEAR = 1.1
 # Keeps rounding from deciding between models that are the same.
 _ROUNDING = 1e-9
+# The correction is the one that a model makes before it predicts this many rows.
+_TYPICAL_CALL = 100
+# Rows are repeated under fresh shot noise until there are about this many, or 8 of each.
+_NOISY_ROWS, _MOST_DRAWS = 2_000, 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,3 +144,71 @@ def choose(trials: list[ScoredChoice], held_out: HeldOut) -> ScoredChoice:
         if held_out.mean(excess) <= max(doubt, negligible):
             return trial
     return best
+
+
+class Disturbance(Protocol):
+    """A few cases of the features' errors, with the probability of each in `chances`."""
+
+    chances: FloatArray
+
+    def moves(self, scores: FloatArray, weights: FloatArray) -> Moves:
+        """For a readout on `scores`, the features' principal components under `weights`."""
+
+    def reported(self, outputs: FloatArray) -> FloatArray:
+        """The equally likely cases, along the last axis, over which accuracy is counted."""
+
+
+class AssumedShots:
+    """Independent normal noise of variance 1 / `shots`, by Gauss-Hermite quadrature."""
+
+    def __init__(self, shots: int) -> None:
+        nodes, weights = np.polynomial.hermite_e.hermegauss(7)
+        self._nodes, self.chances = nodes / np.sqrt(shots), weights / weights.sum()
+
+    def moves(self, scores: FloatArray, weights: FloatArray) -> Moves:
+        shape = len(scores), len(self._nodes)
+        return lambda coef: np.broadcast_to(self._nodes * np.linalg.norm(coef), shape)
+
+    def reported(self, outputs: FloatArray) -> FloatArray:
+        # The nodes move all classes together, so only the one without noise says which would win.
+        return outputs[..., [len(self._nodes) // 2]]
+
+
+class Rehearsed:
+    """How far a moved model's values lie from the exact ones, on a simulated device.
+
+    With `adapt`, the values pass the model's own correction, with a Wiener filter if `filters`.
+    """
+
+    def __init__(
+        self,
+        candidate: FeatureChoice,
+        X: FloatArray,
+        device: Executor,
+        shots: int,
+        adapt: bool,
+        filters: bool,
+    ) -> None:
+        query, angles = (
+            candidate.circuit.readings[candidate.bank],
+            candidate.alpha * candidate.circuit.angles(X),
+        )
+        percentiles, mixing = summarise(angles)
+        training = Training(percentiles=percentiles, mixing=mixing, filters=filters)
+        meter = Meter(device, query, training=training)
+        imitate = partial(imitate_shots, query, shots=shots, rng=np.random.default_rng(0))
+        draws = int(np.clip(_NOISY_ROWS // len(X), 1, _MOST_DRAWS))
+        values = imitate(np.tile(meter.estimate(angles).values, (draws, 1))).values
+        if adapt:
+            references = meter.estimate(meter.reference_rows(_TYPICAL_CALL)).values
+            values = meter.correction(imitate(references)).apply(values)
+        self._exact = meter.exact_values(angles)
+        self._errors = values.reshape(draws, *self._exact.shape) - self._exact
+        self.chances = np.full(draws, 1 / draws)
+
+    def moves(self, scores: FloatArray, weights: FloatArray) -> Moves:
+        axes = (self._exact.T * weights) @ scores / (weights @ scores**2)
+        return lambda coef: (self._errors @ (axes[:, : len(coef)] @ coef)).T
+
+    def reported(self, outputs: FloatArray) -> FloatArray:
+        return outputs

@@ -1,0 +1,205 @@
+"""Cut work into jobs within the limits on circuits and shots, price them, and add up results."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import groupby
+from typing import NamedTuple, Self
+
+import numpy as np
+from qiskit.exceptions import QiskitError
+from qiskit.transpiler import Target
+
+from qxor_common.checks import invalid
+from qxor_qiskit._typing import FloatArray
+from qxor_qiskit.execution.adapter import BackendAdapter, Outcome, Parts
+from qxor_qiskit.execution.compiled_circuit import CompiledCircuit, Readings, Work
+from qxor_qiskit.execution.cost import Plan
+from qxor_qiskit.execution.device import least
+from qxor_qiskit.execution.options import ExecutionOptions
+
+# Outcomes that one job may return, which bounds its memory.
+_OUTCOMES_PER_JOB = 10_000_000
+
+
+class RowSpan(NamedTuple):
+    """Some rows of one item of work."""
+
+    item: int
+    start: int
+    stop: int
+
+
+class JobContents(NamedTuple):
+    """What one job holds. `shots` is 0 where none are drawn."""
+
+    spans: list[RowSpan]
+    shots: int
+
+    @property
+    def size(self) -> int:
+        return sum(span.stop - span.start for span in self.spans)
+
+
+class Cut(NamedTuple):
+    """How work becomes jobs: those `kept` from an interrupted run, and the rest within limits.
+
+    The job store keeps it as nested lists.
+    """
+
+    circuits: int
+    shots: int
+    kept: list[JobContents]
+
+    @classmethod
+    def from_lists(
+        cls, circuits: int, shots: int, kept: Iterable[tuple[list[list[int]], int]]
+    ) -> Self:
+        jobs = [JobContents([RowSpan(*span) for span in spans], own) for spans, own in kept]
+        return cls(circuits, shots, jobs)
+
+
+class Batcher:
+    """Splits too many circuits over several jobs, and too many shots over repeats of a job."""
+
+    def __init__(
+        self, adapter: BackendAdapter, options: ExecutionOptions, work: Sequence[Work], shots: int
+    ) -> None:
+        self.adapter, self.options, self.work, self.shots = adapter, options, work, shots
+        device = adapter.device
+        self.terms, self._target = device.terms, device.target
+        # A rehearsal without shots is not what the device's prices are for.
+        self._prices = options.prices or (self.terms.prices if shots else None)
+        width = max((len(item.compiled.active_qubits) for item in work), default=0)
+        limit = (
+            least(self.terms.max_shots, adapter.shot_limit(width), options.max_shots, shots) or 1
+        )
+        self._repeats = max(1, -(-shots // limit))
+        if 0 < shots // self._repeats < (fewest := self.terms.min_shots):
+            name = "shots" if shots < fewest else "max_shots"
+            raise invalid(name, f"enough for {fewest} a job on {device.name}", min(shots, limit))
+        self.cut = self.cut_within(self.terms.circuits_per_job(-(-shots // self._repeats)))
+
+    def cut_within(self, max_circuits: int | None) -> Cut:
+        """The cut for a device that takes this many circuits a job."""
+        shots = -(-self.shots // self._repeats)
+        weight = max((one.compiled.observables.z.sum(axis=1).max() for one in self.work), default=0)
+        roomy = max(1, _OUTCOMES_PER_JOB // (shots or 2 ** int(weight)))
+        stated = least(max_circuits, self.options.max_circuits)
+        return Cut(min(stated or self.adapter.job_size, roomy), shots, [])
+
+    def batches(self, cut: Cut) -> Iterator[JobContents]:
+        yield from cut.kept
+        for shots, rows in self._owed(cut.kept).items():
+            repeats = -(-shots // cut.shots) if shots else 1
+            fewest = self.terms.min_shots if shots else 0
+            for spans in _packed(rows, cut.circuits):
+                for repeat in range(repeats):
+                    yield JobContents(spans, max(fewest, (shots + repeat) // repeats))
+
+    def parts(self, batch: JobContents) -> Parts:
+        """The circuits of a job, each with its rows of values."""
+        spans = ((self.work[item], np.arange(start, stop)) for item, start, stop in batch.spans)
+        return [(item.compiled, item.rows(rows)) for item, rows in spans]
+
+    def plan(self) -> Plan:
+        """The sum of the batches' costs, without listing them."""
+        jobs = -(-sum(item.count for item in self.work) // self.cut.circuits) * self._repeats
+        total = self._job_overhead * jobs
+        if (setup := self.adapter.setup_cost()).circuits:
+            total += replace(setup, once=setup)
+        for item in self.work:
+            total += self._circuit_cost(item.compiled, self._repeats, self.shots) * item.count
+        return self.priced(total)
+
+    def cost(self, batch: JobContents) -> Plan:
+        jobs = batch.size if self.terms.max_circuits == 1 else 1
+        total = self._job_overhead * jobs + self.adapter.setup_cost()
+        for item, start, stop in batch.spans:
+            total += self._circuit_cost(self.work[item].compiled, 1, batch.shots) * (stop - start)
+        return self.priced(total)
+
+    def priced(self, plan: Plan) -> Plan:
+        return self._prices.apply(plan) if self._prices else plan
+
+    def _circuit_cost(self, compiled: CompiledCircuit, runs: int, shots: int) -> Plan:
+        """Of running one circuit `runs` times, with `shots` in all."""
+        seconds = None
+        if self.terms.circuit_seconds is not None:
+            seconds = runs * self.terms.circuit_seconds
+        elif shots:
+            duration = compiled.derived("duration", lambda: _duration(compiled, self._target))
+            seconds = (
+                None if duration is None else shots * (duration + self.terms.repetition_seconds)
+            )
+        return Plan(runs, shots, 0, runs * compiled.two_qubit_gates, seconds)
+
+    @property
+    def _job_overhead(self) -> Plan:
+        return Plan(jobs=1, device_seconds=self.terms.job_seconds)
+
+    def _owed(self, kept: Sequence[JobContents]) -> dict[int, list[RowSpan]]:
+        """The rows that these jobs leave unfinished, by the shots that they lack."""
+        if not kept:
+            return {self.shots: [RowSpan(i, 0, one.count) for i, one in enumerate(self.work)]}
+        lacking = [np.full(item.count, self.shots or 1) for item in self.work]
+        for spans, shots in kept:
+            for item, start, stop in spans:
+                lacking[item][start:stop] -= shots or 1
+        owed: dict[int, list[RowSpan]] = {}
+        for item, rows in enumerate(lacking):
+            stop = 0
+            for shots, alike in groupby(rows.tolist()):
+                start, stop = stop, stop + len(list(alike))
+                if shots > 0:
+                    owed.setdefault(self.shots and shots, []).append(RowSpan(item, start, stop))
+        return owed
+
+
+class OutcomeTally:
+    """Adds up the outcomes of jobs, which may each hold only some of a circuit's shots."""
+
+    def __init__(self, batcher: Batcher) -> None:
+        self._adapter, self._work, self._wanted = batcher.adapter, batcher.work, batcher.shots or 1
+        self._sums = [
+            Readings(np.zeros((one.count, len(one.compiled.observables))), np.zeros(one.count))
+            for one in self._work
+        ]
+
+    def add(self, batch: JobContents, outcomes: Sequence[Outcome], shots: FloatArray) -> None:
+        """`shots` has those that each circuit really got, and 0 where it has no outcome."""
+        offset = 0
+        for item, start, stop in batch.spans:
+            own = shots[offset : offset + stop - start]
+            if len(rows := np.flatnonzero(own)):
+                present = [outcomes[offset + row] for row in rows.tolist()]
+                values = self._adapter.reduce(self._work[item].compiled, present, batch.shots)
+                self._sums[item].values[start + rows] += own[rows, None] / self._wanted * values
+            self._sums[item].shots[start:stop] += own
+            offset += stop - start
+
+    def readings(self) -> list[Readings]:
+        """For each item of work, the means over all its shots."""
+        return [Readings(sums * (self._wanted / n)[:, None], n) for sums, n in self._sums]
+
+
+def _duration(compiled: CompiledCircuit, target: Target) -> float | None:
+    try:
+        return compiled.example.estimate_duration(target)
+    except QiskitError:
+        return None
+
+
+def _packed(rows: Iterable[RowSpan], size: int) -> Iterator[list[RowSpan]]:
+    """The same rows, `size` at a time."""
+    spans: list[RowSpan] = []
+    room = size
+    for item, start, end in rows:
+        while start < end:
+            stop = min(end, start + room)
+            spans.append(RowSpan(item, start, stop))
+            room, start = room - (stop - start), stop
+            if room == 0:
+                yield spans
+                spans, room = [], size
+    if spans:
+        yield spans

@@ -1,0 +1,76 @@
+"""AQT's machines, through its cloud portal or by direct access."""
+
+from contextlib import suppress
+from typing import NamedTuple
+from uuid import UUID
+
+from qiskit.providers import JobV1
+
+from qxor_qiskit.execution.adapter import Parts
+from qxor_qiskit.execution.compiled_circuit import CompiledCircuit
+from qxor_qiskit.execution.device import Device, Terms, describe
+from qxor_qiskit.execution.services.base import Service, Submit, Ticket, bound_circuits
+
+_MAX_OPERATIONS = 2000
+
+
+class AQTService(Service):
+    """The backend declares its limits on circuits and shots. Jobs cannot be cancelled or listed."""
+
+    can_retrieve = True
+    _kind = "cloud"
+
+    def check(self, compiled: CompiledCircuit, shots: int) -> None:
+        # All measurements are one operation.
+        count = 1 + sum(step.name not in ("measure", "barrier") for step in compiled.example.data)
+        if count > _MAX_OPERATIONS:
+            raise ValueError(
+                f"the circuit has {count:,} operations, but {self.name} takes {_MAX_OPERATIONS:,}"
+            )
+
+    def retrieve(self, job_id: str, ticket: Ticket) -> JobV1:
+        job = self._restore(job_id, ticket)
+        # This raises if the portal no longer has the job.
+        job.status()
+        return job
+
+    def _restore(self, job_id: str, ticket: Ticket) -> JobV1:
+        """AQT restores a job from a saved copy of its circuits, which we can make afresh."""
+        from qiskit_aqt_provider.persistence import JobSnapshot, encode_job
+
+        # Only what they measure is read.
+        circuits = [one.example for one in ticket.circuits]
+        snapshot = JobSnapshot(UUID(job_id), self._kind, self.name, ticket.shots, False, circuits)
+        return self.backend.restore_job(job_id, store=_OneSnapshot(encode_job(snapshot)))
+
+
+class AQTDirectService(AQTService):
+    """One circuit a job: the client would submit a list only while its result is being read."""
+
+    _kind = "direct"
+
+    def describe(self) -> Device:
+        return describe(self.backend, self.backend.target, Terms(max_circuits=1))
+
+    def circuits_in_flight(self, shots: int) -> int:
+        return 1
+
+    def prepare(self, parts: Parts, shots: int, seed: int) -> Submit:
+        [circuit] = bound_circuits(parts)
+        return lambda ticket: self.backend.run(circuit, shots=shots)
+
+    def retrieve(self, job_id: str, ticket: Ticket) -> JobV1:
+        from qiskit_aqt_provider.exceptions import AQTJobFailedError
+
+        job = self._restore(job_id, ticket)
+        # Only asking for the result shows whether the machine has the job, and if that failed.
+        with suppress(AQTJobFailedError):
+            job.result()
+        return job
+
+
+class _OneSnapshot(NamedTuple):
+    payload: bytes
+
+    def load(self, job_id: str) -> bytes:
+        return self.payload

@@ -1,0 +1,155 @@
+"""IonQ's own cloud."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from functools import partial
+
+from qiskit.providers import BackendV2
+from qiskit.result import Result
+from qiskit.transpiler import Target
+
+from qxor_qiskit.execution.adapter import Outcome, Parts
+from qxor_qiskit.execution.device import Device, Terms, describe
+from qxor_qiskit.execution.services.base import (
+    Computed,
+    JobHandle,
+    Service,
+    Submit,
+    Ticket,
+    bound_circuits,
+    final_state,
+)
+
+# The client takes more, but sends a phase gate as a "z" with an angle, which the API does not list.
+_DOCUMENTED_GATES = [
+    *("x", "y", "z", "h", "s", "sdg", "sx", "sxdg", "rx", "ry", "rz"),
+    *("cx", "rxx", "ryy", "rzz", "measure"),
+]
+_FINAL = ("completed", "failed", "canceled")
+
+
+class IonQService(Service):
+    """A job is named by its tag, and each of its circuits is a child job."""
+
+    def describe(self) -> Device:
+        backend = self.backend
+        # The client keeps its limit private. The simulator declares 1, but takes any number.
+        terms = Terms(max_shots=None if backend._simulator else backend._max_shots)
+        if backend.gateset() == "native":
+            return describe(backend, backend.target, terms)
+        target = Target.from_configuration(_DOCUMENTED_GATES, backend.target.num_qubits)
+        folding = "IonQ compiles the folds away, unless the backend has `gateset='native'`"
+        return replace(
+            describe(backend, target, terms), unsupported={"zero_noise_factors": folding}
+        )
+
+    def prepare(self, parts: Parts, shots: int, seed: int) -> Submit:
+        circuits = bound_circuits(parts)
+        # The client draws the ideal simulator's shots itself.
+        options = {**self.run_options, "shots": shots, "sampler_seed": seed % 2**31}
+
+        def submit(ticket: Ticket) -> JobHandle:
+            job_id = self.backend.run(circuits, name=ticket.tag, **options).job_id()
+            with suppress(Exception):
+                self._cancel_copies(job_id, ticket)
+            return IonQFamily(self.backend, job_id, ticket)
+
+        return submit
+
+    def retrieve(self, job_id: str, ticket: Ticket) -> JobHandle:
+        # This raises if the service no longer has the job.
+        self.backend.client.retrieve_job(job_id)
+        return IonQFamily(self.backend, job_id, ticket)
+
+    def find(self, ticket: Ticket) -> JobHandle | None:
+        if (job_id := next(self._tagged(ticket), None)) is None:
+            return None
+        self._cancel_copies(job_id, ticket)
+        return IonQFamily(self.backend, job_id, ticket)
+
+    def is_refusal(self, error: Exception) -> bool:
+        from qiskit_ionq import exceptions
+
+        is_unsent = isinstance(error, exceptions.IonQCredentialsError | exceptions.IonQGateError)
+        return is_unsent or super().is_refusal(_cause(error))
+
+    def is_transient(self, error: Exception) -> bool:
+        return super().is_transient(_cause(error))
+
+    def _cancel_copies(self, kept: str, ticket: Ticket) -> None:
+        # After a gateway's error the client repeats its request, even one that was accepted.
+        for job_id in set(self._tagged(ticket, pages=1)) - {kept}:
+            with suppress(Exception):
+                self.backend.cancel_job(job_id)
+
+    def _tagged(self, ticket: Ticket, pages: int = 1000) -> Iterator[str]:
+        """The list has the newest jobs first, and no filter by name."""
+        client, cursor = self.backend.client, None
+        for _ in range(pages):
+            query = {"limit": 100, "next": cursor}
+            response = client.get_with_retry(client.make_path("jobs"), query, client.api_headers)
+            response.raise_for_status()
+            page = response.json()
+            for job in page["jobs"]:
+                if job.get("name") == ticket.tag and not job.get("parent_job_id"):
+                    yield job["id"]
+                if datetime.fromisoformat(job["submitted_at"]).timestamp() < ticket.earliest_time:
+                    return
+            if not (cursor := page.get("next")):
+                return
+
+
+@dataclass
+class IonQFamily:
+    """A job and its children. The client's own job gives nothing once any of them has failed."""
+
+    backend: BackendV2
+    parent: str
+    ticket: Ticket
+    failures: list[str] = field(default_factory=list)
+
+    def job_id(self) -> str:
+        return self.parent
+
+    def status(self) -> str:
+        # Never an error: a failed job may hold finished circuits, and the others run again.
+        return "CANCELLED" if self._state(self.parent) == "canceled" else "RUNNING"
+
+    def cancel(self) -> None:
+        self.backend.cancel_job(self.parent)
+
+    def result(self) -> Result | Computed:
+        if final_state(partial(self._state, self.parent), _FINAL) != "failed":
+            return self.backend.retrieve_job(self.parent).result()
+        job = self.backend.client.retrieve_job(self.parent)
+        self.failures.append((job.get("failure") or {}).get("error", "no reason was given"))
+        children, circuits = job.get("child_job_ids") or (), self.ticket.circuits
+        if len(children) != len(circuits):
+            return Computed([None] * len(circuits))
+        return Computed(list(map(self._child, children, (one.measured_qubits for one in circuits))))
+
+    def _state(self, job_id: str) -> str:
+        return self.backend.client.retrieve_job(job_id)["status"]
+
+    def _child(self, job_id: str, measured: list[int]) -> Outcome:
+        if final_state(partial(self._state, job_id), _FINAL) != "completed":
+            return None
+        client = self.backend.client
+        url = client.retrieve_job(job_id)["results"]["probabilities"]["url"]
+        return _counts(client.get_results(url), measured, self.ticket.shots)
+
+
+def _counts(probabilities: Mapping[str, float], measured: list[int], shots: int) -> Outcome:
+    """A key is a decimal number, whose bit k is qubit k."""
+    shares: defaultdict[str, float] = defaultdict(float)
+    for state, share in probabilities.items():
+        shares["".join(str(int(state) >> qubit & 1) for qubit in reversed(measured))] += share
+    return {bits: round(share * shots) for bits, share in shares.items()}
+
+
+def _cause(error: Exception) -> Exception:
+    """The HTTP error inside an `IonQRetriableError`, which is not chained to it."""
+    return getattr(error, "_cause", error)

@@ -1,0 +1,260 @@
+"""Devices simulated under their noise: rehearsals, and the snapshots that IBM ships."""
+
+import pickle
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import permutations
+
+import numpy as np
+from qiskit.circuit import Measure, Parameter, QuantumCircuit
+from qiskit.circuit.library import RGate, RZGate, RZZGate
+from qiskit.providers import BackendV2, JobV1, Options
+from qiskit.transpiler import InstructionProperties, Target
+
+from qxor_qiskit._typing import FloatArray
+from qxor_qiskit.exceptions import BackendTooSmall
+from qxor_qiskit.execution.adapter import BackendAdapter, CircuitsDone, Outcome, Parts, Simulator
+from qxor_qiskit.execution.compiled_circuit import CompiledCircuit, Work
+from qxor_qiskit.execution.cost import Plan
+from qxor_qiskit.execution.device import AER_SIMULATOR, FAKE_DEVICE, Device, Terms, is_a, nmr_device
+from qxor_qiskit.execution.noisy.simulation import NoisySimulation
+from qxor_qiskit.execution.simulators import aer_private
+from qxor_qiskit.execution.simulators.aer import AerAdapter
+from qxor_qiskit.execution.simulators.device_noise import ModelNoise, StatedNoise
+from qxor_qiskit.execution.transpilation.targets import with_channels
+
+DeviceNoise = StatedNoise | ModelNoise
+TOLERANCE = 1e-3
+# Where the noisy engine has no route, Aer takes a circuit that it can do in this time.
+MAX_AER_SECONDS = 600
+_MAX_AER_QUBITS = 24
+_USUAL_SHOTS = 1024
+
+# Of `fake:all-to-all`: round figures of the order that trapped ions reach, of no real machine.
+ROTATION = InstructionProperties(duration=20e-6, error=3e-4)
+ENTANGLER = InstructionProperties(duration=250e-6, error=5e-3)
+READOUT = InstructionProperties(duration=300e-6, error=3e-3)
+
+
+class Rehearsal(BackendV2):
+    """A device's gates and noise, as they were when `rehearsal` was called.
+
+    It holds no connection and no credentials. Its `run` takes any transpiled circuit, on Aer.
+
+    Parameters
+    ----------
+    facts : Device
+        Its name, what circuits are compiled for, and its limits and prices.
+    noise : StatedNoise or ModelNoise
+        Its errors.
+    tolerance : float
+        The most by which an expectation value may be off, where the simulation truncates.
+    """
+
+    def __init__(self, facts: Device, noise: DeviceNoise, tolerance: float = TOLERANCE) -> None:
+        super().__init__(name=facts.name)
+        self.noise, self.tolerance = noise, tolerance
+        # Angles are simulated as they are, not wrapped into the device's limits.
+        self.facts = replace(
+            facts,
+            target=with_channels(facts.target),
+            noisy_gates=noise.noisy_gates,
+            binds_first=False,
+            final_target=None,
+        )
+
+    def __deepcopy__(self, memo: dict[int, object]) -> "Rehearsal":
+        # Nothing in it changes, and clones of a model then share what has been worked out.
+        return self
+
+    def __repr__(self) -> str:
+        return f"<{self.name}>"
+
+    @property
+    def target(self) -> Target:
+        """The device's gates, couplers and stated errors."""
+        return self.facts.target
+
+    @property
+    def max_circuits(self) -> int | None:
+        """The most circuits that the device takes in one job."""
+        return self.facts.terms.max_circuits
+
+    def run(self, run_input: QuantumCircuit | Sequence[QuantumCircuit], **options: object) -> JobV1:
+        """Run circuits on Aer, under the device's noise.
+
+        Parameters
+        ----------
+        run_input : QuantumCircuit or list of them
+            Transpiled for this backend.
+        **options
+            As for `AerSimulator.run`.
+
+        Returns
+        -------
+        AerJob
+        """
+        circuits = [run_input] if isinstance(run_input, QuantumCircuit) else list(run_input)
+        steps = ((one, step) for one in circuits for step in one.data if not step.is_directive())
+        used = {one.find_bit(qubit).index for one, step in steps for qubit in step.qubits}
+        return _on_aer(self.noise, used).run(circuits, **dict(self.options) | options)
+
+    @classmethod
+    def _default_options(cls) -> Options:
+        return Options(shots=1024, memory=False, seed_simulator=None)
+
+
+class RehearsalAdapter(Simulator):
+    """For a `Rehearsal` or a snapshot. An outcome is the circuit's observables, shots included."""
+
+    is_noisy = True
+    # A snapshot's rehearsal, with the noise model that the snapshot had when that was made.
+    _twin: tuple[object, Rehearsal] | None = None
+
+    @property
+    def device(self) -> Device:
+        return self._rehearsal.facts
+
+    def identity(self) -> list[object]:
+        return [self._rehearsal.noise.identity(), self._rehearsal.tolerance]
+
+    def simulate(self, parts: Parts, shots: int, seed: int, report: CircuitsDone) -> list[Outcome]:
+        rng, outcomes = np.random.default_rng(seed), []
+        for compiled, values in parts:
+            simulation, table = self._simulation(compiled), None
+            while table is None:
+                if (route := simulation.route(values, len(values), shots)).seconds < np.inf:
+                    table = simulation.run(route, values, shots, rng, report)
+                else:
+                    table = self._simulate_on_aer(compiled, values, shots, rng, report)
+            outcomes += list(table)
+        return outcomes
+
+    def reduce(
+        self, compiled: CompiledCircuit, outcomes: Sequence[Outcome], shots: int
+    ) -> FloatArray:
+        return np.array(outcomes)
+
+    def cost(self, work: Work, shots: int) -> Plan:
+        sample = work.rows(np.arange(min(work.count, self.job_size)))
+        route = self._simulation(work.compiled).route(sample, work.count, shots, is_example=True)
+        if route.seconds == np.inf:
+            return self._aer(work.compiled, shots).cost(work, shots)
+        return Plan(simulation=(route.description,), simulation_seconds=route.seconds)
+
+    def gradient_seconds(self, compiled: CompiledCircuit) -> float:
+        return self._simulation(compiled).adjoint_seconds
+
+    def gradient(
+        self, compiled: CompiledCircuit, values: FloatArray, cotangent: FloatArray
+    ) -> FloatArray:
+        return self._simulation(compiled).gradient(values, cotangent)
+
+    @property
+    def _rehearsal(self) -> Rehearsal:
+        if isinstance(self.backend, Rehearsal):
+            return self.backend
+        model = self.option("noise_model")
+        if self._twin is None or self._twin[0] is not model:
+            self._twin = model, Rehearsal(self.describe(), _noise_of(self, self.backend.target))
+        return self._twin[1]
+
+    def _simulation(self, compiled: CompiledCircuit) -> NoisySimulation:
+        twin = self._rehearsal
+        make = partial(NoisySimulation, compiled, twin.noise, twin.tolerance)
+        return compiled.derived(NoisySimulation, make)
+
+    def _simulate_on_aer(
+        self,
+        compiled: CompiledCircuit,
+        values: FloatArray,
+        shots: int,
+        rng: np.random.Generator,
+        report: CircuitsDone,
+    ) -> FloatArray:
+        aer = self._aer(compiled, shots)
+        limit = aer.shot_limit(len(compiled.active_qubits)) or shots
+        total = np.zeros((len(values), len(compiled.observables)))
+        for row in range(len(values)):
+            for share in np.diff([*range(0, shots, limit), shots]).tolist():
+                seed = int(rng.integers(2**53))
+                counts = aer.simulate([(compiled, values[[row]])], share, seed, report)
+                total[row] += share * aer.reduce(compiled, counts, share)[0]
+            report(1)
+        return total / shots
+
+    def _aer(self, compiled: CompiledCircuit, shots: int) -> AerAdapter:
+        """Aer, for a circuit that is beyond the noisy engine. Raises if it is beyond Aer too."""
+        width, advice = len(compiled.active_qubits), ""
+        if width <= _MAX_AER_QUBITS:
+            aer = AerAdapter(_on_aer(self._rehearsal.noise, compiled.active_qubits))
+            seconds = aer.circuit_cost(compiled, shots or _USUAL_SHOTS)[1]
+            if seconds > MAX_AER_SECONDS:
+                advice = f". Aer would take about {seconds / 60:,.0f} minutes for each circuit"
+            elif shots:
+                return aer
+            else:
+                advice = ", or set `shots` for a slow run on Aer"
+        raise BackendTooSmall(
+            f"{self.name} cannot simulate this circuit: its {compiled.two_qubit_gates:,} "
+            f"two-qubit gates entangle {width} qubits too strongly. Use fewer qubits, fewer "
+            f"layers, a shorter time or observables on fewer qubits{advice}"
+        )
+
+
+def rehearse(adapter: BackendAdapter, tolerance: float = TOLERANCE) -> BackendV2:
+    """A simulation of the adapter's device."""
+    backend = adapter.backend
+    if machine := nmr_device(backend):
+        from qxor_nmr.backend import NMRBackend
+
+        # The field drifts with every acquisition, and a deep copy would share its clock.
+        is_model = not adapter.is_remote
+        return pickle.loads(pickle.dumps(backend)) if is_model else NMRBackend(machine, seed=0)
+    if isinstance(backend, Rehearsal):
+        return Rehearsal(backend.facts, backend.noise, tolerance)
+    facts = replace(adapter.device, name=f"rehearsal of {adapter.name}")
+    if is_a(backend, AER_SIMULATOR):
+        facts = replace(facts, terms=Terms())
+    return Rehearsal(facts, _noise_of(adapter, facts.target), tolerance)
+
+
+def ideal_device(width: int, tolerance: float = TOLERANCE) -> Rehearsal:
+    """A rehearsal without noise, for shallow circuits whose light cones are too wide to hold."""
+    target = Target.from_configuration(["u", "cx", "rzz", "measure"], width)
+    return Rehearsal(
+        Device(name="the ideal simulation", target=target), StatedNoise(target), tolerance
+    )
+
+
+def all_to_all_device(n_qubits: int) -> Rehearsal:
+    """A simulator with r, rz and rzz on every pair, depolarising noise and readout error."""
+    theta, phi = Parameter("theta"), Parameter("phi")
+    qubits = [(qubit,) for qubit in range(n_qubits)]
+    target = Target(num_qubits=n_qubits)
+    target.add_instruction(RZGate(theta), dict.fromkeys(qubits, InstructionProperties(0.0, 0.0)))
+    target.add_instruction(RGate(theta, phi), dict.fromkeys(qubits, ROTATION))
+    target.add_instruction(
+        RZZGate(theta), dict.fromkeys(permutations(range(n_qubits), 2), ENTANGLER)
+    )
+    target.add_instruction(Measure(), dict.fromkeys(qubits, READOUT))
+
+    return Rehearsal(Device(name="fake_all_to_all", target=target), StatedNoise(target))
+
+
+def _noise_of(adapter: BackendAdapter, target: Target) -> DeviceNoise:
+    backend = adapter.backend
+    is_simulator = is_a(backend, AER_SIMULATOR) or is_a(backend, FAKE_DEVICE)
+    if is_simulator and adapter.has_noise_model:
+        return ModelNoise(aer_private.snapshot(adapter.option("noise_model")))
+    costs = (cost for places in target.values() for cost in places.values())
+    if is_a(backend, AER_SIMULATOR) or not any(cost and cost.error for cost in costs):
+        raise ValueError(f"{adapter.name} states no error rates, so its noise cannot be simulated")
+    return StatedNoise(target, backend)
+
+
+def _on_aer(noise: DeviceNoise, qubits: set[int]) -> BackendV2:
+    from qiskit_aer import AerSimulator
+
+    return AerSimulator(noise_model=noise.aer_model(qubits))
