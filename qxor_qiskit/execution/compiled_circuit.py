@@ -54,6 +54,10 @@ class CompiledCircuit:
         return self.bind(np.ones(len(self.parameters)))
 
     @cached_property
+    def gates(self) -> int:
+        return sum(step.name not in ("measure", "barrier") for step in self.example.data)
+
+    @cached_property
     def two_qubit_gates(self) -> int:
         return sum(len(step.qubits) == 2 and step.name != "barrier" for step in self.example.data)
 

@@ -22,7 +22,7 @@ class AQTService(Service):
 
     def check(self, compiled: CompiledCircuit, shots: int) -> None:
         # All measurements are one operation.
-        count = 1 + sum(step.name not in ("measure", "barrier") for step in compiled.example.data)
+        count = 1 + compiled.gates
         if count > _MAX_OPERATIONS:
             raise ValueError(
                 f"the circuit has {count:,} operations, but {self.name} takes {_MAX_OPERATIONS:,}"
