@@ -8,10 +8,11 @@ from collections import Counter
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import partial
+from itertools import product
 from typing import TYPE_CHECKING
 
 from qiskit.circuit import QuantumCircuit
-from qiskit.transpiler import Target
+from qiskit.transpiler import InstructionProperties, Target
 
 from qxor_qiskit.execution.adapter import Outcome, Parts
 from qxor_qiskit.execution.cost import Prices
@@ -26,6 +27,7 @@ from qxor_qiskit.execution.services.base import (
     final_state,
     http_status,
 )
+from qxor_qiskit.execution.transpilation.targets import relaxed_target
 
 if TYPE_CHECKING:
     from braket.aws import AwsDevice, AwsQuantumTask
@@ -68,7 +70,7 @@ class BraketService(Service):
             if is_priced
             else None,
         )
-        return describe(self.backend, self.backend.target, terms)
+        return describe(self.backend, self._calibrated_target(), terms)
 
     def circuits_in_flight(self, shots: int) -> int:
         if self._aws.type == "QPU":
@@ -108,6 +110,25 @@ class BraketService(Service):
                 if task.get("tags", {}).get(_TAG) == ticket.tag:
                     return self.retrieve(task["quantumTaskArn"], ticket)
         return None
+
+    def _calibrated_target(self) -> Target:
+        """The provider's target, with the stated errors read as they are meant."""
+        listed = getattr(self._aws.properties, "standardized", None)
+        if not (couplers := getattr(listed, "twoQubitProperties", None)):
+            return self.backend.target
+        target = relaxed_target(self.backend.target)
+        # The provider gives every one-qubit gate a pulse's error, but `rz` is virtual.
+        for qubit in list(target.get("rz", ())):
+            target.update_instruction_properties("rz", qubit, InstructionProperties(0.0, 0.0))
+        indices = {label: index for index, label in enumerate(self.backend.qubit_labels)}
+        for labels, coupler in couplers.items():
+            pair = tuple(indices.get(int(label)) for label in labels.split("-"))
+            # Rigetti lists a gate that it could not calibrate at a fidelity of 0.5 +- 1.
+            broken = [one for one in coupler.twoQubitGateFidelity if one.standardError == 1]
+            for name, on in product((one.gateName.lower() for one in broken), (pair, pair[::-1])):
+                if on in target.get(name, ()):
+                    target.update_instruction_properties(name, on, InstructionProperties(error=1))
+        return target
 
     def _run(self, programs: list["Circuit"], ticket: Ticket) -> JobHandle:
         from braket.program_sets import ProgramSet

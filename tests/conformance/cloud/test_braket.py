@@ -4,6 +4,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from qiskit import QuantumCircuit
+from qiskit.quantum_info import PauliList
 
 from qxor_qiskit import (
     Budget,
@@ -12,13 +14,15 @@ from qxor_qiskit import (
     Executor,
     Prices,
     QELMClassifier,
+    Query,
     get_backend,
+    rehearsal,
     xor_vqc,
 )
 from tests.conformance.cloud.services import only
 from tests.conformance.cloud.stand_ins.braket import PROGRAM, PROGRAM_SET, schema
 from tests.conformance.cloud.stand_ins.service import Program, Y, turn
-from tests.execution.queries import turned_qubit
+from tests.execution.queries import chain, turned_qubit, two_qubit_steps
 
 BITS, LABELS = [[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0]
 
@@ -81,6 +85,38 @@ def test_the_chosen_qubit_is_sent_by_the_devices_own_number(service):
     Executor(service.backend, 100, options=options).expectations(turned_qubit(), [[1.0]])
     (job,) = service.jobs.values()
     assert [program.measured for program in job.programs] == [[service.labels[4]]] * 3
+
+
+@only("braket-rigetti")
+def test_rigettis_rz_is_free_of_noise(service):
+    circuit = QuantumCircuit(1)
+    circuit.x(0)
+    for _ in range(20):
+        circuit.rz(0.3, 0)
+    executor = Executor(rehearsal(service.backend), options=ExecutionOptions(optimization_level=0))
+    # One pulse with an error of 1%, and a readout with one of 4%.
+    [[value]] = executor.expectations(Query(circuit, PauliList(["Z"])), [[]])
+    assert value == pytest.approx(-(1 - 2 * 0.01) * (1 - 2 * 0.04))
+    assert service.backend.target["rz"][0,].error == pytest.approx(0.01)
+
+
+@only("braket-rigetti")
+@pytest.mark.parametrize("rehearsed", [False, True])
+def test_a_coupler_that_rigetti_could_not_calibrate_is_broken(service, monkeypatch, rehearsed):
+    # A chain of five fits only over the broken coupler, or else with a detour.
+    monkeypatch.setattr(type(service), "edges", [(0, 1), (1, 3), (3, 4), (4, 7), (1, 4)])
+    monkeypatch.setattr(service, "broken", [(3, 4)])
+    backend = get_backend(service.name)
+    backend, query = rehearsal(backend) if rehearsed else backend, chain(5, observables=["ZZZZZ"])
+    executor = Executor(backend, 100)
+    executor.expectations(query, np.ones((1, 5)))
+    circuit = executor.transpile(query)
+    used = [{circuit.find_bit(q).index for q in one.qubits} for one in two_qubit_steps(circuit)]
+    assert {1, 3} in used
+    assert {2, 3} not in used
+    options = ExecutionOptions(initial_layout=[2, 3])
+    with pytest.warns(UserWarning, match=r"reports as broken, on qubits \(2, 3\)"):
+        Executor(backend, 100, options=options).transpile(chain(2))
 
 
 @only("braket-garnet")

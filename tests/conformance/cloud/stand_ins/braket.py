@@ -58,6 +58,8 @@ class BraketService(Service):
     vendor = device_name = shots_range = shot_price = native_gates = labels = None
     has_program_sets = fails_singly = True
     is_fully_connected = False
+    # The couplers that could not be calibrated. The real device would give noise.
+    broken = ()
 
     @property
     def arn(self):
@@ -165,6 +167,7 @@ class BraketService(Service):
             if name != "barrier":
                 is_coupled = self.is_fully_connected or tuple(sorted(qubits)) in self.edges
                 require(len(qubits) == 1 or is_coupled, f"not coupled: {line}")
+                require(tuple(sorted(qubits)) not in self.broken, f"not calibrated: {line}")
                 gates.append((GATES[name](*angles), qubits))
         # A result names its columns, which need not be in the order of the program.
         return Program(gates, sorted(measured))
@@ -281,7 +284,9 @@ class RigettiService(BraketService):
 
     def sign_in(self, patch, folder):
         super().sign_in(patch, folder)
+        patch.setattr(urllib.request, "urlopen", lambda url: io.BytesIO(self._pulses()))
 
+    def _pulses(self):
         def entries(qubits, *angles):
             arguments = [[str(angle)] for angle in angles] or [[]]
             return [{"qubits": qubits, "arguments": one, "calibrations": []} for one in arguments]
@@ -289,10 +294,32 @@ class RigettiService(BraketService):
         turns = np.pi, -np.pi, np.pi / 2, -np.pi / 2
         gates = {q: {"rx": entries([q], *turns), "rz": entries([q], "theta")} for q in self.labels}
         gates |= {f"{a}_{b}": {"cz": entries([a, b])} for a, b in self.edges}
-        file = json.dumps({"gates": gates, "waveforms": {}}).encode()
-        patch.setattr(urllib.request, "urlopen", lambda url: io.BytesIO(file))
+        return json.dumps({"gates": gates, "waveforms": {}}).encode()
 
     def capabilities(self):
         pulse = {"supportedQhpTemplateWaveforms": {}, "ports": {}, "supportedFunctions": {}}
         pulse["nativeGateCalibrationsRef"] = "https://aws.invalid/calibrations.json"
-        return super().capabilities() | {"pulse": pulse}
+        return super().capabilities() | {"pulse": pulse, "standardized": self._calibration()}
+
+    def _calibration(self):
+        def stated(name, fidelity, error=1e-4, **more):
+            return {
+                "fidelityType": {"name": name},
+                "fidelity": fidelity,
+                "standardError": error,
+                **more,
+            }
+
+        lifetime = {"value": 3e-5, "standardError": 1e-6, "unit": "S"}
+        fidelities = [stated("RANDOMIZED_BENCHMARKING", 0.99), stated("READOUT", 0.96)]
+        qubit = {"T1": lifetime, "T2": lifetime, "oneQubitFidelity": fidelities}
+        couplers = {}
+        for a, b in self.edges:
+            figures = (0.5, 1.0) if (a, b) in self.broken else (0.985, 2e-3)
+            gate = stated("INTERLEAVED_RANDOMIZED_BENCHMARKING", *figures, gateName="CZ")
+            couplers[f"{a}-{b}"] = {"twoQubitGateFidelity": [gate]}
+        return schema(
+            "device_schema.standardized_gate_model_qpu_device_properties",
+            oneQubitProperties={str(label): qubit for label in self.labels},
+            twoQubitProperties=couplers,
+        )
