@@ -15,7 +15,7 @@ from scipy.sparse import csr_array
 from qxor_qiskit._typing import FloatArray
 from qxor_qiskit.circuits.bit_strings import BitStrings, Readable, all_outcomes
 from qxor_qiskit.execution.compiled_circuit import CompiledCircuit, Work
-from qxor_qiskit.execution.cost import NOTHING, Plan
+from qxor_qiskit.execution.cost import NOTHING, Plan, Prices
 from qxor_qiskit.execution.device import Device, describe, is_ideal
 
 _CELLS_AT_ONCE = 2**22
@@ -101,6 +101,10 @@ class BackendAdapter:
         """What the backend will spend by itself before the next job."""
         return Plan()
 
+    def prices(self, work: Sequence[Work], shots: int) -> Prices | None:
+        """What the provider charges for this work, in jobs of these shots."""
+        return self.device.terms.prices
+
     def check(self, compiled: CompiledCircuit, shots: int) -> None:
         """Refuse, before anything is spent, a circuit that cannot run."""
 
@@ -160,6 +164,11 @@ def check_counts(counts: Mapping[str, int], width: int, backend_name: str) -> No
         raise RuntimeError(f"{backend_name} returned counts that are not whole numbers of shots")
     if max(map(_number, counts), default=0) >> width:
         raise RuntimeError(f"{backend_name} returned outcomes wider than the {width} bits measured")
+    # Hex does not show its width.
+    if any(len(key.replace(" ", "")) < width for key in counts if key[:2] != "0x"):
+        raise RuntimeError(
+            f"{backend_name} returned outcomes narrower than the {width} bits measured"
+        )
 
 
 def exact_means(distributions: Sequence[FloatArray], observables: Readable) -> FloatArray:

@@ -49,6 +49,10 @@ class Terms:
     max_circuits: int | None = None
     # Circuits times shots.
     max_executions: int | None = None
+    # Over all of its circuits.
+    max_gates: int | None = None
+    # With twirling: the number of randomisations and the shots of each, or None where IBM chooses.
+    twirls: tuple[int | None, int | None] | None = None
     # The device time that each job takes before its first shot.
     job_seconds: float = 0.0
     # The wait between shots. This is IBM's usual one, taken for every device that states none.
@@ -57,7 +61,16 @@ class Terms:
     circuit_seconds: float | None = None
     prices: Prices | None = None
 
+    def shots_run(self, asked: int) -> int:
+        """The shots that a circuit gets and is billed for. Twirling runs whole randomisations."""
+        if self.twirls is None or not asked:
+            return asked
+        count, each = self.twirls
+        each = each or (-(-asked // count) if count else max(64, -(-asked // 32)))
+        return each * (count or -(-asked // each))
+
     def circuits_per_job(self, shots: int) -> int | None:
+        shots = self.shots_run(shots)
         fitting = self.max_executions and shots and max(1, self.max_executions // shots)
         return least(self.max_circuits, fitting)
 

@@ -3,6 +3,7 @@
 import copy
 import sys
 import warnings
+from contextvars import Context
 from typing import TYPE_CHECKING
 
 from qiskit.primitives import BackendSamplerV2, BaseSamplerV2
@@ -91,7 +92,8 @@ def choose_adapter(backend: BackendV2, has_shots: bool, **run_options: object) -
             inner.set_options(noise_model=options.pop("noise_model"))
         return choose_adapter(inner, True, **options)
     if is_a(backend, f"{RUNTIME}:IBMBackend") or is_a(backend, f"{RUNTIME}:Session"):
-        backend = sys.modules[RUNTIME].SamplerV2(mode=backend)
+        # In an empty context, or it would keep the Batch or Session that happens to be open.
+        backend = Context().run(sys.modules[RUNTIME].SamplerV2, mode=backend)
     if isinstance(backend, BaseSamplerV2):
         if not any(kind.__module__.startswith(RUNTIME) for kind in type(backend).__mro__):
             return SamplerService(backend)

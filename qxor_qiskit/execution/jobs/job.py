@@ -65,9 +65,15 @@ class Job:
 
     def start(self) -> None:
         """Take over what an interrupted run left of this job, or else submit it."""
-        if self.entry.state in (JobState.SUBMITTING, JobState.SUBMITTED):
+        was_unusable = self.entry.state is JobState.UNUSABLE
+        if was_unusable or self.entry.state in (JobState.SUBMITTING, JobState.SUBMITTED):
             self._look_for_it()
-        if self.entry.state is JobState.DONE or self._handle is not None:
+        if was_unusable and self._handle is not None:
+            # The fault may have been in the reply, and asking again is free.
+            with suppress(Exception):
+                self.outcomes()
+        is_open = self._handle is not None and self.entry.state is JobState.SUBMITTED
+        if is_open or self.entry.state is JobState.DONE:
             self.call.spend(self.ticket.cost, self._item("cost"))
         else:
             self._submit()
@@ -85,7 +91,8 @@ class Job:
 
     def count_shots(self, returned: int) -> None:
         """Book the shots that came back. A circuit that is said to have failed is free."""
-        extra = returned - self.ticket.shots * len(self.ticket.circuits)
+        planned = self.batcher.terms.shots_run(self.ticket.shots)
+        extra = returned - planned * len(self.ticket.circuits)
         if extra:
             # A provider may bill the shots that it lost, so the budget keeps them.
             is_billed = extra > 0 or self.reason is not None
@@ -171,7 +178,6 @@ class Job:
         try:
             outcomes = self._checked(self.service.read(result))
         except Exception:
-            # Asking again would give the same result.
             if not self._has_failed():
                 self.entry.update(JobState.UNUSABLE)
             raise

@@ -205,4 +205,6 @@ class Submission:
     def _shots_in(self, outcome: Outcome, asked: int) -> int:
         if outcome is None:
             return 0
-        return sum(outcome.values()) if asked and self.service.is_remote else asked or 1
+        if asked and self.service.is_remote:
+            return sum(outcome.values())
+        return self.batcher.terms.shots_run(asked) or 1

@@ -1,5 +1,6 @@
 """Cut work into jobs within the limits on circuits and shots, price them, and add up results."""
 
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
@@ -67,17 +68,15 @@ class Batcher:
         self.adapter, self.options, self.work, self.shots = adapter, options, work, shots
         device = adapter.device
         self.terms, self._target = device.terms, device.target
-        # A rehearsal without shots is not what the device's prices are for.
-        self._prices = options.prices or (self.terms.prices if shots else None)
-        width = max((len(item.compiled.active_qubits) for item in work), default=0)
-        limit = (
-            least(self.terms.max_shots, adapter.shot_limit(width), options.max_shots, shots) or 1
-        )
+        limit = self._shot_limit()
         self._repeats = max(1, -(-shots // limit))
         if 0 < shots // self._repeats < (fewest := self.terms.min_shots):
             name = "shots" if shots < fewest else "max_shots"
             raise invalid(name, f"enough for {fewest} a job on {device.name}", min(shots, limit))
-        self.cut = self.cut_within(self.terms.circuits_per_job(-(-shots // self._repeats)))
+        cut = self.cut_within(self.terms.circuits_per_job(-(-shots // self._repeats)))
+        self.cut = cut._replace(circuits=self._within_gate_limit(cut.circuits))
+        # A rehearsal without shots is not what the device's prices are for.
+        self._prices = options.prices or (adapter.prices(work, cut.shots) if shots else None)
 
     def cut_within(self, max_circuits: int | None) -> Cut:
         """The cut for a device that takes this many circuits a job."""
@@ -107,19 +106,46 @@ class Batcher:
         total = self._job_overhead * jobs
         if (setup := self.adapter.setup_cost()).circuits:
             total += replace(setup, once=setup)
+        each, longer = divmod(self.shots, self._repeats)
+        run = self.terms.shots_run
+        shots = (self._repeats - longer) * run(each) + longer * run(each + 1)
         for item in self.work:
-            total += self._circuit_cost(item.compiled, self._repeats, self.shots) * item.count
+            total += self._circuit_cost(item.compiled, self._repeats, shots) * item.count
         return self.priced(total)
 
     def cost(self, batch: JobContents) -> Plan:
         jobs = batch.size if self.terms.max_circuits == 1 else 1
         total = self._job_overhead * jobs + self.adapter.setup_cost()
+        shots = self.terms.shots_run(batch.shots)
         for item, start, stop in batch.spans:
-            total += self._circuit_cost(self.work[item].compiled, 1, batch.shots) * (stop - start)
+            total += self._circuit_cost(self.work[item].compiled, 1, shots) * (stop - start)
         return self.priced(total)
 
     def priced(self, plan: Plan) -> Plan:
         return self._prices.apply(plan) if self._prices else plan
+
+    def _shot_limit(self) -> int:
+        """The most shots to ask of one job."""
+        width = max((len(item.compiled.active_qubits) for item in self.work), default=0)
+        most = least(self.terms.max_shots, self.adapter.shot_limit(width), self.options.max_shots)
+        if most and self.terms.twirls:
+            run = self.terms.shots_run
+            if most < run(1):
+                raise invalid("max_shots", f"at least the {run(1)} that twirling takes", most)
+            most = bisect_right(range(1, most + 1), most, key=run)
+        return least(most, self.shots) or 1
+
+    def _within_gate_limit(self, circuits: int) -> int:
+        """Up to this many circuits a job: as many as fit if all are as long as the longest."""
+        if not (most := self.terms.max_gates):
+            return circuits
+        longest = max((item.compiled.gates for item in self.work), default=0)
+        if longest > most:
+            raise ValueError(
+                f"the circuit has {longest:,} gates, but a job on {self.adapter.name} has room "
+                f"for {most:,}"
+            )
+        return min(circuits, most // max(1, longest))
 
     def _circuit_cost(self, compiled: CompiledCircuit, runs: int, shots: int) -> Plan:
         """Of running one circuit `runs` times, with `shots` in all."""

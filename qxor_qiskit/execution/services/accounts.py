@@ -61,10 +61,17 @@ def open_ionq(device: str) -> "BackendV2":
         provider = ionq.IonQProvider()
         if not provider.credentials["token"]:
             raise ValueError("it is not set")
-        is_simulator = device == "simulator"
-        return provider.get_backend(
-            device if is_simulator else f"qpu.{device.removeprefix('qpu.')}"
-        )
+        name = device if device == "simulator" else f"qpu.{device.removeprefix('qpu.')}"
+        backend = provider.get_backend(name)
+        # The client takes any name, and assumes 4 qubits wherever the service does not tell it.
+        client = backend.client
+        reply = client.get_with_retry(client.make_path("backends", name), None, client.api_headers)
+        if reply.status_code in (400, 404):
+            raise ValueError("IonQ has no device of that name. One is ionq:forte-1")
+        reply.raise_for_status()
+        if reply.json().get("qubits") != backend.num_qubits:
+            raise ValueError("IonQ did not say how many qubits it has")
+        return backend
 
 
 @contextmanager

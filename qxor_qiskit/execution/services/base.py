@@ -90,15 +90,26 @@ class Service(BackendAdapter):
     may_retry = True
     # How many times longer than usual to wait after "too many requests".
     throttled_pause_factor = 1
+    _described_with: object = None
 
     def __init__(self, backend: BackendV2, **run_options: object) -> None:
         super().__init__(backend, **run_options)
         self.is_remote = not runs_locally(backend)
 
     @property
+    def device(self) -> Device:
+        if (settings := self.settings()) != self._described_with:
+            self._described_with, self._device = settings, self.describe()
+        return self._device
+
+    @property
     def can_retrieve(self) -> bool:
         """Whether a job can be found again by its id."""
         return hasattr(self.backend, "retrieve_job")
+
+    def settings(self) -> object:
+        """The options that `describe` reads, which a user may change between calls."""
+        return None
 
     def circuits_in_flight(self, shots: int) -> int:
         """How many circuits may be submitted before waiting for the first."""
@@ -232,11 +243,20 @@ def _header(experiment: ExperimentResult) -> dict[str, object]:
 
 
 def _counts(result: Result, index: int) -> Outcome:
+    """Bit strings as wide as the provider made them, or hex where it gave no width."""
     # Only counts are alike across providers: memory may be missing, in hex or in bits.
     try:
-        return dict(result.get_counts(index)) or None
+        counts = result.get_counts(index)
     except QiskitError:
         return None
+    experiment = result.results[index]
+    raw = getattr(experiment.data, "counts", None) or counts
+    # Qiskit pads bit strings to the header's width, which would hide a missing bit.
+    if isinstance(first := next(iter(raw), None), str) and re.fullmatch("[01 ]+", first):
+        return dict(raw)
+    if not _header(experiment).get("memory_slots"):
+        counts = {hex(int(key, 2)): count for key, count in counts.items()}
+    return dict(counts) or None
 
 
 def is_transient(error: BaseException) -> bool:

@@ -7,20 +7,28 @@ from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Real
 from typing import TYPE_CHECKING
+from weakref import WeakKeyDictionary
 
 from qiskit.primitives import BasePrimitiveJob, BaseSamplerV2, PrimitiveResult, SamplerPubLike
 
-from qxor_qiskit.execution.adapter import Parts
+from qxor_qiskit.execution.adapter import Outcome, Parts
 from qxor_qiskit.execution.cost import Plan
 from qxor_qiskit.execution.device import RUNTIME, Device, describe, ibm_terms, is_a, runs_locally
 from qxor_qiskit.execution.services.base import Submit, Ticket
-from qxor_qiskit.execution.services.sampler import SamplerService, make_pubs, with_own_options
+from qxor_qiskit.execution.services.sampler import (
+    SamplerService,
+    in_mode,
+    make_pubs,
+    with_own_options,
+)
 
 if TYPE_CHECKING:
     from qiskit_ibm_runtime import Session
 
 _LONGEST_JOB_SECONDS = 3 * 3600
 _OPTIONS_THAT_DECIDE = ("dynamical_decoupling", "twirling", "execution", "experimental")
+# Models that share a session share its clock, so that each second is counted once.
+_CLOCKS: "WeakKeyDictionary[Session, SessionClock]" = WeakKeyDictionary()
 
 
 class IBMSamplerService(SamplerService):
@@ -30,9 +38,24 @@ class IBMSamplerService(SamplerService):
         super().__init__(sampler)
         self.is_remote = not runs_locally(self.backend)
 
+    def settings(self) -> tuple[float | None, tuple[int | None, int | None] | None]:
+        delay, twirling = self.sampler.options.execution.rep_delay, self.sampler.options.twirling
+        count, each = (
+            value if isinstance(value, int) else None
+            for value in (twirling.num_randomizations, twirling.shots_per_randomization)
+        )
+        is_twirled = twirling.enable_gates or twirling.enable_measure
+        return (
+            float(delay) if isinstance(delay, Real) else None,
+            (count, each) if is_twirled else None,
+        )
+
     def describe(self) -> Device:
-        delay = self.sampler.options.execution.rep_delay
-        terms = ibm_terms(self.backend, float(delay) if isinstance(delay, Real) else None)
+        delay, twirls = self.settings()
+        terms = replace(ibm_terms(self.backend, delay), twirls=twirls)
+        if twirls and all(twirls):
+            # Each job then runs their product, whatever shots it is asked for.
+            terms = replace(terms, max_shots=terms.shots_run(1))
         return replace(describe(self.backend, self.backend.target, terms), binds_first=False)
 
     @property
@@ -61,16 +84,21 @@ class IBMService(IBMSamplerService):
     # The service takes five jobs a minute.
     throttled_pause_factor = 30
 
-    def __init__(self, sampler: BaseSamplerV2) -> None:
-        super().__init__(sampler)
-        mode = sampler.mode
-        is_session = is_a(mode, f"{RUNTIME}:Session") and not is_a(mode, f"{RUNTIME}:Batch")
-        self._session = SessionClock(mode) if is_session else None
-
     def prepare(self, parts: Parts, shots: int, seed: int) -> Submit:
-        if self._session:
-            self._session.start()
-        return partial(self._run, make_pubs(parts))
+        mode = self._mode()
+        if mode and not mode._active:
+            raise ValueError(
+                f"this {type(mode).__name__} on {self.name} is closed, so nothing was sent: set "
+                "`backend` to an open one, or to the device, which runs in whichever is open"
+            )
+        if mode and mode.backend() != self.name:
+            raise ValueError(
+                f"the open {type(mode).__name__} is on {mode.backend()}, but `backend` is "
+                f"{self.name}: make this call outside its `with` block"
+            )
+        if mode and not is_a(mode, f"{RUNTIME}:Batch") and mode not in _CLOCKS:
+            _CLOCKS[mode] = SessionClock(mode.usage() or 0.0)
+        return partial(self._run, mode, make_pubs(parts))
 
     def retrieve(self, job_id: str, ticket: Ticket) -> BasePrimitiveJob:
         return self.backend.service.job(job_id)
@@ -93,17 +121,32 @@ class IBMService(IBMSamplerService):
             )
             raise
 
+    def read(self, result: PrimitiveResult) -> list[Outcome] | dict[int, Outcome]:
+        # The client gives None for an empty reply. This error has it asked for again.
+        if not isinstance(result, PrimitiveResult):
+            raise ConnectionError(f"{self.name} finished a job, but its reply held no result")
+        return super().read(result)
+
     def charged(self, job: BasePrimitiveJob, planned: Plan) -> Plan:
         # The service says 0 until it has worked the charge out.
         seconds = job.usage()
         if not (isinstance(seconds, float | int) and seconds):
             seconds = planned.device_seconds
-        return replace(
-            planned, device_seconds=self._session.lap(seconds) if self._session else seconds
-        )
+        # A resumed job may be from an earlier session.
+        if (mode := self._mode()) and mode in _CLOCKS and job.session_id == mode.session_id:
+            seconds = _CLOCKS[mode].lap(mode.usage(), seconds)
+        return replace(planned, device_seconds=seconds)
 
-    def _run(self, pubs: list[SamplerPubLike], ticket: Ticket) -> BasePrimitiveJob:
-        sampler = with_own_options(self.sampler)
+    def _mode(self) -> "Session | None":
+        """The Batch or Session that the user passed, or else that of an open `with` block."""
+        from qiskit_ibm_runtime.utils.default_session import get_cm_session
+
+        return self.sampler.mode or get_cm_session()
+
+    def _run(
+        self, mode: "Session | None", pubs: list[SamplerPubLike], ticket: Ticket
+    ) -> BasePrimitiveJob:
+        sampler = in_mode(self.sampler, mode)
         options = sampler.options
         options.environment.job_tags = [*(options.environment.job_tags or ()), ticket.tag]
         if ticket.max_seconds is not None:
@@ -131,19 +174,14 @@ class IBMService(IBMSamplerService):
 class SessionClock:
     """A session is billed by the clock, also between jobs."""
 
-    session: "Session"
     # How long it had been active when it was last asked.
-    counted: float | None = None
+    counted: float
     last_end: float | None = None
 
-    def start(self) -> None:
-        if self.counted is None:
-            self.counted = self.session.usage() or 0.0
-
-    def lap(self, job_seconds: float | None) -> float:
+    def lap(self, reported: float | None, job_seconds: float | None) -> float:
         """What has been billed since the last job ended, now that another has."""
-        now, before = time.monotonic(), self.counted or 0.0
+        now, before = time.monotonic(), self.counted
         # Where the service does not say yet, our own clock does. The first queue is free.
         by_our_clock = max(job_seconds or 0.0, now - (self.last_end or now))
-        self.counted, self.last_end = self.session.usage() or before + by_our_clock, now
+        self.counted, self.last_end = reported or before + by_our_clock, now
         return self.counted - before

@@ -1,7 +1,8 @@
 """IonQ's own cloud."""
 
+import logging
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -12,6 +13,8 @@ from qiskit.result import Result
 from qiskit.transpiler import Target
 
 from qxor_qiskit.execution.adapter import Outcome, Parts
+from qxor_qiskit.execution.compiled_circuit import CompiledCircuit, Work
+from qxor_qiskit.execution.cost import Prices
 from qxor_qiskit.execution.device import Device, Terms, describe
 from qxor_qiskit.execution.services.base import (
     Computed,
@@ -29,15 +32,34 @@ _DOCUMENTED_GATES = [
     *("cx", "rxx", "ryy", "rzz", "measure"),
 ]
 _FINAL = ("completed", "failed", "canceled")
+_MAX_GATES = 150_000
+# A request may have 10 MB, of which names and metadata take under 0.1.
+_MAX_BYTES = 9_900_000
+# The longest that a gate can be in the client's JSON. A native MS gate has three angles.
+_GATE_BYTES, _MS_BYTES = 75, 133
+_FEWEST_DEBIASED_SHOTS = 500
+
+logger = logging.getLogger(__name__)
 
 
 class IonQService(Service):
     """A job is named by its tag, and each of its circuits is a child job."""
 
+    def settings(self) -> bool:
+        """Whether the user has asked for debiasing, in either of the client's two ways."""
+        block = (self.option("job_settings") or {}).get("error_mitigation") or {}
+        chosen = getattr(self.option("error_mitigation"), "value", block)
+        return bool(chosen.get("debiasing"))
+
     def describe(self) -> Device:
         backend = self.backend
-        # The client keeps its limit private. The simulator declares 1, but takes any number.
-        terms = Terms(max_shots=None if backend._simulator else backend._max_shots)
+        gate_bytes = _MS_BYTES if "ms" in backend.target else _GATE_BYTES
+        terms = Terms(
+            min_shots=_FEWEST_DEBIASED_SHOTS if self.settings() else 1,
+            # The client keeps its limit private. The simulator declares 1, but takes any number.
+            max_shots=None if backend._simulator else backend._max_shots,
+            max_gates=min(_MAX_GATES, _MAX_BYTES // gate_bytes),
+        )
         if backend.gateset() == "native":
             return describe(backend, backend.target, terms)
         target = Target.from_configuration(_DOCUMENTED_GATES, backend.target.num_qubits)
@@ -46,10 +68,31 @@ class IonQService(Service):
             describe(backend, target, terms), unsupported={"zero_noise_factors": folding}
         )
 
+    def prices(self, work: Sequence[Work], shots: int) -> Prices | None:
+        """The mean of IonQ's estimates for these circuits, at the account's own rates."""
+        if self.backend._simulator or not (count := sum(item.count for item in work)):
+            return None
+        total = 0.0
+        for item in work:
+            ask = partial(self._estimate, item.compiled, shots)
+            try:
+                cost, unit = item.compiled.derived(("price", shots), ask)
+            except Exception as error:
+                # A call runs without a price, unless its budget limits money.
+                logger.info("%s gave no price (%s)", self.name, type(error).__name__)
+                return None
+            total += cost * item.count
+        return Prices(per_circuit=total / count, currency=unit)
+
     def prepare(self, parts: Parts, shots: int, seed: int) -> Submit:
+        from qiskit_ionq import ErrorMitigation
+
         circuits = bound_circuits(parts)
         # The client draws the ideal simulator's shots itself.
         options = {**self.run_options, "shots": shots, "sampler_seed": seed % 2**31}
+        if not (self.backend._simulator or self.settings()):
+            # IonQ would debias jobs of 500 shots or more: at a higher price, and on other ions.
+            options["error_mitigation"] = ErrorMitigation.NO_DEBIASING
 
         def submit(ticket: Ticket) -> JobHandle:
             job_id = self.backend.run(circuits, name=ticket.tag, **options).job_id()
@@ -73,11 +116,25 @@ class IonQService(Service):
     def is_refusal(self, error: Exception) -> bool:
         from qiskit_ionq import exceptions
 
-        is_unsent = isinstance(error, exceptions.IonQCredentialsError | exceptions.IonQGateError)
-        return is_unsent or super().is_refusal(_cause(error))
+        unsent = exceptions.IonQCredentialsError, exceptions.IonQGateError, exceptions.IonQJobError
+        return isinstance(error, unsent) or super().is_refusal(_cause(error))
 
     def is_transient(self, error: Exception) -> bool:
         return super().is_transient(_cause(error))
+
+    def _estimate(self, compiled: CompiledCircuit, shots: int) -> tuple[float, str]:
+        """The price of one circuit as a job of its own, so with any least charge, and its unit."""
+        reply = self.backend.client.estimate_job(
+            backend=self.name,
+            oneq_gates=compiled.gates - compiled.two_qubit_gates,
+            twoq_gates=compiled.two_qubit_gates,
+            qubits=max(compiled.active_qubits) + 1,
+            shots=shots,
+            error_mitigation=self.settings(),
+        ).to_dict()
+        # The service has renamed the fields that the client reads.
+        cost = reply.get("estimated_total_cost", reply.get("estimated_cost"))
+        return float(cost), reply.get("estimated_unit", reply.get("cost_unit")).upper()
 
     def _cancel_copies(self, kept: str, ticket: Ticket) -> None:
         # After a gateway's error the client repeats its request, even one that was accepted.

@@ -20,7 +20,6 @@ from qiskit.transpiler import Target
 
 from qxor_qiskit._typing import FloatArray
 from qxor_qiskit.execution.adapter import Outcome, Parts
-from qxor_qiskit.execution.compiled_circuit import CompiledCircuit
 from qxor_qiskit.execution.device import AER_SAMPLER, Device, describe, is_a, runs_locally
 from qxor_qiskit.execution.services.base import Service, Submit
 from qxor_qiskit.execution.simulators.aer_target import simulator_target
@@ -89,14 +88,6 @@ class SamplerService(Service):
             raise RuntimeError(f"{self.name} returned two results for one circuit")
         return placed
 
-    def check_outcome(self, compiled: CompiledCircuit, outcome: Outcome) -> None:
-        super().check_outcome(compiled, outcome)
-        # Unlike a backend's counts, a sampler's keep their leading zeros.
-        if min(map(len, outcome)) < (width := compiled.circuit.num_clbits):
-            raise RuntimeError(
-                f"{self.name} returned outcomes narrower than the {width} bits measured"
-            )
-
 
 def make_pubs(parts: Parts) -> list[SamplerPubLike]:
     pubs, place = [], 0
@@ -135,6 +126,13 @@ def with_own_options(sampler: BaseSamplerV2) -> BaseSamplerV2:
         if value is sampler.options:
             vars(copied)[name] = copy.deepcopy(value)
     return copied
+
+
+def in_mode(sampler: BaseSamplerV2, mode: object) -> BaseSamplerV2:
+    """A copy of IBM's Sampler, with options of its own, that runs in this Batch or Session."""
+    sampler = with_own_options(sampler)
+    sampler._mode = mode
+    return sampler
 
 
 def backend_behind(sampler: BaseSamplerV2) -> BackendV2 | None:

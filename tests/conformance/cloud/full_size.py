@@ -9,9 +9,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
-from qxor_qiskit import ExecutionOptions, make_xor, xor_qelm
+from qxor_qiskit import ExecutionOptions, QELMFeatures, make_xor, xor_qelm
 from tests.conformance.cloud.services import SERVICES, only, serving
 
 X, Y = make_xor(random_state=0)
@@ -63,9 +64,22 @@ def test_the_tutorial_is_paid_for_once(service, request, tmp_path):
     if hasattr(service, "billed_seconds"):
         assert service.billed_seconds() <= plan.device_seconds <= 1.1 * service.billed_seconds()
     if hasattr(service, "bill"):
-        # The circuit that failed took one more task.
-        assert plan.cost + 0.3 == pytest.approx(service.bill())
+        # On Braket, the circuit that failed took one more task.
+        assert plan.cost + (0.3 if name.startswith("braket") else 0) == pytest.approx(
+            service.bill()
+        )
     print(f"{name}: accuracy {score:.3f}, {plan}")
+
+
+@only("ionq-cloud")
+def test_ionq_takes_a_hundred_rows_of_twelve_qubits(service, monkeypatch):
+    # Twelve qubits are beyond the stand-in's density matrix.
+    monkeypatch.setattr(service, "_sample", lambda program, shots: np.zeros((shots, 12), int))
+    rows = np.random.default_rng(0).uniform(size=(100, 12))
+    QELMFeatures(12, trotter_steps=10, backend=service.backend, shots=100).fit_transform(rows)
+    programs = [one for job in service.jobs.values() for one in job.programs]
+    assert sum(len(one.gates) for one in programs) > service.max_gates
+    assert (len(programs), len(service.jobs)) == (300, 2)
 
 
 if __name__ == "__main__":

@@ -6,14 +6,26 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import qiskit_ibm_runtime as runtime
+from sklearn.base import clone
 
-from qxor_qiskit import Budget, BudgetExceeded, ExecutionOptions, Executor, Prices, xor_vqc
+from qxor_qiskit import (
+    Budget,
+    BudgetExceeded,
+    ExecutionOptions,
+    Executor,
+    JobFateUnknown,
+    Prices,
+    QELMClassifier,
+    xor_vqc,
+)
 from qxor_qiskit.execution.jobs import job
 from qxor_qiskit.execution.services import ibm
 from tests.conformance.cloud.services import only
+from tests.conformance.cloud.stand_ins.wire import Reply
 from tests.execution.queries import chain, random_rows, turned_qubit
 
 BITS, LABELS = [[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0]
+ENDS = [[0.0], [1.0]]
 
 pytestmark = only("ibm-cloud")
 
@@ -29,13 +41,151 @@ def requests(service):
     return [one.request for one in service.jobs.values()]
 
 
+def classifier(backend):
+    return QELMClassifier(1, observables=["Z0"], backend=backend, shots=100, random_state=0)
+
+
+def sessions(service):
+    return [sent.get("session_id") for sent in requests(service)]
+
+
+def twirled(backend, **twirling):
+    return runtime.SamplerV2(backend, {"twirling": {"enable_measure": True, **twirling}})
+
+
 @pytest.mark.parametrize("mode", [runtime.SamplerV2, runtime.Batch, runtime.Session])
 def test_each_mode_goes_through_the_sampler(service, mode):
     assert measure(mode(service.backend)).is_remote
     (sent,) = requests(service)
-    assert sent.get("session_id") == {runtime.Batch: "batch", runtime.Session: "dedicated"}.get(
+    assert sent.get("session_id") == {runtime.Batch: "batch_0", runtime.Session: "dedicated_0"}.get(
         mode
     )
+
+
+def test_a_model_runs_in_whatever_context_is_open(service):
+    with runtime.Batch(service.backend):
+        model = classifier(service.backend).fit(ENDS, [0, 1])
+    assert model.score(ENDS, [0, 1]) == 1
+    with runtime.Session(service.backend):
+        model.predict(ENDS)
+    assert sessions(service) == ["batch_0", None, "dedicated_1"]
+
+
+def test_a_clone_a_name_and_a_sampler_run_in_the_open_context_too(service):
+    """The client refuses any backend but the very object that the context was opened with."""
+    sampler = runtime.SamplerV2(service.backend)
+    with runtime.Batch(service.backend):
+        clone(classifier(service.backend)).fit(ENDS, [0, 1])
+        measure("ibm:manila")
+        measure(sampler)
+    assert sessions(service) == ["batch_0"] * 3
+    assert sampler.mode is None
+
+
+def test_a_context_on_another_device_is_an_error_only_when_a_job_is_due(service):
+    with runtime.Batch(service.snapshot):
+        executor = Executor(service.backend, 100)
+        assert executor.plan(turned_qubit(), 1).jobs == 1
+        with pytest.raises(ValueError, match="Batch is on fake_manila, but `backend` is ibm_"):
+            executor.expectations(turned_qubit(), [[0.0]])
+    assert not service.jobs
+
+
+@pytest.mark.parametrize("mode", [runtime.Batch, runtime.Session])
+def test_a_context_passed_as_the_backend_wins_until_it_is_closed(service, mode):
+    chosen = mode(service.backend)
+    with runtime.Batch(service.backend):
+        executor = measure(chosen)
+    assert sessions(service) == [chosen.session_id]
+    chosen.close()
+    for _ in range(2):
+        with pytest.raises(ValueError, match=f"{mode.__name__} on ibm_manila is closed"):
+            executor.expectations(turned_qubit(), [[0.0]])
+    assert executor.usage.jobs == 1
+    measure(service.backend)
+    assert len(service.jobs) == 2
+
+
+def test_a_session_that_ibm_has_closed_leaves_nothing_unknown(service):
+    session = runtime.Session(service.backend)
+    service.is_open[session.session_id] = False
+    with pytest.raises(runtime.exceptions.IBMRuntimeError, match="has been closed"):
+        measure(session)
+    measure(service.backend)
+    assert len(service.jobs) == 1
+
+
+def test_fitted_models_count_each_second_of_an_open_session_once(service):
+    service.idle_seconds = 30
+    first, second = (classifier(service.backend).fit(ENDS, [0, 1]) for _ in range(2))
+    with runtime.Session(service.backend):
+        for model in first, second, first:
+            model.predict(ENDS)
+    first.predict(ENDS)
+    usage = first.usage_ + second.usage_
+    assert usage.device_seconds == pytest.approx(service.billed_seconds() + 3 * 30)
+
+
+@pytest.mark.parametrize(
+    ("twirling", "shots", "max_shots", "paid"),
+    [
+        ({}, 100, None, 128),
+        ({"enable_measure": False, "enable_gates": True}, 100, None, 128),
+        ({}, 2049, None, 2080),
+        ({}, 200, 100, 4 * 64),
+        ({"num_randomizations": 3}, 100, None, 102),
+        ({"shots_per_randomization": 70}, 100, None, 140),
+        ({"num_randomizations": 2, "shots_per_randomization": 30}, 100, None, 2 * 60),
+    ],
+)
+def test_twirled_shots_are_planned_as_ibm_rounds_them(service, twirling, shots, max_shots, paid):
+    options = ExecutionOptions(max_shots=max_shots, budget=Budget(shots=paid))
+    executor = Executor(twirled(service.backend, **twirling), shots, options=options)
+    plan = executor.plan(turned_qubit(), 1)
+    assert executor.expectations(turned_qubit(), [[np.pi]]) < -0.7
+    assert plan.shots == executor.usage.shots == sum(service.paid_shots().values()) == paid
+    assert plan.jobs == len(service.jobs)
+    assert service.billed_seconds() <= plan.device_seconds <= 1.1 * service.billed_seconds()
+
+
+def test_limits_hold_for_twirled_shots_also_if_twirling_is_turned_on_later(service):
+    sampler = runtime.SamplerV2(service.backend)
+    executor = Executor(sampler, 100, options=ExecutionOptions(budget=Budget(shots=90_000)))
+    assert executor.plan(turned_qubit(), 900).shots == 90_000
+    sampler.options.twirling.enable_gates = True
+    with pytest.raises(BudgetExceeded, match="115,200 shots"):
+        executor.expectations(turned_qubit(), np.zeros((900, 1)))
+    assert not service.jobs
+    # 10 million executions, but for the rounding to 1,024.
+    assert executor.plan(turned_qubit(), 10_000, shots=1000).jobs == 2
+    with pytest.raises(ValueError, match="`max_shots` must be at least the 64"):
+        measure(sampler, max_shots=50)
+
+
+def test_twirled_shots_are_counted_on_a_local_sampler(service):
+    executor = measure(twirled(service.snapshot))
+    assert executor.usage == executor.plan(turned_qubit(), 1)
+    assert executor.usage.shots == 128
+
+
+def empty_results(service, count):
+    service.faults = {("result", 1 + number): lambda: Reply("", 204) for number in range(count)}
+
+
+def test_an_empty_reply_is_asked_for_again(service):
+    empty_results(service, 1)
+    assert measure(service.backend).usage.jobs == len(service.jobs) == 1
+
+
+def test_a_later_call_asks_for_a_missing_result_before_it_offers_to_pay(service):
+    empty_results(service, 5)
+    with pytest.raises(ConnectionError, match="held no result"):
+        measure(service.backend, retries=1)
+    with pytest.raises(JobFateUnknown, match="result cannot be used"):
+        measure(service.backend, retries=1)
+    usage = measure(service.backend, retries=1, resubmit=True).usage
+    assert usage.jobs == len(service.jobs) == 1
+    assert usage.device_seconds == pytest.approx(service.billed_seconds())
 
 
 def test_training_takes_one_job_a_step_and_what_was_planned(service):

@@ -10,7 +10,7 @@ import pytest
 
 from qxor_qiskit import ExecutionOptions, Executor, JobFateUnknown
 from tests.conformance.strict import StrictBackend
-from tests.execution.queries import turned_qubit
+from tests.execution.queries import chain, turned_qubit
 
 ROWS = np.array([[0.0], [1.5], [np.pi]])
 
@@ -94,6 +94,32 @@ def test_an_impossible_result_is_neither_kept_nor_paid_again_unasked(backend, me
         estimate(Tampering(None, jobs=0))
     values, *_ = estimate(Tampering(None, jobs=0), resubmit=lambda question: True)
     np.testing.assert_allclose(values, np.cos(ROWS), atol=0.07)
+
+
+def three_bits(keys, slots):
+    """Z on each of three qubits, where the backend returns these keys and this width."""
+
+    def change(results):
+        results[0].data.counts = dict.fromkeys(keys, 50)
+        results[0].header = {"memory_slots": slots} if slots else None
+
+    query = chain(3, observables=["IIZ", "IZI", "ZII"])
+    return Executor(Tampering(change), 100).expectations(query, [[0, 0, 0]])
+
+
+@pytest.mark.parametrize(
+    ("keys", "slots"),
+    [(["00", "11"], None), (["00", "11"], 3), (["0 0", "1 1"], 2), (["0x0", "0x3"], 2)],
+)
+def test_counts_that_lack_a_bit_are_refused(keys, slots):
+    with pytest.raises(RuntimeError, match="narrower than the 3 bits"):
+        three_bits(keys, slots)
+
+
+@pytest.mark.parametrize("slots", [None, 3])
+@pytest.mark.parametrize("keys", [["001", "011"], ["0x1", "0x3"], ["0b1", "0b11"], [1, 3]])
+def test_numbers_need_no_leading_zeros(keys, slots):
+    assert three_bits(keys, slots).tolist() == [[-1, 0, 1]]
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="fork is only safe on Linux")

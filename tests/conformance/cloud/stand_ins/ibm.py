@@ -35,6 +35,8 @@ class IBMService(Service):
         self.slowness = 1.0
         # What a session stays open for between two jobs.
         self.idle_seconds = 0.0
+        # Whether each Batch and Session, by its id, still takes jobs.
+        self.is_open = {}
 
     def sign_in(self, patch, folder):
         from qiskit_ibm_runtime.fake_provider import FakeManilaV2
@@ -93,23 +95,31 @@ class IBMService(Service):
 
     @route("POST /api/v1/sessions")
     def open_session(self, request):
-        return {"id": request.json()["mode"]}
+        self.is_open[name := f"{request.json()['mode']}_{len(self.is_open)}"] = True
+        return {"id": name}
 
-    @route(r"(?:GET|PATCH) /api/v1/sessions/(\w+)")
-    def session(self, request, mode):
-        ended = [job for job in self.jobs.values() if job.polls_left < 0]
+    @route(r"PATCH /api/v1/sessions/(\w+)")
+    def close_session(self, request, name):
+        self.is_open[name] = request.json()["accepting_jobs"]
+        return Reply("", 204)
+
+    @route(r"GET /api/v1/sessions/(\w+)")
+    def session(self, request, name):
+        own = (job for job in self.jobs.values() if job.request.get("session_id") == name)
+        ended, mode = [job for job in own if job.polls_left < 0], name.partition("_")[0]
         idle = self.idle_seconds * len(ended) if mode == "dedicated" else 0
         elapsed = sum(map(self._seconds, ended)) + idle
-        return {"id": mode, "mode": mode, "state": "active", "elapsed_time": elapsed}
+        return {"id": name, "mode": mode, "state": "active", "elapsed_time": elapsed}
 
     @route("POST /api/v1/jobs")
     def submit(self, request):
         body = request.json()
+        require(self.is_open.get(body.get("session_id"), True), "Session has been closed")
         read = self._executor_input if body["program_id"] == "executor" else self._sampler_input
         pubs, shots, delay = read(request)
         target = self.snapshot.target
         circuits = []
-        for circuit, values in pubs:
+        for circuit, values, _ in pubs:
             for step in circuit.data:
                 qubits = tuple(circuit.find_bit(qubit).index for qubit in step.qubits)
                 is_native = step.name == "barrier" or target.instruction_supported(
@@ -125,7 +135,9 @@ class IBMService(Service):
         delay = self.snapshot.configuration().default_rep_delay if delay is None else delay
         formula = 2 + shots * sum(delay + one.estimate_duration(target) for one in circuits)
         body["seconds"] = self.slowness * formula
-        body["shapes"] = [(circuit.cregs[0].name, values.shape[:-1]) for circuit, values in pubs]
+        body["shapes"] = [
+            (one.cregs[0].name, values.shape[:-1], flips) for one, values, flips in pubs
+        ]
         job = self.accept(body, list(map(_program, circuits)), shots)
         return {"id": job.id, "backend": "ibm_manila"}
 
@@ -137,14 +149,28 @@ class IBMService(Service):
         params = request.json()["params"]
         converter = QUANTUM_PROGRAM_PARAMS_CONVERTERS[params["schema_version"]]
         program, options = converter.decoder(converter.model.model_validate(params))
-        pubs = [(item.circuit, item.circuit_arguments) for item in program.items]
-        return pubs, program.shots, options.execution.rep_delay
+        return list(map(self._bound, program.items)), program.shots, options.execution.rep_delay
+
+    def _bound(self, item):
+        """The circuit, its angles and any flips of its bits. Twirls are drawn on the server."""
+        if not hasattr(item, "samplex"):
+            return item.circuit, item.circuit_arguments, {}
+        count, *shape = item.shape
+        arguments = item.samplex_arguments
+        item.samplex.finalize()
+        draws = [
+            item.samplex.sample(arguments[at], num_randomizations=count, rng=self._random)
+            for at in np.ndindex(*shape)
+        ]
+        tables = {name: np.stack([one[name] for one in draws], axis=1) for name in draws[0]}
+        tables = {name: one.reshape(*item.shape, *one.shape[2:]) for name, one in tables.items()}
+        return item.circuit, tables.pop("parameter_values").astype(float), tables
 
     def _sampler_input(self, request):
         from qiskit_ibm_runtime import RuntimeDecoder
 
         params = json.loads(request.body, cls=RuntimeDecoder)["params"]
-        pubs = [(circuit, np.asarray(values)) for circuit, values, _ in params["pubs"]]
+        pubs = [(circuit, np.asarray(values), {}) for circuit, values, _ in params["pubs"]]
         return pubs, params["pubs"][0][2], params["options"].get("execution", {}).get("rep_delay")
 
     def _summary(self, job):
@@ -161,6 +187,7 @@ class IBMService(Service):
             "state": state,
             "program": program,
             "tags": tags,
+            "session_id": job.request.get("session_id"),
         }
 
     @route("GET /api/v1/jobs")
@@ -186,11 +213,12 @@ class IBMService(Service):
 
     @route("GET /api/v1/jobs/(.+)/results")
     def results(self, request, job_id):
+        self.event("result")
         job = self.jobs[job_id]
         if job.has_failed:
             return ""
         tables, registers = iter(job.bits), []
-        for name, shape in job.request["shapes"]:
+        for name, shape, _ in job.request["shapes"]:
             bits = np.array([next(tables) for _ in np.ndindex(shape)], dtype=bool)
             registers.append((name, bits.reshape(*shape, job.shots, -1)))
         is_executor = job.request["program_id"] == "executor"
@@ -201,7 +229,10 @@ def _executor_output(job, registers):
     from ibm_quantum_schemas.common import CompressedTensorModel
 
     program = job.request["params"]["quantum_program"]
-    tensors = [{name: CompressedTensorModel.from_numpy(bits)} for name, bits in registers]
+    tensors = [
+        {key: CompressedTensorModel.from_numpy(one) for key, one in {name: bits, **flips}.items()}
+        for (name, bits), (*_, flips) in zip(registers, job.request["shapes"], strict=True)
+    ]
     data = [
         {"results": {k: v.model_dump(mode="json") for k, v in one.items()}, "metadata": {}}
         for one in tensors

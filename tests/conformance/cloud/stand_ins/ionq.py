@@ -23,12 +23,29 @@ FIXED |= {"s": np.diag([1, 1j]), "t": np.diag([1, 1j**0.5]), "v": 1j**0.5 * turn
 FIXED |= {f"{name}i": FIXED[name].conj().T for name in "stv"}
 AXES = {"rx": X, "ry": Y, "rz": Z, "xx": np.kron(X, X), "yy": np.kron(Y, Y), "zz": np.kron(Z, Z)}
 
+QUBITS = {"qpu.forte-1": 36, "qpu.aria-1": 25, "simulator": 29}
+
+
+def price(one_qubit_gates, two_qubit_gates, shots, is_debiased):
+    """Of one circuit. The form is IonQ's, and the rates are made up."""
+    return max(8 if is_debiased else 1, shots * (1e-4 * one_qubit_gates + 1e-3 * two_qubit_gates))
+
+
+def is_debiased(body):
+    """By default a QPU debiases jobs of 500 shots or more, unless they are in native gates."""
+    chosen = body.get("settings", {}).get("error_mitigation", {})
+    is_possible = body["backend"] != "simulator" and body["shots"] >= 500
+    return is_possible and chosen.get("debiasing", body["input"]["gateset"] == "qis")
+
 
 def _gate(step):
     """Native gates have their angles in turns."""
     name, qubits = step["gate"], step.get("targets", [step.get("target")])
     if name in ("gpi", "gpi2"):
         return in_plane(np.pi if name == "gpi" else np.pi / 2, 2 * np.pi * step["phase"]), qubits
+    if name == "ms":
+        axes = (1j * in_plane(np.pi, 2 * np.pi * phase) for phase in step["phases"])
+        return turn(np.kron(*axes), 2 * np.pi * step["angle"]), qubits
     if "angle" in step:
         return turn(AXES[name], 2 * np.pi * step["angle"]), qubits
     require(name in AXES or "rotation" not in step, f"{name} takes no rotation")
@@ -42,6 +59,7 @@ class IonQService(Service):
     package, name = "qiskit_ionq", "ionq:qpu.forte-1"
     fails_singly = is_searchable = True
     client_tries = 5
+    max_gates, max_bytes = 150_000, 10_000_000
 
     def sign_in(self, patch, folder):
         patch.setenv("IONQ_API_KEY", "dummy")
@@ -50,21 +68,50 @@ class IonQService(Service):
     def error(self, status, message):
         return Reply({"statusCode": status, "error": "Error", "message": message}, status)
 
+    def bill(self):
+        total = 0
+        for job in self.jobs.values():
+            for program, bits in zip(job.programs, job.bits, strict=True):
+                widths = [len(on) for _, on in program.gates]
+                if bits is not None and not job.is_cancelled:
+                    total += price(
+                        widths.count(1), widths.count(2), job.shots, is_debiased(job.request)
+                    )
+        return total
+
     @route("GET /v0.4/backends/([^/]+)")
-    def backend(self, request, name):
-        return {"backend": name, "qubits": 4}
+    def device(self, request, name):
+        self.event("backend")
+        if name not in QUBITS:
+            return self.error(404, "no such backend")
+        return {"backend": name, "qubits": QUBITS[name]}
+
+    @route("GET /v0.4/jobs/estimate")
+    def estimate(self, request):
+        self.event("estimate")
+        asked = {name: value for name, [value] in request.query.items()}
+        require(asked["backend"] in QUBITS, "no such backend")
+        sizes = (int(asked[name]) for name in ("1q_gates", "2q_gates", "shots"))
+        cost = price(*sizes, asked["error_mitigation"] == "true")
+        return {"estimated_total_cost": cost, "estimated_unit": "usd"}
 
     @route("POST /v0.4/jobs")
     def submit(self, request):
+        if len(request.body) > self.max_bytes:
+            return self.error(413, "the request is too large")
         body = request.json()
+        require(body["backend"] in QUBITS, "no such backend")
         most = 1_000_000 if body["backend"] == "simulator" else 10_000
         require(1 <= body["shots"] <= most, f"shots must be at most {most}")
         require(len(body["metadata"]) <= 10, "metadata may have 10 keys")
         require(all(len(text) <= 40_000 for text in body["metadata"].values()), "long metadata")
         given = body["input"]
+        circuits = given.get("circuits", [given])
+        require(len(circuits) <= 5000, "too many circuits")
+        require(sum(len(one["circuit"]) for one in circuits) <= self.max_gates, "too many gates")
         programs = [
             Program(list(map(_gate, one["circuit"])), list(range(given["qubits"])))
-            for one in given.get("circuits", [given])
+            for one in circuits
         ]
         return {"id": self.accept(body, programs, body["shots"]).id, "status": "submitted"}
 
@@ -74,7 +121,7 @@ class IonQService(Service):
         page = [self._summary(job, job.id, self.state(job)) for job in newest_first[start:][:2]]
         return {"jobs": page, "next": str(start + 2) if start + 2 < len(self.jobs) else None}
 
-    @route(r"GET /v0.4/jobs/([^/_]+)(?:_(\d+))?")
+    @route(r"GET /v0.4/jobs/(?!estimate)([^/_]+)(?:_(\d+))?")
     def job(self, request, job_id, child):
         if child is None:
             job, state = self.poll(job_id)
