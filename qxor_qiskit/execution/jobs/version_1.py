@@ -74,7 +74,8 @@ class Version1Keys(NamedTuple):
 def earlier_cut(batcher: Batcher) -> Cut:
     """Where a service takes one circuit a job, format 1 recorded many of its jobs as one."""
     if batcher.terms.max_circuits != 1:
-        return batcher.cut
+        # It knew no limit on gates.
+        return batcher.cut_within(batcher.terms.circuits_per_job(batcher.cut.shots))
     return batcher.cut_within(getattr(batcher.adapter.backend, "max_circuits", None))
 
 
