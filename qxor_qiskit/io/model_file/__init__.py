@@ -2,5 +2,5 @@
 
 `document` saves and loads one, and `version_1` completes an early one.
 A file holds `values`, among them `circuits` and `sklearn_objects`.
-`sklearn_private` is all that they know of scikit-learn's insides.
+`sklearn_private` checks the insides of those objects.
 """

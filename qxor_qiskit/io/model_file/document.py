@@ -15,8 +15,12 @@ from qxor_common.checks import invalid
 from qxor_common.files import write_atomically
 from qxor_qiskit._typing import BackendLike, FilePath
 from qxor_qiskit.execution.options import ExecutionOptions
-from qxor_qiskit.io.model_file.sklearn_private import chosen_output
-from qxor_qiskit.io.model_file.values import ValueReader, fitted_attributes, write_value
+from qxor_qiskit.io.model_file.values import (
+    ValueReader,
+    chosen_output,
+    fitted_attributes,
+    write_value,
+)
 from qxor_qiskit.io.model_file.version_1 import upgrade
 from qxor_qiskit.io.pipelines.stages import Model, split_pipeline
 from qxor_qiskit.io.writing import MODEL_FILE

@@ -74,7 +74,7 @@ def _trusted(data: bytes) -> list[str]:
 
 
 def _parts(value: object, seen: set[int]) -> Iterator[object]:
-    """Every object with attributes that `value` holds, at any depth."""
+    """Every object with attributes that `value` holds, at any depth, and each after its parts."""
     if id(value) in seen:
         return
     seen.add(id(value))
@@ -86,7 +86,8 @@ def _parts(value: object, seen: set[int]) -> Iterator[object]:
     elif isinstance(value, np.ndarray):
         children = value.flat if value.dtype == object else ()
     elif hasattr(value, "__dict__") and not isinstance(value, type):
-        yield value
         children = vars(value).values()
     for child in children:
         yield from _parts(child, seen)
+    if hasattr(value, "__dict__"):
+        yield value

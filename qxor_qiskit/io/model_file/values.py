@@ -28,7 +28,6 @@ from qxor_qiskit.io.model_file.circuits import (
     write_circuit,
     write_parameter,
 )
-from qxor_qiskit.io.model_file.sklearn_private import chosen_output
 from qxor_qiskit.io.pipelines.encoder import TableEncoder
 from qxor_qiskit.models.scaling import Scaling
 
@@ -65,6 +64,11 @@ def fitted_attributes(estimator: object) -> dict[str, object]:
 
 def is_fitted_name(name: str) -> bool:
     return name.endswith("_") and not name.startswith("_")
+
+
+def chosen_output(estimator: object) -> str | None:
+    """What `set_output(transform=...)` was given."""
+    return getattr(estimator, "_sklearn_output_config", {}).get("transform")
 
 
 def write_value(value: object) -> object:

@@ -1,10 +1,15 @@
 import base64
 import json
 import pickle
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 import skops.io
+from sklearn import cluster, ensemble, neighbors, svm
+from sklearn.base import clone
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
@@ -119,6 +124,99 @@ def test_names_in_a_file_are_never_called(path, change, capsys):
     with pytest.raises(ValueError, match="not a valid model file"):
         load_model(path)
     assert not capsys.readouterr().out
+
+
+def shorter(array):
+    return array[:-1].copy()
+
+
+def narrower(array):
+    return array[:, :-1].copy()
+
+
+def wider(array):
+    return np.tile(array, (1, 50))
+
+
+def far(array):
+    return array + 10**8
+
+
+def wide_trees(trees):
+    rows = np.pad(X, ((0, 0), (10**4, 0)))
+    trees = trees.copy()
+    for place in [(-1, 0)] if isinstance(trees, np.ndarray) else [-1]:
+        trees[place] = clone(trees[place]).set_params(max_features=None).fit(rows, Y)
+    return trees
+
+
+SVMS = [svm.SVC(), svm.NuSVC(), svm.SVR(), svm.NuSVR(), svm.OneClassSVM()]
+BOOSTING = ensemble.GradientBoostingRegressor(n_estimators=2)
+HISTOGRAMS = ensemble.HistGradientBoostingRegressor(max_iter=1, min_samples_leaf=2)
+NEIGHBOURS = neighbors.KNeighborsClassifier(algorithm="brute")
+CALIBRATED = CalibratedClassifierCV(svm.SVC(), method="isotonic", cv=2)
+# An estimator, where to find one of its attributes, and what happens to that.
+DAMAGE = [
+    *[(one, "support_", lambda array: np.tile(array, 10**4)) for one in SVMS],
+    *[(one, "_dual_coef_", narrower) for one in SVMS],
+    (svm.SVC(), "support_vectors_", shorter),
+    (svm.SVC(), "support_vectors_", narrower),
+    (svm.SVC(), "_intercept_", shorter),
+    (svm.SVC(), "_n_support", lambda counts: counts + np.int32([10**8, -(10**8)])),
+    (svm.SVR(), "_n_support", lambda counts: np.tile(counts, 500)),
+    (svm.SVC(), "_probA", lambda _: np.ones(1)),
+    (svm.SVC(kernel="precomputed"), "support_", far),
+    (BOOSTING, "estimators_", wider),
+    (BOOSTING, "estimators_", wide_trees),
+    (BOOSTING, "init_.constant_", lambda constant: constant[:0]),
+    (ensemble.RandomForestClassifier(2, bootstrap=False), "estimators_", wide_trees),
+    (ensemble.IsolationForest(n_estimators=2), "estimators_", wide_trees),
+    (
+        HISTOGRAMS,
+        "_predictors",
+        lambda stages: stages[0][0].nodes["is_categorical"].fill(1) or stages,
+    ),
+    (NEIGHBOURS, "_y", far),
+    (NEIGHBOURS, "_y", shorter),
+    (NEIGHBOURS, "_fit_X", narrower),
+    (cluster.KMeans(2), "cluster_centers_", narrower),
+    (CALIBRATED, "_svc.support_", shorter),
+    (CALIBRATED, "_isotonic.y_thresholds_", shorter),
+]
+LOAD_EACH = """
+import sys
+from qxor_qiskit import load_model
+for path in sys.argv[1:]:
+    try:
+        print(type(load_model(path).readout_).__name__)
+    except ValueError as error:
+        print("refused" if "not a valid model file" in str(error) else error)
+"""
+
+
+def test_arrays_that_compiled_code_would_overrun_are_refused(path):
+    def saved(readout):
+        paths.append(copy := path.with_name(f"{len(paths)}.qxor"))
+        copy.write_bytes(path.read_bytes())
+        rewrite(copy, lambda file: file["fitted"].update(readout_=as_skops(readout)))
+
+    paths, expected = [], []
+    for estimator, place, change in DAMAGE:
+        model = clone(estimator).fit(X @ X.T if "precomputed" in repr(estimator) else X, Y)
+        if type(model).__name__ not in expected:
+            saved(model)
+            expected.append(type(model).__name__)
+        owner, _, name = place.rpartition(".")
+        if estimator is CALIBRATED:
+            [first, _] = model.calibrated_classifiers_
+            part = first.estimator if owner == "_svc" else first.calibrators[0]
+        else:
+            part = getattr(model, owner) if owner else model
+        setattr(part, name, change(getattr(part, name)))
+        saved(model)
+        expected.append("refused")
+    printed = subprocess.check_output([sys.executable, "-c", LOAD_EACH, *paths], text=True)
+    assert printed.splitlines() == expected
 
 
 def test_a_readout_that_holds_code_is_refused_and_the_old_file_survives(path):
