@@ -35,6 +35,7 @@ from qxor_qiskit.execution.options import ExecutionOptions
 if TYPE_CHECKING:
     from qxor_qiskit.execution.adapter import BackendAdapter
     from qxor_qiskit.execution.jobs.engine import JobEngine
+    from qxor_qiskit.execution.jobs.resuming import Seed
 
 MAX_SHOTS = 10**9
 
@@ -97,7 +98,7 @@ class Executor:
             backend = get_backend("aer")
         self.backend, self.options = backend, options or _DEFAULT_OPTIONS
         # The seeds that `resumable_seed` has given out, by the hash of each model.
-        self.seeds: dict[str, int] = {}
+        self.seeds: dict[str, Seed] = {}
         self._shots: int | None = None
         self._engine: Engine = ExactEngine()
         self._adapter: BackendAdapter | None = None
@@ -283,7 +284,8 @@ class Executor:
         else:
             call = Call(self._ledger, self.options.budget, self.progress)
             call.check(plan)
-            recording = self._jobs.recording(call, self.seeds) if self._jobs else nullcontext(call)
+            jobs, seeds = self._jobs, self.seeds.values()
+            recording = jobs.recording(call, seeds, self._shots) if jobs else nullcontext(call)
             with self._lock, recording as call:
                 token = _OPEN_CALLS.set({**_OPEN_CALLS.get(), self: call})
                 try:
@@ -291,25 +293,26 @@ class Executor:
                 finally:
                     _OPEN_CALLS.reset(token)
 
-    def resumable_seed(self, *arrays: ArrayLike, about: str = "") -> int:
+    def resumable_seed(self, *arrays: ArrayLike, about: object = "") -> int:
         """A fresh seed for an unseeded model, or the one that its interrupted run had.
 
-        `arrays` and `about` tell the model from others: its data, and its settings as text. The
-        seed joins `seeds`, which every recorded call notes in the job store.
+        `arrays` and `about` tell the model from others: its data, and its settings. The seed joins
+        `seeds`, which every recorded call notes in the job store.
         """
         from qxor_qiskit.execution.jobs.resuming import draw_seed
 
         values = list(map(np.asarray, arrays))
-        key = fingerprint(["seed", about, values])
+        key = fingerprint(["seed", about if isinstance(about, str) else fingerprint(about), values])
         if key not in self.seeds:
-            seed = draw_seed(key, self.options.store)
+            settings = list(about.items()) if isinstance(about, Mapping) else about
+            seed = draw_seed(key, [settings, values], self.options.store)
             if self._jobs and (call := _OPEN_CALLS.get().get(self)):
-                seed = self._jobs.keep_seed(key, seed, values, self._shots or 0, call)
+                seed = self._jobs.keep_seed(seed, values, self._shots or 0, call)
             self.seeds[key] = seed
-        return self.seeds[key]
+        return self.seeds[key].value
 
     def has_begun(self, query: Query, rows: FloatArray, weights: ArrayLike) -> bool:
-        """In a call's scope: whether an interrupted run asked for exactly these rows."""
+        """In a call's scope: whether an interrupted run asked for just these rows."""
         if not (self._jobs and (call := _OPEN_CALLS.get().get(self))):
             return False
         rows, weights = _check_values(query, rows, weights)

@@ -11,6 +11,7 @@ from contextlib import suppress
 from enum import Enum
 from itertools import repeat
 from types import BuiltinFunctionType, FunctionType
+from typing import Any
 from uuid import UUID
 
 import numpy as np
@@ -25,6 +26,7 @@ from qiskit.circuit import (
 from qiskit.quantum_info import PauliList
 from qiskit.transpiler import Target
 
+from qxor_qiskit._typing import FloatArray
 from qxor_qiskit.circuits.query import CombinedQuery, Query
 from qxor_qiskit.execution.device import is_a, is_exactly
 
@@ -37,9 +39,23 @@ class UnknownContent(ValueError):
 
 def fingerprint(value: object) -> str:
     """A hash of everything in `value`. Raises `UnknownContent` if some of it cannot be read."""
+    return _hashed(_pieces(value))
+
+
+def outline(value: object) -> tuple[str, FloatArray]:
+    """A hash of all but the real and complex numbers in `value`, and those numbers in order.
+
+    Numbers in sets, in mappings and in operations that are no gates, such as delays, are hashed.
+    """
+    numbers: list[Any] = [np.empty(0)]
+    structure, flat = _hashed(_pieces(value, numbers)), np.concatenate(numbers, axis=None)
+    return structure, np.concatenate([flat.real, flat.imag], dtype=float)
+
+
+def _hashed(pieces: Iterator[bytes]) -> str:
     digest = hashlib.sha256()
     try:
-        for piece in _pieces(value):
+        for piece in pieces:
             digest.update(len(piece).to_bytes(8, "little"))
             digest.update(piece)
     except (pickle.PicklingError, TypeError, RecursionError) as error:
@@ -47,8 +63,8 @@ def fingerprint(value: object) -> str:
     return digest.hexdigest()
 
 
-def _pieces(whole: object) -> Iterator[bytes]:
-    """The value's parts, depth first."""
+def _pieces(whole: object, numbers: list[Any] | None = None) -> Iterator[bytes]:
+    """The value's parts, depth first. Given a list for its `numbers`, they go there instead."""
     waiting = [(whole, 0)]
     while waiting:
         value, depth = waiting.pop()
@@ -57,6 +73,14 @@ def _pieces(whole: object) -> Iterator[bytes]:
         match value:
             case np.generic():
                 waiting.append((value.item(), depth + 1))
+            case float() | complex() | np.ndarray() if numbers is not None and _is_rounded(value):
+                numbers.append(value)
+                yield f"#{np.shape(value)}".encode()
+            case Query() if numbers is not None:
+                waiting.append(([_query_content(part) for part in value.parts], depth + 1))
+            case ParameterExpression() if numbers is not None:
+                names = sorted(one.name for one in value.parameters)
+                waiting.append(([names, complex(_probe(value, 17) or 0)], depth + 1))
             case None | bool() | int() | float() | complex() | str() if not isinstance(value, Enum):
                 yield repr(value).encode()
             case bytes():
@@ -122,8 +146,16 @@ def _state(value: object) -> object:
     return [list(part) if isinstance(part, Iterator) else part for part in recipe]
 
 
+def _is_rounded(value: Any) -> bool:
+    return np.asarray(value).dtype.kind in "fc" and bool(np.isfinite(value).all())
+
+
 def _query_fingerprint(query: Query) -> str:
-    return fingerprint([query.normal_circuit, query.observables, query.inputs, query.weights])
+    return fingerprint(_query_content(query))
+
+
+def _query_content(query: Query) -> list[object]:
+    return [query.normal_circuit, query.observables, query.inputs, query.weights]
 
 
 def _step(circuit: QuantumCircuit, step: CircuitInstruction) -> list[object]:
@@ -147,12 +179,12 @@ def _step(circuit: QuantumCircuit, step: CircuitInstruction) -> list[object]:
     return [kind, bits, own]
 
 
-def _probe(expression: ParameterExpression) -> str:
+def _probe(expression: ParameterExpression, digits: int = 9) -> str:
     """Its value at one point, since Qiskit prints some different formulas alike."""
     names = sorted(expression.parameters, key=str)
     with suppress(ArithmeticError, RuntimeError):
         point = {name: 1 / (np.e + place) for place, name in enumerate(names)}
-        return f"{complex(expression.bind(point)):.9g}"
+        return f"{complex(expression.bind(point)):.{digits}g}"
     return ""
 
 

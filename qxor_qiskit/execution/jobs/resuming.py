@@ -4,17 +4,20 @@ A model may be fitted exactly, long before it first runs on a provider. So each 
 the seeds of its model, and each draw looks for a note that an interrupted call left.
 """
 
+import json
 import os
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from qxor_qiskit._typing import FilePath
-from qxor_qiskit.execution.jobs.store import FILE_NAME, Journal, Store, default_folder
+from qxor_qiskit.execution.fingerprint import outline
+from qxor_qiskit.execution.jobs.recognition import TOLERANCE, are_close, sketch
+from qxor_qiskit.execution.jobs.store import FILE_NAME, Journal, Key, Store, Subject, default_folder
 
 # The open block's journal in each store that its calls have used.
 _BLOCK: ContextVar[dict[Path, Journal] | None] = ContextVar("resumable", default=None)
@@ -71,15 +74,31 @@ def end_call(journal: Journal) -> None:
     journal.hand_over(journals[journal.folder])
 
 
-def draw_seed(key: str, store: FilePath | Literal[False] | None) -> int:
-    """A fresh seed, or one that an interrupted run noted in the store under `key`."""
+class Seed(NamedTuple):
+    """A model's seed, with the key and the subject of the note on it."""
+
+    value: int
+    key: str
+    subject: Subject
+
+    def note(self, journal: Journal) -> None:
+        journal.recall(Key(self.key), self.value, str(self.value), self.subject)
+
+
+def draw_seed(key: str, model: object, store: FilePath | Literal[False] | None) -> Seed:
+    """A fresh seed, or one that an interrupted run noted under `key` or for a like `model`."""
+    kind, numbers = outline(["seed", model])
+    # Data may be of any size, and so may its last bits.
+    ours = sketch([np.arcsinh(numbers)])
+    subject = Subject(kind, json.dumps(ours))
     folder = default_folder() if store is None else store
     # A damaged store is reported by the first call that needs it, which an exact fit does not.
     with suppress(OSError, ValueError):
         if folder and Path(folder, FILE_NAME).expanduser().exists():
             with closing(Store(folder)) as opened:
-                for note in opened.abandoned_notes(key):
-                    if note not in _TAKEN:
-                        _TAKEN.add(note)
-                        return int(note[1])
-    return int(np.random.default_rng().integers(2**32))
+                for run, noted, seed, theirs in opened.abandoned_notes(key, kind):
+                    is_alike = noted == key or are_close(ours, theirs, TOLERANCE)
+                    if is_alike and (run, seed) not in _TAKEN:
+                        _TAKEN.add((run, seed))
+                        return Seed(int(seed), noted, subject)
+    return Seed(int(np.random.default_rng().integers(2**32)), key, subject)

@@ -2,7 +2,8 @@
 
 Each job is a row, keyed by a hash of what was asked and owned by one run. A run holds a file lock
 while it lives. A new run adopts the rows of runs that ended unfinished, never those of a living or
-a finished one. Rows hold job ids and results as JSON: no circuits, data or credentials.
+a finished one. Rows hold job ids, results and a summary of what was asked, as JSON: no circuits,
+data or credentials.
 """
 
 import json
@@ -17,7 +18,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from filelock import FileLock, Timeout
@@ -25,7 +26,7 @@ from platformdirs import user_data_path
 
 from qxor_qiskit.execution.adapter import Outcome
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 FILE_NAME = "jobs.sqlite"
 FOLDER_VARIABLE = "QXOR_JOB_STORE"
 KEEP_FINISHED_SECONDS = 30 * 24 * 3600
@@ -45,6 +46,11 @@ _MIGRATIONS = (
     (
         "ALTER TABLE entries ADD COLUMN tag TEXT",
         "ALTER TABLE entries ADD COLUMN format INTEGER NOT NULL DEFAULT 1",
+    ),
+    (
+        "ALTER TABLE entries ADD COLUMN kind TEXT",
+        "ALTER TABLE entries ADD COLUMN summary TEXT",
+        "CREATE INDEX by_kind ON entries (kind, finished, run)",
     ),
 )
 
@@ -75,6 +81,16 @@ class Key(NamedTuple):
     version_1: str | None = None
 
 
+class Subject(NamedTuple):
+    """What an entry is about: a hash under which to look for it, and a summary as JSON."""
+
+    kind: str | None
+    summary: str | None
+
+
+_NO_SUBJECT = Subject(None, None)
+
+
 @dataclass
 class Entry:
     """What is known of one job. Without a journal it lives in memory only."""
@@ -86,6 +102,7 @@ class Entry:
     row: int | None = None
     # What the provider was asked to label the latest submission with.
     tag: str | None = None
+    subject: Subject = _NO_SUBJECT
     _records: list[Outcome] | None = None
 
     def update(
@@ -145,13 +162,15 @@ class Store:
             ended = [(run,) for (run,) in runs.fetchall() if not self._is_alive(run)]
             database.executemany("UPDATE entries SET finished = 1 WHERE run = ?", ended)
 
-    def abandoned_notes(self, key: str) -> list[tuple[str, str]]:
-        """The run and the label of each note under `key` that an interrupted run left."""
+    def abandoned_notes(self, key: str, kind: str) -> list[tuple[str, str, str, Any]]:
+        """The run, key, label and summary of interrupted runs' notes with this key, then kind."""
         with self._transaction() as database:
             notes = database.execute(
-                "SELECT run, job_id FROM entries WHERE key = ? AND NOT finished ORDER BY id", (key,)
-            )
-            return [(run, label) for run, label in notes.fetchall() if not self._is_alive(run)]
+                """SELECT run, key, job_id, IFNULL(summary, 'null') FROM entries
+                WHERE (key = ?1 OR kind = ?2) AND finished = 0 ORDER BY key != ?1, id""",
+                (key, kind),
+            ).fetchall()
+            return [(*one[:3], json.loads(one[3])) for one in notes if not self._is_alive(one[0])]
 
     def _check_version(self) -> None:
         with self._transaction() as database:
@@ -205,14 +224,43 @@ class Journal(Store):
         self._lock = FileLock(self._lock_path(self._run))
         self._lock.acquire()
         self.has_resumed = False
+        # The interrupted runs that this one resumes, although it rounds differently.
+        self.drifted_from: set[str] = set()
+        # Of the jobs that are claimed next.
+        self.subject = _NO_SUBJECT
         with self._transaction() as database:
-            old = database.execute(
-                "SELECT 1 FROM entries WHERE finished = 0 AND format = 1 LIMIT 1"
-            )
-            self.holds_version_1 = old.fetchone() is not None
+            oldest = database.execute("SELECT MIN(format) FROM entries WHERE finished = 0")
+            self.oldest_format = oldest.fetchone()[0] or FORMAT_VERSION
 
-    def claim(self, key: Key, label: str | None = None) -> Entry:
+    def abandoned_jobs(self, kind: str) -> Iterator[tuple[str, Any]]:
+        """The run and summary of what interrupted runs have paid for, or may have, oldest first."""
+        with self._transaction() as database:
+            runs = database.execute(
+                "SELECT DISTINCT run FROM entries WHERE kind = ? AND finished = 0", (kind,)
+            ).fetchall()
+            ended = [run for (run,) in runs if run != self._run and not self._is_alive(run)]
+            found = database.execute(
+                f"""SELECT run, summary FROM entries WHERE kind = ? AND finished = 0
+                AND run IN ({", ".join("?" * len(ended))}) AND state NOT IN ('failed', 'note')
+                GROUP BY run, summary ORDER BY MIN(id)""",
+                (kind, *ended),
+            ).fetchall()
+        return ((run, json.loads(summary)) for run, summary in found)
+
+    def has_paid_after(self, note: Key) -> bool:
+        """Whether an interrupted run wrote this note, and then paid for a job without a summary."""
+        with self._transaction() as database:
+            runs = database.execute(
+                """SELECT DISTINCT run FROM entries note JOIN entries job USING (run)
+                WHERE note.key IN (?, ?) AND NOT note.finished AND job.id > note.id
+                AND job.summary IS NULL AND job.state NOT IN ('failed', 'note')""",
+                note,
+            )
+            return not all(self._is_alive(run) for (run,) in runs.fetchall())
+
+    def claim(self, key: Key, label: str | None = None, subject: Subject | None = None) -> Entry:
         """The oldest entry for `key` that an interrupted run left, or else a new one."""
+        subject = subject or self.subject
         with self._transaction() as database:
             candidates = database.execute(
                 """SELECT id, run, state, job_id, tag, updated FROM entries
@@ -221,10 +269,13 @@ class Journal(Store):
             )
             for row, run, state, job_id, tag, updated in candidates.fetchall():
                 if label in (None, job_id) and not self._is_alive(run):
-                    database.execute("UPDATE entries SET run = ? WHERE id = ?", (self._run, row))
+                    database.execute(
+                        "UPDATE entries SET run = ?, kind = ?, summary = ? WHERE id = ?",
+                        (self._run, *subject, row),
+                    )
                     self._announce(updated)
-                    return Entry(JobState(state), job_id, self, key.current, row, tag)
-        return Entry(journal=self, key=key.current)
+                    return Entry(JobState(state), job_id, self, key.current, row, tag, subject)
+        return Entry(journal=self, key=key.current, subject=subject)
 
     def holds(self, key: Key) -> bool:
         """Whether an unfinished run has an entry under this key that has not failed."""
@@ -245,9 +296,11 @@ class Journal(Store):
             )
             return sum(not self._is_alive(run) for (run,) in runs.fetchall())
 
-    def recall(self, key: Key, value: Outcome, label: str | None = None) -> Outcome:
+    def recall(
+        self, key: Key, value: Outcome, label: str | None = None, subject: Subject | None = None
+    ) -> Outcome:
         """`value`, unless an interrupted run noted another under this key and label."""
-        entry = self.claim(key, label)
+        entry = self.claim(key, label, subject)
         if entry.state is JobState.NEW:
             entry.update(JobState.NOTE, label, [value])
         return entry.records()[0]
@@ -255,10 +308,11 @@ class Journal(Store):
     def write(self, entry: Entry, records: list[Outcome] | None) -> int | None:
         text = json.dumps(records, default=lambda value: np.asarray(value).tolist())
         row = (entry.row, entry.key, self._run, self._backend_name, entry.state, entry.job_id)
+        payload = zlib.compress(text.encode())
         with self._transaction() as database:
             return database.execute(
-                "REPLACE INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, ?, 0, ?, ?)",
-                (*row, zlib.compress(text.encode()), time.time(), entry.tag, FORMAT_VERSION),
+                "REPLACE INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, ?, 0, ?, ?, ?, ?)",
+                (*row, payload, time.time(), entry.tag, FORMAT_VERSION, *entry.subject),
             ).lastrowid
 
     def read(self, entry: Entry) -> list[Outcome]:

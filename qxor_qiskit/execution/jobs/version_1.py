@@ -62,7 +62,7 @@ class Version1Keys(NamedTuple):
     @property
     def _may_resume(self) -> bool:
         # The keys left out a simulator's noise.
-        return self.journal.holds_version_1 and self.engine.adapter.is_remote
+        return self.journal.oldest_format == 1 and self.engine.adapter.is_remote
 
     def _parts(self, request: Request) -> list[object] | None:
         is_sound = self._may_resume and self.engine.options.pass_manager is None

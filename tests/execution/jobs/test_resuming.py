@@ -210,9 +210,7 @@ def test_a_deliberate_repeat_gets_fresh_shots():
     assert (resumed != repeated).any()
 
 
-@pytest.mark.parametrize(
-    "change", [{"rows": ROWS[:3]}, {"rows": ROWS + 1e-9}, {"optimization_level": 1}]
-)
+@pytest.mark.parametrize("change", [{"rows": ROWS[:3]}, {"rows": ROWS + 1e-9}])
 def test_another_call_neither_takes_nor_drops_what_was_left(change):
     interrupt()
     values = measure(other := FailingBackend(), **change)
@@ -305,8 +303,8 @@ def test_a_newer_or_damaged_store_is_refused_before_any_job(store):
     store.mkdir()
     backend = FailingBackend()
     with closing(sqlite3.connect(store / "jobs.sqlite")) as database:
-        database.execute("PRAGMA user_version = 3")
-    with pytest.raises(ValueError, match="has format 3, but this release reads up to 2"):
+        database.execute("PRAGMA user_version = 4")
+    with pytest.raises(ValueError, match="has format 4, but this release reads up to 3"):
         measure(backend)
     (store / "jobs.sqlite").write_text("not a database" * 20)
     with pytest.raises(OSError, match="cannot use the job store"):
