@@ -14,7 +14,6 @@ from qxor_qiskit._typing import FloatArray
 from qxor_qiskit.circuits.preparation import qubits_for, state_rows
 from qxor_qiskit.circuits.reservoir.settings import Reservoir, ReservoirSettings, reservoir_inputs
 from qxor_qiskit.execution.cost import Plan
-from qxor_qiskit.execution.fingerprint import fingerprint
 from qxor_qiskit.execution.fourier import FourierSeries
 from qxor_qiskit.models.base import QuantumEstimator
 from qxor_qiskit.models.measuring.meter import Meter
@@ -131,7 +130,7 @@ class QELMBase(QuantumEstimator):
         with executor.call_scope(plan) if measures else nullcontext():
             if self.random_state is None and spec.is_random:
                 # An interrupted script can resume only if it asks for the same circuits again.
-                seed = executor.resumable_seed(X, about=fingerprint(spec.parameters()))
+                seed = executor.resumable_seed(X, about=spec.parameters())
                 meter = self._meter_on(executor, spec.build(n_qubits, n_inputs, seed))
             yield meter
         self.mark_fitted(meter.query, meter)

@@ -15,7 +15,6 @@ from qxor_qiskit.circuits.query import Query
 from qxor_qiskit.execution.cost import Plan
 from qxor_qiskit.execution.device import nmr_device
 from qxor_qiskit.execution.executor import Executor
-from qxor_qiskit.execution.fingerprint import fingerprint
 from qxor_qiskit.models.base import QuantumEstimator
 from qxor_qiskit.models.measuring.meter import Meter
 from qxor_qiskit.models.measuring.series import (
@@ -221,7 +220,7 @@ class QRCBase(step.StepSettings, QuantumEstimator):
             if seed is None and step.is_random(self):
                 # An interrupted script can resume only if it asks for the same circuits again.
                 settings = [getattr(self, name) for name in step.StepSettings.__dataclass_fields__]
-                seed = executor.resumable_seed(rows, about=fingerprint([self.n_qubits, settings]))
+                seed = executor.resumable_seed(rows, about=[self.n_qubits, settings])
             query = step.gate_step(self, layout, seed)
         self.scaling_ = layout.scaling
         angles = self._to_angles(rows)

@@ -13,7 +13,6 @@ from sklearn.exceptions import NotFittedError
 from qxor_qiskit._typing import FloatArray
 from qxor_qiskit.execution.cost import Plan
 from qxor_qiskit.execution.executor import Executor
-from qxor_qiskit.execution.fingerprint import fingerprint
 from qxor_qiskit.models.measuring.meter import Meter
 from qxor_qiskit.models.validation import check_flag
 from qxor_qiskit.models.vqc.circuit import VQCBase
@@ -86,7 +85,7 @@ class VQCEstimator(TrainingSettings, VQCBase):
             seed = self.random_state
             if seed is None:
                 # A run that was cut short must draw the same numbers again, or none is reused.
-                seed = executor.resumable_seed(*task.data, about=self._settings_text(task))
+                seed = executor.resumable_seed(*task.data, about=self._settings(task))
             trained = train(self, task, gradients, seed, warm, executor.progress)
         self.adopt(task, trained, executor)
         return self
@@ -160,9 +159,9 @@ class VQCEstimator(TrainingSettings, VQCBase):
     def _scores(self, values: FloatArray) -> FloatArray:
         return values @ self.coef_.T + self.intercept_
 
-    def _settings_text(self, task: TrainingTask) -> str:
+    def _settings(self, task: TrainingTask) -> list[object]:
         names = TrainingSettings.__annotations__.keys() - {"callback"}
-        return fingerprint([task.query, {name: getattr(self, name) for name in sorted(names)}])
+        return [task.query, {name: getattr(self, name) for name in sorted(names)}]
 
     def _examples(
         self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None, reset: bool

@@ -18,7 +18,6 @@ from qxor_qiskit.circuits.observables import Observables
 from qxor_qiskit.execution.by_name import rehearsal
 from qxor_qiskit.execution.cost import Plan
 from qxor_qiskit.execution.executor import Executor
-from qxor_qiskit.execution.fingerprint import fingerprint
 from qxor_qiskit.models.linear.logistic import one_blas_thread
 from qxor_qiskit.models.linear.ridge import merge_repeats
 from qxor_qiskit.models.qelm.base import QELMBase
@@ -105,7 +104,7 @@ class QELMSearch(QELMBase):
         circuits = self._circuits(executor, target, rows, weights, seed)
         with executor.call_scope(self._plan_search(circuits, len(rows))), one_blas_thread():
             if self.random_state is None and self.spec().is_random:
-                seed = executor.resumable_seed(rows, about=fingerprint(self.spec().parameters()))
+                seed = executor.resumable_seed(rows, about=self.spec().parameters())
                 circuits = self._circuits(executor, target, rows, weights, seed)
 
             def disturb(candidate: FeatureChoice) -> Disturbance:
