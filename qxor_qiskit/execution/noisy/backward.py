@@ -1,8 +1,10 @@
 """The method for deep circuits: carry each observable back to the start, once for all rows.
 
-This is the Heisenberg picture, with truncation controlled by convergence. An observable is carried
-back with ever smaller cutoffs, until two results agree to the tolerance in every row of data. One
-that spreads too far for that is kept whole, if the qubits are few.
+This is the Heisenberg picture, with truncation. The norms of all cuts are summed, and the cutoff is
+lowered until the sum is within the tolerance. Under unital noise that bounds the error's root mean
+square over all basis states. One state, or damping, can magnify the error. So the sum is scaled by
+any magnification that a coarser cutoff shows in the rows at hand. An observable that spreads too
+far is kept whole if the qubits are few, and otherwise comes with a larger error.
 """
 
 from collections import Counter, defaultdict
@@ -18,16 +20,18 @@ from qxor_qiskit._typing import FloatArray, IndexArray
 from qxor_qiskit.execution.noisy import channels, pauli_chain, timings
 from qxor_qiskit.execution.noisy.channels import FACTORS, Product
 from qxor_qiskit.execution.noisy.lowering import NoisyCircuit, NoisyStep, fuse, placed
-from qxor_qiskit.execution.noisy.pauli_chain import BondTooLarge, PauliChain, PauliTable
-from qxor_qiskit.execution.noisy.sweep import ShareDone, in_chunks
+from qxor_qiskit.execution.noisy.pauli_chain import FINEST_CUT, BondTooLarge, PauliChain, PauliTable
+from qxor_qiskit.execution.noisy.sweep import ShareDone, in_chunks, precision
 
-# The first cutoff is this many tolerances, and each further one is smaller by this factor.
-_FIRST_CUT, _REFINEMENT = 0.7, 3.0
-# Two results may agree because both lack the same terms, so the finer must also have lost little.
-_MOST_LOST = 2.0
+# Each cutoff aims at this share of the tolerance, and is at most this share of the one before.
+_AIM, _REFINEMENT = 0.7, 0.25
+# Smaller terms may be magnified more than those that were compared.
+_MARGIN = 4.0
+# Cuts that sum to less than this share of the tolerance need no comparison.
+_NEGLIGIBLE = 1e-4
 # The means of pairs of bits only correlate the shot noise, so they take this coarser cutoff. Two
 # bits whose `overlap` is below `_PAIR_OVERLAP` count as independent.
-_ROUGH_CUT, _PAIR_OVERLAP = 3e-3, 0.03
+_ROUGH_CUT, _ROUGH_BONDS, _PAIR_OVERLAP = 3e-3, range(1, 33), 0.03
 _CACHE_BYTES = 2**27
 _ROWS_AT_ONCE = 2000
 _SWAP = channels.unitary_channel(SwapGate().to_matrix())
@@ -49,7 +53,6 @@ class BackwardMeans:
         tolerance: float,
     ) -> None:
         self._circuit, self._products, self._pairs = circuit, products, pairs
-        self._tolerance = tolerance
         self._body = lru_cache(maxsize=1)(partial(_Body, circuit, tolerance))
         self._pilot: tuple[float, float] | None = None
 
@@ -69,24 +72,23 @@ class BackwardMeans:
         """The indices of the rows that are best computed together."""
         return [part for rows in self._groups(angles) for part in in_chunks(rows, _ROWS_AT_ONCE)]
 
-    def means(self, angles: FloatArray, report: ShareDone) -> FloatArray:
-        """Shaped (rows, products and pairs), for one of the `chunks`."""
+    def means(self, angles: FloatArray, report: ShareDone) -> tuple[FloatArray, float]:
+        """For one of the `chunks`, shaped (rows, products and pairs), and the products' error."""
         circuit = self._circuit
         body = self._body(tuple(angles[circuit.body_angles, 0]))
         starts = np.array([circuit.start_state(q, angles) for q in range(len(circuit.starts))])
         found: dict[Product, FloatArray] = {}
+        worst = 0.0
         for product in self._products:
             report(len(found) / len(self._products))
-            if len(product) == 2 and body.overlap(product) < self._tolerance / 4:
-                found[product] = body.means(product[:1], starts) * body.means(product[1:], starts)
-            else:
-                found[product] = body.means(product, starts)
+            found[product], error = body.means(product, starts)
+            worst = max(worst, error)
         for pair in self._pairs:
             if body.overlap(pair) < _PAIR_OVERLAP:
                 found[pair] = found[pair[:1]] * found[pair[1:]]
             else:
                 found[pair] = body.rough_means(pair, starts)
-        return np.transpose(list(found.values()))
+        return np.transpose(list(found.values())), worst
 
     def give_up(self) -> None:
         """Record that some product proved too wide, so that this method is not chosen again."""
@@ -126,7 +128,7 @@ class _Body:
 
     def __init__(self, circuit: NoisyCircuit, tolerance: float, angles: Sequence[float]) -> None:
         self._readouts, self._width = circuit.readouts, len(circuit.starts)
-        self._tolerance, self._usual_cut = tolerance, _FIRST_CUT * tolerance / _REFINEMENT
+        self._tolerance, self._has_table = tolerance, self._width <= pauli_chain.MAX_TABLE_QUBITS
         turns = map(channels.z_turn, angles)
         self._steps = fuse(
             [NoisyStep(s.qubits, next(turns)) if s.channel is None else s for s in circuit.body]
@@ -136,71 +138,92 @@ class _Body:
         self._graph.add_edges_from_no_data([(a, b) for (a, b), *_ in self._steps])
         self._has_loop = bool(rx.cycle_basis(self._graph))
         self._lines: dict[int | None, _Line] = {}
-        self._chains: dict[tuple[Product, float, bool], PauliChain] = {}
+        self._chains: dict[tuple[Product, float, range], PauliChain | None] = {}
         self._tables: dict[Product, PauliTable] = {}
-        self._too_wide: set[Product] = set()
         self._activities: dict[tuple[int, int], FloatArray] = {}
         self._bytes = 0
 
-    def means(self, product: Product, starts: FloatArray) -> FloatArray:
-        """The product's value in each row, given the qubits' states shaped (qubits, 4, rows)."""
-        tolerance, line = self._tolerance, self._line(product)
-        cutoff, before, ordered = _FIRST_CUT * tolerance, np.full(1, np.inf), starts[line.order]
-        while chain := self._chain(product, line, cutoff):
-            values, lost = chain.values(ordered), chain.lost**0.5
-            agrees = np.abs(values - before).max() < tolerance and lost < _MOST_LOST * tolerance
-            if agrees or lost < tolerance / 100:
-                return np.clip(values, -1, 1)
-            cutoff, before = cutoff / _REFINEMENT, values
+    def means(self, product: Product, starts: FloatArray) -> tuple[FloatArray, float]:
+        """Its value in each row and their error, given the states shaped (qubits, 4, rows)."""
+        tolerance, ordered = self._tolerance, starts[self._line(product).order]
+        if chain := self._first_chain(product):
+            values, error = chain.values(ordered), chain.lost
+            is_done = error < _NEGLIGIBLE * tolerance
+            while not is_done and (finer := self._finer(product, chain, error, not self._has_table)):
+                before, values = values, finer.values(ordered)
+                magnification = _MARGIN * np.abs(values - before).max() / chain.lost
+                chain, error = finer, finer.lost * max(1, magnification)
+                is_done = error <= tolerance or chain.is_capped or chain.cutoff < FINEST_CUT
+            if error <= tolerance and is_done or not self._has_table:
+                return np.clip(values, -1, 1), error
         if not (table := self._tables.get(product)):
-            table = PauliTable(self._factors(product), self._steps, self._width)
+            dtype = precision(self._width, len(self._steps), tolerance)
+            table = PauliTable(self._factors(product), self._steps, dtype)
             if self._reserve(table.n_bytes):
                 self._tables[product] = table
-        return table.values(starts)
+        return table.values(starts), 0.0
 
     def rough_means(self, product: Product, starts: FloatArray) -> FloatArray:
-        line = self._line(product)
-        chain = self._chain(product, line, _ROUGH_CUT, is_rough=True)
+        chain = self._chain(product, _ROUGH_CUT, _ROUGH_BONDS, may_cap=True)
         assert chain
-        return chain.values(starts[line.order])
+        return chain.values(starts[self._line(product).order])
 
     def overlap(self, pair: Product) -> float:
         """About the largest covariance of two factors: how much they act on the same qubits."""
         for part in pair:
             if part not in self._activities:
                 activity, line = np.ones(self._width), self._line((part,))
-                if chain := self._chain((part,), line, self._usual_cut):
+                if chain := self._first_chain((part,)):
                     activity[line.order] = chain.activity(self._width)
                 self._activities[part] = activity
         return float(self._activities[pair[0]] @ self._activities[pair[1]])
 
     def seconds(self, product: Product) -> tuple[float, float]:
         """About how long `means` takes the first time, and for each row. This does some of it."""
-        if chain := self._chain(product, self._line(product), self._usual_cut):
-            setup = timings.TRUNCATION * chain.n_steps + timings.OPERATION * chain.n_operations
-            # Convergence takes at least two chains.
-            return 2 * setup, 2 * timings.COEFFICIENT * sum(site.size for site in chain.sites)
-        size = 4**self._width
-        return timings.OPERATION * len(self._steps) * size, timings.COEFFICIENT * size
+        first = self._first_chain(product)
+        if first and (finer := self._finer(product, first, first.lost, may_cap=False)):
+            n_operations = first.n_operations + finer.n_operations
+            size = sum(site.size for site in first.sites + finer.sites)
+        elif first and not self._has_table:
+            side = 4 * pauli_chain.MAX_BOND
+            n_operations, size = first.n_steps * side**3 // 2, len(first.sites) * side**2 // 8
+        else:
+            n_operations, size = len(self._steps) * 4**self._width, 4**self._width
+        cutting = 2 * timings.TRUNCATION * first.n_steps if first else 0
+        return cutting + timings.OPERATION * n_operations, timings.COEFFICIENT * size
+
+    def _first_chain(self, product: Product) -> PauliChain | None:
+        """The product carried back coarsely, or None if even then it needs a `PauliTable`."""
+        chain = self._chain(product, _AIM * self._tolerance, _bonds(), may_cap=False)
+        if not (chain or self._has_table):
+            raise BondTooLarge
+        return chain
+
+    def _finer(
+        self, product: Product, chain: PauliChain, error: float, may_cap: bool
+    ) -> PauliChain | None:
+        """At the cutoff that should bring the chain's `error` within the tolerance."""
+        share = _AIM * self._tolerance / max(error, _AIM * self._tolerance / _REFINEMENT)
+        return self._chain(product, share * chain.cutoff, _bonds(), may_cap)
 
     def _chain(
-        self, product: Product, line: _Line, cutoff: float, is_rough: bool = False
+        self, product: Product, cutoff: float, bonds: range, may_cap: bool
     ) -> PauliChain | None:
-        """The product carried back, or None if it spreads so far that it needs a `PauliTable`."""
-        if product in self._too_wide and not is_rough:
-            return None
-        if chain := self._chains.get(key := (product, cutoff, is_rough)):
-            return chain
+        """The product carried back, or None if it outgrows `bonds` and must not be capped."""
+        if (key := (product, cutoff, bonds)) in self._chains:
+            known = self._chains[key]
+            if known and (may_cap or not known.is_capped):
+                return known
+            if not may_cap:
+                return None
+        line = self._line(product)
         factors = {line.order.index(qubit): one for qubit, one in self._factors(product).items()}
-        chain = PauliChain(factors, cutoff, is_rough)
-        try:
-            for layer in line.layers:
-                chain.carry_back(layer)
-        except BondTooLarge:
-            if self._width > pauli_chain.MAX_TABLE_QUBITS:
-                raise
-            self._too_wide.add(product)
-            return None
+        chain = PauliChain(factors, cutoff, bonds)
+        for layer in line.layers:
+            chain.carry_back(layer)
+            if chain.is_capped and not may_cap:
+                self._chains[key] = None
+                return None
         if self._reserve(chain.n_bytes):
             self._chains[key] = chain
         return chain
@@ -229,6 +252,9 @@ class _Body:
             self._lines[centre] = _Line(order, _layers(fuse(steps)))
         return self._lines[centre]
 
+
+def _bonds() -> range:
+    return range(min(pauli_chain.LEAST_BOND, pauli_chain.MAX_BOND), pauli_chain.MAX_BOND + 1)
 
 def _around(graph: rx.PyGraph, centre: int) -> list[int]:
     """The qubits by distance: those reached through one neighbour on the left, the rest right."""

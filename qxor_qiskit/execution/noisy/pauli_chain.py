@@ -1,18 +1,24 @@
 """An observable in the Pauli basis: a truncated matrix product, or a table of every term."""
 
 import copy
+import math
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.linalg import lapack
 
 from qxor_qiskit._typing import FloatArray
 from qxor_qiskit.execution.noisy.lowering import NoisyStep
-from qxor_qiskit.execution.noisy.sweep import apply, precision
+from qxor_qiskit.execution.noisy.sweep import apply
 
 MAX_BOND = 160
 MAX_TABLE_QUBITS = 12
-# A rough chain is truncated to this bond dimension, whatever it loses.
-_ROUGH_BOND = 32
+# A smaller bond saves next to no time. Its terms, however small, may grow step by step, or be
+# many that all count in one state, as those of a multiply controlled gate do.
+LEAST_BOND = 8
+# Singular values come from their squares, so below this share of the norm they are rounding.
+FINEST_CUT = 3e-8
 _ROWS_AT_ONCE = 500
 _IDENTITY_SITE = np.eye(4)[0].reshape(1, 4, 1)
 
@@ -27,12 +33,13 @@ class PauliChain:
     It is in mixed canonical form around the qubit `_centre`, so each truncation is optimal.
 
     Attributes:
-        lost: The discarded weight, as a share of the observable's squared norm.
+        lost: The sum of the norms of all that was cut, as a share of the observable's norm. Under
+            unital noise it bounds the norm of the error, however the cuts add up.
+        is_capped: Whether the largest of `bonds` forced a cut above the cutoff.
         n_steps, n_operations: The truncations so far, and the arithmetic that they took.
     """
 
-    def __init__(self, factors: dict[int, FloatArray], cutoff: float, is_rough: bool) -> None:
-        self._is_rough = is_rough
+    def __init__(self, factors: dict[int, FloatArray], cutoff: float, bonds: range) -> None:
         self.first = self._centre = min(factors)
         qubits = range(self.first, max(factors) + 1)
         self.sites = [factors.get(qubit, _IDENTITY_SITE).reshape(1, 4, 1) for qubit in qubits]
@@ -41,8 +48,10 @@ class PauliChain:
         # A projector on many qubits has a tiny norm, and yet its value can be 1.
         self._scale = float(np.linalg.norm(self.sites[0]))
         self.sites[0] = self.sites[0] / (self._scale or 1)
-        self._cutoff = cutoff
-        self.lost, self.n_steps, self.n_operations = 0.0, 0, 0
+        self.cutoff, self._bonds, self._weight = cutoff, bonds, 1.0
+        self.lost, self.is_capped, self.n_steps, self.n_operations = 0.0, False, 0, 0
+        # For each qubit, the weight that the noise of its gates has absorbed.
+        self._absorbed: defaultdict[int, float] = defaultdict(float)
 
     @property
     def last(self) -> int:
@@ -68,12 +77,14 @@ class PauliChain:
             left, bond, right = len(lower), len(upper), upper.shape[2]
             pair = (lower.reshape(-1, bond) @ upper.reshape(bond, -1)).reshape(left, 16, right)
             matrix = (layer[qubit] @ pair).reshape(4 * left, 4 * right)
+            weight = self._weight
             if goes_up:
-                basis = self._main_columns(matrix)
-                lower, upper, self._centre = basis, basis.T @ matrix, qubit + 1
+                (lower, upper), self._centre = self._split(matrix), qubit + 1
             else:
-                basis = self._main_columns(matrix.T)
-                lower, upper, self._centre = matrix @ basis, basis.T, qubit
+                basis, rest = self._split(matrix.T)
+                lower, upper, self._centre = rest.T, basis.T, qubit
+            self._absorbed[qubit] += (absorbed := max(weight - self._weight, 0))
+            self._absorbed[qubit + 1] += absorbed
             self.sites[index : index + 2] = lower.reshape(left, 4, -1), upper.reshape(-1, 4, right)
         self._trim()
 
@@ -87,51 +98,58 @@ class PauliChain:
         return left[0]
 
     def activity(self, width: int) -> FloatArray:
-        """For each qubit, the norm of the terms that act on it."""
+        """For each qubit, the norm of the terms that act on it or that its noise has absorbed.
+
+        Noise that two observables meet can correlate them, even if it leaves nothing of either.
+        """
         # Other threads may be reading this chain.
-        norms, chain = np.zeros(width), copy.deepcopy(self)
+        weights, chain = np.zeros(width), copy.deepcopy(self)
+        weights[list(self._absorbed)] = list(self._absorbed.values())
         for qubit in range(self.first, self.last + 1):
             chain._move_centre(qubit)
-            norms[qubit] = np.linalg.norm(chain.sites[qubit - self.first][:, 1:])
-        return norms
+            weights[qubit] += np.sum(chain.sites[qubit - self.first][:, 1:] ** 2)
+        return np.sqrt(weights)
 
-    def _main_columns(self, matrix: FloatArray) -> FloatArray:
-        """An orthonormal basis of the columns, to within `cutoff`. It is quicker than an SVD."""
+    def _split(self, matrix: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """Orthonormal columns and a factor, to within the cutoff. It is quicker than an SVD."""
         is_tall = len(matrix) > 2 * matrix.shape[1]
-        squares, vectors = np.linalg.eigh(matrix.T @ matrix if is_tall else matrix @ matrix.T)
-        losses = np.cumsum(np.maximum(squares, 0))
-        cut = min(int(np.searchsorted(losses, self._cutoff**2)), len(squares) - 1)
-        if self._is_rough:
-            cut = max(cut, len(squares) - _ROUGH_BOND)
-        elif len(squares) - cut > MAX_BOND:
-            raise BondTooLarge
-        self.lost += losses[cut - 1] if cut else 0.0
+        wide = matrix.T if is_tall else matrix
+        squares, vectors = np.linalg.eigh(wide @ wide.T)
+        losses, size = np.maximum(squares, 0).cumsum(), len(squares)
+        rounding, cut = losses.searchsorted([FINEST_CUT**2 * losses[-1], self.cutoff**2], "right")
+        cut = min(max(min(cut, size - self._bonds[0]), rounding), size - 1)
+        if size - cut > self._bonds[-1]:
+            cut, self.is_capped = size - self._bonds[-1], True
+        parts, basis = vectors.T @ wide, vectors[:, cut:]
+        self.lost += math.sqrt(np.vdot(parts[:cut], parts[:cut]))
+        self._weight = losses[-1]
         self.n_steps += 1
-        self.n_operations += len(squares) ** 2 * max(matrix.shape)
+        self.n_operations += size**2 * max(matrix.shape)
         if is_tall:
-            return matrix @ (vectors[:, cut:] / np.sqrt(np.maximum(squares[cut:], 1e-300)))
-        return vectors[:, cut:]
+            norms = np.sqrt(np.maximum(squares[cut:, None], 1e-300))
+            return (parts[cut:] / norms).T, norms * basis.T
+        return basis, parts[cut:]
 
     def _move_centre(self, qubit: int) -> None:
         sites = self.sites
         for index in range(self._centre - self.first, qubit - self.first):
             site, after = sites[index : index + 2]
-            basis, rest = np.linalg.qr(site.reshape(-1, site.shape[2]))
+            basis, rest = _qr(site.reshape(-1, site.shape[2]))
             sites[index] = basis.reshape(len(site), 4, -1)
             sites[index + 1] = (rest @ after.reshape(len(after), -1)).reshape(len(rest), 4, -1)
         for index in range(self._centre - self.first, qubit - self.first, -1):
-            basis, rest = np.linalg.qr(sites[index].reshape(len(sites[index]), -1).T)
+            basis, rest = _qr(sites[index].reshape(len(sites[index]), -1).T)
             sites[index] = basis.T.reshape(basis.shape[1], 4, -1)
             sites[index - 1] = sites[index - 1] @ rest.T
         self._centre = qubit
 
     def _trim(self) -> None:
         """Drop an end on which the observable is nearly the identity."""
+        least = FINEST_CUT if self._bonds[0] > 1 else self.cutoff / 4
         for end in (0, -1):
             while len(self.sites) > 1:
                 site = self.sites[end]
-                rest = np.vdot(site[:, 1:], site[:, 1:])
-                if site.size > 4 or rest > (self._cutoff / 4) ** 2:
+                if site.size > 4 or (rest := np.linalg.norm(site[:, 1:])) > least:
                     break
                 self.lost += rest
                 scale = self.sites.pop(end)[0, 0, 0]
@@ -145,10 +163,10 @@ class PauliTable:
     """The product of `factors`, carried back through fixed channels. Nothing is truncated."""
 
     def __init__(
-        self, factors: dict[int, FloatArray], steps: Sequence[NoisyStep], width: int
+        self, factors: dict[int, FloatArray], steps: Sequence[NoisyStep], dtype: type[np.floating]
     ) -> None:
         self._qubits = qubits = sorted(factors)
-        table = _together(np.array([factors[q] for q in qubits], precision(width))[..., None])
+        table = _together(np.array([factors[q] for q in qubits], dtype)[..., None])
         for step in reversed(steps):
             if set(step.qubits).isdisjoint(qubits):
                 continue
@@ -171,6 +189,12 @@ class PauliTable:
             )
         return np.concatenate(found, dtype=float)
 
+
+def _qr(matrix: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """`np.linalg.qr`, whose overhead is several times the work on such small matrices."""
+    reflectors, scales, *_ = lapack.dgeqrf(matrix)
+    basis = lapack.dorgqr(reflectors[:, : len(scales)], scales)[0]
+    return basis, basis.T @ matrix
 
 def _together(states: np.ndarray) -> np.ndarray:
     """The Kronecker product in each row, from (qubits, 4, rows) to (4^qubits, rows)."""

@@ -1,5 +1,6 @@
 """One circuit under one noise model: the quickest route to its values, with or without shots."""
 
+import warnings
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from functools import cached_property
@@ -39,7 +40,7 @@ class Route(NamedTuple):
 class NoisySimulation:
     def __init__(self, compiled: CompiledCircuit, noise: Noise, tolerance: float) -> None:
         self.circuit = lower(compiled, noise)
-        self.sweep, self._n_bits = Sweep(self.circuit), len(self.circuit.readouts)
+        self.sweep, self._n_bits = Sweep(self.circuit, tolerance), len(self.circuit.readouts)
         read = compiled.observables
         kinds = IS_ZERO + read.ones if isinstance(read, BitStrings) else np.full(read.z.shape, SIGN)
         self._products = [
@@ -94,9 +95,9 @@ class NoisySimulation:
             size = max(1, min(size, self.sweep.sample_cost(shots).rows_at_once))
             chunks = in_chunks(np.arange(len(values)), size)
 
-        def fill(task: tuple[np.ndarray, np.random.Generator]) -> None:
+        def fill(task: tuple[np.ndarray, np.random.Generator]) -> float:
             rows, own_rng = task
-            told = 0
+            told, error = 0, 0.0
 
             def advance(share: float) -> None:
                 nonlocal told
@@ -105,7 +106,7 @@ class NoisySimulation:
                     report(more)
 
             if route.method:
-                parts = route.method.means(angles[:, rows], advance)
+                parts, error = route.method.means(angles[:, rows], advance)
                 results[rows] = self._from_parts(parts, shots, own_rng)
             else:
                 assert shots
@@ -113,14 +114,27 @@ class NoisySimulation:
                 totals = np.add.reduceat(self._table.values(outcomes) * counts, firsts, axis=1)
                 results[rows] = totals.T / shots
             advance(1)
+            return error
 
         # The matrices are too small for BLAS to gain from threads of its own.
         with threadpool_limits(1, "blas") if route.seconds > timings.NEGLIGIBLE else nullcontext():
             try:
-                parallel_map(fill, list(zip(chunks, rng.spawn(len(chunks)), strict=True)))
+                errors = parallel_map(fill, list(zip(chunks, rng.spawn(len(chunks)), strict=True)))
             except BondTooLarge:
-                self._factoring(shots).backward.give_up()
+                errors = [np.inf]
+        if not any(errors):
+            return results
+        factoring = self._factoring(shots)
+        if (error := max(errors) * factoring.most_parts) > self._tolerance:
+            if error == np.inf or factoring.exact.seconds(len(values)) < timings.PATIENCE:
+                factoring.backward.give_up()
                 return None
+            warnings.warn(
+                f"this rehearsal's values may be off by {min(error, 2):.2g}, and not only by the "
+                f"`tolerance` of {self._tolerance:g}, since its observables spread too far: use "
+                "fewer qubits, fewer layers or a shorter time",
+                stacklevel=2,
+            )
         return results
 
     @cached_property
@@ -208,7 +222,9 @@ class _Factoring:
         ]
         pairs = list(column)[len(parts) :]
         self.exact = SweepMeans(sweep, [*parts, *pairs])
-        self.backward = BackwardMeans(circuit, parts, pairs, tolerance)
+        # The errors of a product's parts add up.
+        self.most_parts = max(map(len, split))
+        self.backward = BackwardMeans(circuit, parts, pairs, tolerance / self.most_parts)
         self.counting_seconds = timings.COUNT * (len(products) + self._n_bits)
 
     def multiply(self, parts: FloatArray) -> FloatArray:

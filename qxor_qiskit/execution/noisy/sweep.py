@@ -75,13 +75,15 @@ class TapeEntry(NamedTuple):
 class Sweep:
     """One pass through a circuit, in the order of its `schedule`."""
 
-    def __init__(self, circuit: NoisyCircuit) -> None:
+    def __init__(self, circuit: NoisyCircuit, tolerance: float) -> None:
         self.circuit = circuit
         self.events = schedule(circuit)
         self.bits = [e.bit for e in self.events if isinstance(e, Leaving) and e.bit is not None]
         changes = [isinstance(e, Entering) - isinstance(e, Leaving) for e in self.events]
         self._live = np.cumsum(changes) + np.equal(changes, -1)
         self.width = int(self._live.max())
+        # The chance of an outcome on many bits is too small for single precision.
+        self._dtype = precision(self.width * (len(self.bits) < 64), len(self.events), tolerance)
 
     def sample(
         self, angles: FloatArray, shots: int, rng: np.random.Generator
@@ -119,8 +121,7 @@ class Sweep:
         tape: list[TapeEntry] | None = None,
     ) -> None:
         rows = np.arange(angles.shape[1])
-        # The chance of an outcome on many bits is too small for single precision.
-        state: np.ndarray = np.ones(len(rows), precision(self.width * (len(self.bits) < 64)))
+        state: np.ndarray = np.ones(len(rows), self._dtype)
         axes: list[int] = []
 
         def record(kept: FloatArray = _NOTHING) -> None:
@@ -167,7 +168,7 @@ class Sweep:
         # A few columns would make NumPy's innermost loops short.
         at_once = at_once if at_once >= 4 else 1
         # Single precision halves the time.
-        seconds += timings.ENTRY * entries.sum() / (2 if self.width >= _WIDE_QUBITS else 1)
+        seconds += timings.ENTRY * entries.sum() / (2 if self._dtype is np.float32 else 1)
         return SweepCost(float(seconds), at_once, entries.sum())
 
 
@@ -203,8 +204,8 @@ class SweepMeans:
 
     def means(
         self, angles: FloatArray, report: ShareDone | None, tape: list[TapeEntry] | None = None
-    ) -> FloatArray:
-        """Shaped (rows, products). A chunk is quick, so there is nothing to `report`."""
+    ) -> tuple[FloatArray, float]:
+        """Shaped (rows, products), and their error. A chunk is too quick to `report` on."""
         n_rows = angles.shape[1]
         values = np.empty((self._n_products, n_rows))
 
@@ -215,7 +216,7 @@ class SweepMeans:
 
         options = {bit: fork.options for bit, fork in self._forks.items()}
         self._sweep.run(angles, options, branch, tape)
-        return values.T
+        return values.T, 0.0
 
     def slopes(self, angles: FloatArray, cotangent: FloatArray) -> FloatArray:
         """The derivatives by `angles` of the means weighted by `cotangent`: the adjoint method."""
@@ -272,9 +273,10 @@ def apply(matrix: FloatArray, state: FloatArray, axes: Sequence[int]) -> FloatAr
     return parts
 
 
-def precision(width: int) -> type[np.floating]:
-    """Single precision where memory bandwidth limits the speed. Its error stays near 1e-6."""
-    return np.float32 if width >= _WIDE_QUBITS else np.float64
+def precision(width: int, n_steps: int, tolerance: float) -> type[np.floating]:
+    """Single precision where memory bandwidth limits the speed, unless rounding could add up."""
+    is_enough = n_steps * np.finfo(np.float32).eps < tolerance
+    return np.float32 if width >= _WIDE_QUBITS and is_enough else np.float64
 
 
 def in_chunks(rows: IndexArray, size: int) -> list[IndexArray]:

@@ -8,6 +8,8 @@ The costs are rough and fixed, so that a seed gives the same result on every mac
 
 NEGLIGIBLE = 0.1
 LEAST_GAIN = 2.0
+# Truncated means that miss the tolerance are replaced by exact ones, if those take less than this.
+PATIENCE = 600
 
 # A pass over one entry of a density matrix, or of a table of outcomes.
 ENTRY = 1e-9

@@ -127,7 +127,8 @@ def test_two_cutoffs_that_both_drop_many_small_terms_do_not_count_as_converged()
     read_y = channels.IDEAL_READOUT @ step(SXGate(), 1).channel
     circuit = NoisyCircuit([[], [step(HGate(), 1)], []], couplings, [(1, read_y)], [])
     method = BackwardMeans(circuit, [((0, channels.SIGN),)], [], tolerance=1e-3)
-    assert method.means(np.empty((0, 1)), lambda _: None) == pytest.approx(np.sin(0.04), abs=1e-3)
+    found, _ = method.means(np.empty((0, 1)), lambda _: None)
+    assert found == pytest.approx(np.sin(0.04), abs=1e-3)
 
 
 @pytest.fixture(scope="module")
