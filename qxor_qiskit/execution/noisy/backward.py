@@ -149,12 +149,14 @@ class _Body:
         if chain := self._first_chain(product):
             values, error = chain.values(ordered), chain.lost
             is_done = error < _NEGLIGIBLE * tolerance
-            while not is_done and (finer := self._finer(product, chain, error, not self._has_table)):
+            while not is_done and (
+                finer := self._finer(product, chain, error, not self._has_table)
+            ):
                 before, values = values, finer.values(ordered)
                 magnification = _MARGIN * np.abs(values - before).max() / chain.lost
                 chain, error = finer, finer.lost * max(1, magnification)
                 is_done = error <= tolerance or chain.is_capped or chain.cutoff < FINEST_CUT
-            if error <= tolerance and is_done or not self._has_table:
+            if (error <= tolerance and is_done) or not self._has_table:
                 return np.clip(values, -1, 1), error
         if not (table := self._tables.get(product)):
             dtype = precision(self._width, len(self._steps), tolerance)
@@ -255,6 +257,7 @@ class _Body:
 
 def _bonds() -> range:
     return range(min(pauli_chain.LEAST_BOND, pauli_chain.MAX_BOND), pauli_chain.MAX_BOND + 1)
+
 
 def _around(graph: rx.PyGraph, centre: int) -> list[int]:
     """The qubits by distance: those reached through one neighbour on the left, the rest right."""

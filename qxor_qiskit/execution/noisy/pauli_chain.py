@@ -196,6 +196,7 @@ def _qr(matrix: FloatArray) -> tuple[FloatArray, FloatArray]:
     basis = lapack.dorgqr(reflectors[:, : len(scales)], scales)[0]
     return basis, basis.T @ matrix
 
+
 def _together(states: np.ndarray) -> np.ndarray:
     """The Kronecker product in each row, from (qubits, 4, rows) to (4^qubits, rows)."""
     product = np.ones((1, states.shape[2]), states.dtype)
