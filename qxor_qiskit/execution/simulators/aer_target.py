@@ -17,15 +17,18 @@ from qiskit.transpiler import InstructionProperties, Target
 from qxor_qiskit.execution.noisy.channels import gate_error
 from qxor_qiskit.execution.simulators import aer_private
 from qxor_qiskit.execution.simulators.device_noise import ModelNoise
-from qxor_qiskit.execution.transpilation.targets import relaxed_target
+from qxor_qiskit.execution.transpilation.targets import (
+    COMPLETE,
+    COMPLETE_WITH_Z,
+    Z_ROTATIONS,
+    relaxed_target,
+)
 
 Qubits = tuple[int, ...]
 # For each noisy operation, the qubits on which it is. None stands for all.
 Places = dict[str, set[Qubits | None]]
 
 _DIAGONAL = {"id", "rz", "p", "u1", "z", "s", "sdg", "t", "tdg"}
-# Gates that make any rotation, alone or with one about z.
-_COMPLETE, _COMPLETE_WITH_Z = {"u", "u3", "r"}, {"sx", "h", "rx", "ry", "u2"}
 
 
 class SimulatorTarget(NamedTuple):
@@ -46,7 +49,7 @@ def simulator_target(backend: BackendV2, noise: ModelNoise | None) -> SimulatorT
     for name, qubits in aer_private.contents(noise.model)[0] if noise else ():
         places.setdefault(name, set()).add(qubits)
     gates = _gates(own, places)
-    if gates.keys() & (_COMPLETE | _COMPLETE_WITH_Z) == {"ry"}:
+    if gates.keys() & (COMPLETE | COMPLETE_WITH_Z) == {"ry"}:
         _teach_rx_as_ry()
     # A target that was given is kept. Aer builds any other anew each time.
     if own is backend.target:
@@ -91,7 +94,7 @@ def _gates(target: Target, places: Places) -> dict[str, Instruction | type]:
                 "no such gate, so they would have no effect: add one to its `basis_gates`"
             )
     entangles = any(_width(gates[name]) == 2 and name != "swap" for name in noisy)
-    turns = noisy & _COMPLETE or (noisy & _COMPLETE_WITH_Z and gates.keys() & {"rz", "p", "u1"})
+    turns = noisy & COMPLETE or (noisy & COMPLETE_WITH_Z and gates.keys() & Z_ROTATIONS)
 
     def is_needless(name: str, gate: Instruction | type) -> bool:
         if name in noisy or not issubclass(gate if isinstance(gate, type) else type(gate), Gate):

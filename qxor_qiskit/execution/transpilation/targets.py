@@ -2,15 +2,19 @@
 
 import math
 import warnings
-from collections.abc import Collection
+from collections.abc import Collection, Set
 
 from qiskit.circuit import Instruction, QuantumCircuit, Reset
+from qiskit.circuit.library import get_standard_gate_name_mapping
 from qiskit.transpiler import Target
 
 from qxor_qiskit.circuits.transforms.normal_form import normalise
 from qxor_qiskit.execution.device import bounded_gates
 
 _MAX_PIECES = 16
+# Gates that make any rotation, alone or with one about z.
+COMPLETE, COMPLETE_WITH_Z = {"u", "u3", "r"}, {"sx", "h", "rx", "ry", "u2"}
+Z_ROTATIONS = {"rz", "p", "u1"}
 
 
 def relaxed_target(
@@ -52,6 +56,18 @@ def with_channels(target: Target) -> Target:
     if "reset" not in wider:
         wider.add_instruction(Reset())
     return wider
+
+
+def irreplaceable(noisy: Set[str]) -> set[str]:
+    """The noisy gates whose noise would vanish if a transpiler merged or removed them.
+
+    Other noisy gates stand in for an entangler, and for a rotation if they can make any.
+    """
+    standard = get_standard_gate_name_mapping()
+    replaceable = {name for name, gate in standard.items() if gate.num_qubits == 2} - {"swap"}
+    if noisy & (COMPLETE | COMPLETE_WITH_Z):
+        replaceable |= COMPLETE | COMPLETE_WITH_Z | Z_ROTATIONS | {"x"}
+    return set(noisy) - replaceable - {"measure", "reset", "delay"}
 
 
 def check_native(circuit: QuantumCircuit, target: Target, backend_name: str) -> None:

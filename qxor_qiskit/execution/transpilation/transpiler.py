@@ -1,13 +1,12 @@
 """From a logical circuit to one that a backend can run."""
 
 import os
-import warnings
+from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
 
 import rustworkx as rx
 from qiskit.circuit import Parameter, QuantumCircuit
-from qiskit.circuit.library import get_standard_gate_name_mapping
 from qiskit.dagcircuit import DAGCircuit
 from qiskit.providers import BackendV2
 from qiskit.quantum_info import PauliList
@@ -28,6 +27,7 @@ from qxor_qiskit.execution.options import ExecutionOptions
 from qxor_qiskit.execution.transpilation.placement import ReturningSwap, has_detours, place_chains
 from qxor_qiskit.execution.transpilation.targets import (
     check_native,
+    irreplaceable,
     open_unbound_entanglers,
     relaxed_target,
     without_broken_gates,
@@ -35,6 +35,8 @@ from qxor_qiskit.execution.transpilation.targets import (
 )
 
 Layout = Sequence[int] | None
+# From level 2, Qiskit may drop a rotation by less than this. Many short Trotter steps add them up.
+_TINY_ANGLE, _MOST_DROPPED = 1e-4, 2e-4
 
 # A forked child inherits Qiskit's thread pool but not its threads, and would wait for them for
 # ever. This is how Qiskit tells its own workers to do without.
@@ -50,12 +52,21 @@ class Transpiler:
         # Only for the transpiler plugins that it names.
         self._backend = backend
         self.level = 2 if options.optimization_level is None else options.optimization_level
-        self._custom = options.pass_manager
+        self._custom, self._irreplaceable = options.pass_manager, irreplaceable(device.noisy_gates)
         # Qiskit would hand limited angles to whichever wrapper some import has registered.
         target = device.target
         self._target = relaxed_target(target) if bounded_gates(target) else target
         self._working = without_broken_gates(self._target)
         self._pass_managers: dict[tuple[object, ...], PassManager] = {}
+
+    def level_for(self, circuit: QuantumCircuit) -> int:
+        """The level asked for, or else the highest up to 2 that keeps the circuit's meaning."""
+        if self.options.optimization_level is not None:
+            return self.level
+        if self._count_irreplaceable(circuit):
+            return 0
+        angles = (abs(one) for step in circuit.data for one in step.params if type(one) is float)
+        return 1 if sum(one for one in angles if one < _TINY_ANGLE) > _MOST_DROPPED else self.level
 
     def choose_layout(self, circuit: QuantumCircuit) -> Layout:
         """One placement for all circuits of a query, so that every basis sees the same qubits."""
@@ -77,8 +88,13 @@ class Transpiler:
         if self.device.limits_zz_angle and self._custom is None:
             return self.translate(self._transpile(open_unbound_entanglers(circuit), layout))
         transpiled = self._transpile(circuit, layout)
-        if self.device.noisy_gates:
-            _warn_of_lost_noise(circuit, transpiled, self.device.noisy_gates)
+        if lost := self._count_irreplaceable(circuit) - self._count_irreplaceable(transpiled):
+            names = ", ".join(sorted({repr(name) for name, _ in lost}))
+            raise ValueError(
+                f"the noise model's errors on {names} cannot act as written, since transpiling "
+                "replaces those gates: append the errors to the circuit itself, or use gates that "
+                "the simulator has and `optimization_level=0`"
+            )
         return transpiled
 
     def translate(self, circuit: QuantumCircuit) -> QuantumCircuit:
@@ -110,6 +126,12 @@ class Transpiler:
         """Whether all transpiling is left to the user's pass manager, after binding."""
         return self.device.binds_first and self._custom is not None
 
+    def _count_irreplaceable(self, circuit: QuantumCircuit) -> Counter[tuple[str, str]]:
+        """By noise and by gate, since Qiskit may hand a label on to every part of a gate."""
+        steps = circuit.data if self._irreplaceable else ()
+        names = ((step.label or step.name, step.name) for step in steps)
+        return Counter(pair for pair in names if pair[0] in self._irreplaceable)
+
     def _transpile(self, circuit: QuantumCircuit, layout: Layout) -> QuantumCircuit:
         swaps = [0]
 
@@ -130,10 +152,11 @@ class Transpiler:
             return self._custom
         avoids = self._avoids_broken(layout, circuit.num_qubits)
         detours = bool(avoids and layout and has_detours(circuit, layout, self._working_couplers))
-        if (key := (avoids, detours, *(layout or ()))) not in self._pass_managers:
+        level = self.level_for(circuit)
+        if (key := (level, avoids, detours, *(layout or ()))) not in self._pass_managers:
             # A provider's plugins run only where `backend` is given.
             self._pass_managers[key] = preset = generate_preset_pass_manager(
-                self.level,
+                level,
                 backend=self._backend if self.device.has_own_stages else None,
                 target=self._working if avoids else self._target,
                 initial_layout=layout and list(layout),
@@ -186,19 +209,3 @@ class Transpiler:
         if available and max(layout) >= available:
             raise invalid("initial_layout", f"within the backend's {available} qubits", layout)
         return layout
-
-
-def _warn_of_lost_noise(
-    written: QuantumCircuit, transpiled: QuantumCircuit, noisy: frozenset[str]
-) -> None:
-    """Other noisy gates stand in for most that vanish, but not for idling, swaps or a label."""
-    before, after = (
-        {step.label or step.name for step in one.data} for one in (written, transpiled)
-    )
-    replaceable = get_standard_gate_name_mapping().keys() - {"id", "swap"} | {"unitary"}
-    if lost := (noisy & before) - after - replaceable:
-        warnings.warn(
-            f"the noise model's errors on {', '.join(map(repr, sorted(lost)))} have no effect, "
-            "since transpiling removed those gates: append the errors to the circuit itself",
-            stacklevel=2,
-        )

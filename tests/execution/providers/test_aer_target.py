@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from qiskit import QuantumCircuit
-from qiskit.circuit.library import IGate, SwapGate, UnitaryGate, XGate
+from qiskit.circuit.library import IGate, SwapGate, SXGate, TGate, UnitaryGate, XGate
 from qiskit.quantum_info import Kraus, PauliList, random_unitary
 from qiskit.transpiler import CouplingMap
 from qiskit_aer import AerSimulator
@@ -158,17 +158,48 @@ def test_any_circuit_compiles_where_only_ry_is_noisy(wrap):
 @both
 @pytest.mark.parametrize(
     "gate",
-    [IGate(), SwapGate(), XGate(label="flip"), UnitaryGate(random_unitary(4, 0), label="mine")],
+    [
+        TGate(),
+        XGate(),
+        SXGate(label="half"),
+        IGate(),
+        SwapGate(),
+        UnitaryGate(random_unitary(4, 0)),
+    ],
+    ids=lambda gate: gate.label or gate.name,
 )
-def test_noise_that_transpiling_removes_draws_a_warning(gate, wrap):
-    noise, name = NoiseModel(), gate.label or gate.name
-    noise.add_all_qubit_quantum_error(depolarizing_error(0.2, gate.num_qubits), name)
-    circuit = QuantumCircuit(2)
-    circuit.ry(0.3, 0)
+def test_noise_on_a_gate_that_optimising_would_remove_acts_as_on_aer(gate, wrap):
+    noise = NoiseModel()
+    noise.add_all_qubit_quantum_error(
+        depolarizing_error(0.2, gate.num_qubits), gate.label or gate.name
+    )
+    circuit, aer = QuantumCircuit(2), AerSimulator(noise_model=noise, method="density_matrix")
+    circuit.h(0)
     circuit.append(gate, range(gate.num_qubits))
-    circuit.ry(0.3, 0)
-    with pytest.warns(UserWarning, match=f"errors on '{name}' have no effect"):
-        value(wrap(AerSimulator(noise_model=noise)), Query(circuit, PauliList(["ZZ"])))
+    circuit.h(0)
+    # The first qubit's noise reaches the second, although a diagonal gate itself does not.
+    circuit.cx(0, 1)
+    query, saved = Query(circuit, PauliList(["ZI", "ZZ", "IZ"])), circuit.copy()
+    saved.save_density_matrix()
+    state = aer.run(saved).result().data()["density_matrix"]
+    expected = [state.expectation_value(one).real for one in query.observables]
+    assert state.purity().real < 0.9
+    found = Executor(wrap(aer)).expectations(query, NO_ROW)[0]
+    np.testing.assert_allclose(found, expected, atol=1e-7)
+
+
+@both
+@pytest.mark.parametrize(("gate", "level"), [(XGate(label="flip"), None), (TGate(), 2)])
+def test_noise_that_transpiling_removes_is_refused(gate, level, wrap):
+    noise, name = NoiseModel(), gate.label or gate.name
+    noise.add_all_qubit_quantum_error(depolarizing_error(0.2, 1), name)
+    circuit, options = QuantumCircuit(1), ExecutionOptions(optimization_level=level)
+    circuit.h(0)
+    circuit.append(gate, [0])
+    circuit.h(0)
+    executor = Executor(wrap(AerSimulator(noise_model=noise)), options=options)
+    with pytest.raises(ValueError, match=f"errors on '{name}' cannot act as written"):
+        executor.expectations(Query(circuit, PauliList(["Z"])), NO_ROW)
 
 
 @both
