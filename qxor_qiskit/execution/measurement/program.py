@@ -73,7 +73,8 @@ class Program:
 
     def _light_cone(self, pauli: Pauli) -> QuantumCircuit:
         # While a qubit waits or is driven by a raw pulse, its neighbours act on it without a gate.
-        if self.transpiler.level == 0 or self._circuit.count_ops().keys() & {"delay", "play"}:
+        is_timed = self._circuit.count_ops().keys() & {"delay", "play"}
+        if is_timed or self.transpiler.level_for(self._circuit) == 0:
             return self._circuit
         return prune(self._circuit, np.flatnonzero(pauli.x | pauli.z).tolist())
 
