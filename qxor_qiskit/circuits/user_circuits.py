@@ -181,6 +181,14 @@ def _without_layout(normal: QuantumCircuit, layout: TranspileLayout) -> QuantumC
     merged with their neighbours. A spare qubit starts in 0, so it can be tracked and removed.
     """
     starts = layout.initial_index_layout(filter_ancillas=True)
+    used = {qubit for step in normal.data if not step.is_directive() for qubit in step.qubits}
+    if len(used) < len(starts) == normal.num_qubits:
+        # Qiskit then keeps no trace of the first layout, so nothing tells the two cases apart.
+        raise ValueError(
+            f"The transpiled circuit was written for all {len(starts)} qubits of its device but"
+            f" uses {len(used)}, as happens when a circuit is transpiled twice and forgets its"
+            " qubits: pass the circuit as it was before transpiling"
+        )
     tracker = _QubitTracker(starts, normal.num_qubits)
     for step in normal.data:
         tracker.add(step, [normal.find_bit(qubit).index for qubit in step.qubits])

@@ -143,6 +143,18 @@ def test_a_transpiled_circuit_that_computes_on_spare_qubits_is_refused():
         features(encoding=routed)
 
 
+def test_a_circuit_that_has_lost_its_qubits_by_a_second_transpiling_is_refused():
+    flip, other, device = QuantumCircuit(2), QuantumCircuit(5), FakeManilaV2()
+    flip.x(0)
+    other.x(3)
+    once = transpile(flip, device, initial_layout=[3, 4])
+    assert features([[0, 0]], reservoir=once, observables=["Z0"]).item() == pytest.approx(-1)
+    twice, same = (transpile(one, device, seed_transpiler=0) for one in (once, other))
+    assert (twice, twice.layout) == (same, same.layout)
+    with pytest.raises(ValueError, match="transpiled twice"):
+        features(reservoir=twice)
+
+
 def test_numbered_parameters_take_the_columns_in_numeric_order():
     encoding, row = QuantumCircuit(12), np.linspace(0.1, 1.2, 12)
     for qubit in range(12):
