@@ -6,10 +6,11 @@ from functools import cached_property
 from typing import NamedTuple, TypeVar
 
 import numpy as np
-from qiskit.circuit import Parameter, QuantumCircuit
+from qiskit.circuit import CircuitError, Parameter, QuantumCircuit
 
 from qxor_qiskit._typing import FloatArray, IndexArray
 from qxor_qiskit.circuits.bit_strings import Readable
+from qxor_qiskit.circuits.transforms.rewriting import name_angles
 
 T = TypeVar("T")
 # Gives the parameter values of the numbered rows, so that they need not all be in memory.
@@ -50,8 +51,16 @@ class CompiledCircuit:
 
     @cached_property
     def example(self) -> QuantumCircuit:
-        """The circuit at one radian for every parameter, from which costs are estimated."""
-        return self.bind(np.ones(len(self.parameters)))
+        """The circuit from which costs are estimated, with every parameter at one radian.
+
+        If an angle has no value there, as log(x - 5) has none, every angle is one radian instead.
+        """
+        try:
+            bound = self.circuit.assign_parameters(np.ones(self.circuit.num_parameters))
+        except (ArithmeticError, CircuitError, RuntimeError, TypeError):
+            named, _ = name_angles(self.circuit, set(self.parameters), "angle")
+            bound = named.assign_parameters(np.ones(named.num_parameters))
+        return self.finish(bound) if self.finish else bound
 
     @cached_property
     def gates(self) -> int:
