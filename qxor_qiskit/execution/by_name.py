@@ -55,9 +55,11 @@ def rehearsal(backend: BackendLike, *, tolerance: float = 1e-3) -> "BackendV2":
     ----------
     backend : BackendV2, V2 sampler, IBM Batch or Session, or str
         A device that states its errors, an `AerSimulator` with a noise model, or a name for
-        `get_backend`. For an NMR machine the result is its pulse-level model.
+        `get_backend`. For an NMR machine the result is its pulse-level model. A sampler with
+        twirling or dynamical decoupling is refused, since neither is simulated.
     tolerance : float, default=0.001
         The most by which an expectation value may be off. Small and shallow circuits are exact.
+        Where it cannot be kept, a warning says by how much values may be off.
 
     Returns
     -------

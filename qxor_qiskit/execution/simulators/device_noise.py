@@ -12,7 +12,6 @@ from qiskit.transpiler import Target
 from qiskit.utils import apply_prefix
 
 from qxor_qiskit._typing import FloatArray
-from qxor_qiskit.execution.device import FAKE_DEVICE, is_a
 from qxor_qiskit.execution.noisy.channels import (
     IDEAL_READOUT,
     general_channel,
@@ -43,7 +42,7 @@ class StatedNoise:
             if on and cost and cost.error:
                 self.confusions[on[0]] = _confusion(cost.error, cost.error)
         if calibration := getattr(backend, "properties", lambda: None)():
-            self._read_calibration(calibration, is_a(backend, FAKE_DEVICE))
+            self._read_calibration(calibration)
 
     def __getstate__(self) -> dict[str, object]:
         return {"target": self.target, "confusions": self.confusions, "_channels": {}}
@@ -103,21 +102,13 @@ class StatedNoise:
         stated = self.target.qubit_properties
         return [stated[qubit] if stated else None for qubit in qubits]
 
-    def _read_calibration(self, calibration: "BackendProperties", is_snapshot: bool) -> None:
+    def _read_calibration(self, calibration: "BackendProperties") -> None:
         """IBM's calibration tells the two directions of readout error apart. A target does not."""
         for qubit, entries in enumerate(calibration.qubits):
             stated = {entry.name: entry.value for entry in entries}
             if {"prob_meas1_prep0", "prob_meas0_prep1"} <= stated.keys():
                 flips = stated["prob_meas1_prep0"], stated["prob_meas0_prep1"]
                 self.confusions[qubit] = _confusion(*flips)
-        # A snapshot that lists measurement among its gates runs it with a gate's noise as well.
-        for gate in calibration.gates if is_snapshot else ():
-            if gate.gate == "measure":
-                [qubit] = gate.qubits
-                stated = {k: v[0] for k, v in calibration.gate_property("measure", qubit).items()}
-                error, seconds = stated.get("gate_error"), stated.get("gate_length")
-                channel = stated_channel(error, seconds, self._lifetimes((qubit,)))
-                self.confusions[qubit] = self.readout(qubit) @ channel @ IDEAL_READOUT.T * 2
 
 
 class ModelNoise:

@@ -30,6 +30,15 @@ TOLERANCE = 1e-3
 MAX_AER_SECONDS = 600
 _MAX_AER_QUBITS = 24
 _USUAL_SHOTS = 1024
+# Options of IBM's Sampler that change its results, and are not simulated.
+_SAMPLER_OPTIONS = (
+    "twirling.enable_gates",
+    "twirling.enable_measure",
+    "dynamical_decoupling.enable",
+    "execution.init_qubits",
+    "simulator.noise_model",
+    "simulator.layer_noise_model",
+)
 
 # Of `fake:all-to-all`: round figures of the order that trapped ions reach, of no real machine.
 ROTATION = InstructionProperties(duration=20e-6, error=3e-4)
@@ -206,6 +215,7 @@ class RehearsalAdapter(Simulator):
 def rehearse(adapter: BackendAdapter, tolerance: float = TOLERANCE) -> BackendV2:
     """A simulation of the adapter's device."""
     backend = adapter.backend
+    _refuse_sampler_options(getattr(getattr(adapter, "sampler", None), "options", None))
     if machine := nmr_device(backend):
         from qxor_nmr.backend import NMRBackend
 
@@ -243,11 +253,27 @@ def all_to_all_device(n_qubits: int) -> Rehearsal:
     return Rehearsal(Device(name="fake_all_to_all", target=target), StatedNoise(target))
 
 
+def _refuse_sampler_options(options: object) -> None:
+    for path in _SAMPLER_OPTIONS:
+        group, name = path.split(".")
+        value = getattr(getattr(options, group, None), name, None)
+        # Only `init_qubits` is on unless it is turned off.
+        if (value is False) if name == "init_qubits" else value:
+            raise ValueError(
+                f"a rehearsal cannot simulate the sampler's option `{path}`: to do without it, "
+                "rehearse the sampler's backend"
+            )
+
+
 def _noise_of(adapter: BackendAdapter, target: Target) -> DeviceNoise:
     backend = adapter.backend
     is_simulator = is_a(backend, AER_SIMULATOR) or is_a(backend, FAKE_DEVICE)
     if is_simulator and adapter.has_noise_model:
-        return ModelNoise(aer_private.snapshot(adapter.option("noise_model")))
+        model, own = adapter.option("noise_model"), getattr(backend, "sim", None)
+        # The model that a snapshot builds when it first runs may have the readout error twice:
+        # once more as the error of a gate called "measure".
+        repeated = "measure" if own and own.options.noise_model is model else None
+        return ModelNoise(aer_private.snapshot(model, without=repeated))
     costs = (cost for places in target.values() for cost in places.values())
     if is_a(backend, AER_SIMULATOR) or not any(cost and cost.error for cost in costs):
         raise ValueError(f"{adapter.name} states no error rates, so its noise cannot be simulated")

@@ -1,10 +1,12 @@
+import copy
 import pickle
 from unittest.mock import Mock
 
 import numpy as np
 import pytest
 from qiskit import QuantumCircuit, transpile
-from qiskit.quantum_info import DensityMatrix, PauliList
+from qiskit.circuit import Parameter
+from qiskit.quantum_info import PauliList
 from qiskit_aer import AerSimulator
 from qiskit_aer.noise import NoiseModel, depolarizing_error
 from qiskit_aer.noise.device import basic_device_gate_errors, basic_device_readout_errors
@@ -205,16 +207,52 @@ def test_a_live_ibm_device_is_rehearsed_from_its_calibration_alone(manila):
     assert not Executor(twin).is_remote
 
 
-def test_a_snapshot_that_lists_measurement_as_a_gate_gets_that_noise_too():
-    fake = get_backend("fake:kingston")
-    part = fake.properties()
+def test_a_snapshot_that_lists_measurement_as_a_gate_has_its_readout_error_once():
+    fake, query = get_backend("fake:kingston"), Query(QuantumCircuit(1), PauliList(["Z"]))
+    part, options = fake.properties(), ExecutionOptions(initial_layout=[3])
+    stated = pytest.approx(1 - 2 * part.qubit_property(3, "prob_meas1_prep0")[0])
+    assert Executor(fake, options=options).expectations(query, [[]]).item() == stated
+    # Its first run builds a noise model, here only of that qubit, which takes far less time.
+    part = copy.copy(part)
     part.gates = [gate for gate in part.gates if (gate.gate, gate.qubits) == ("measure", [3])]
-    [(_, _, error)] = basic_device_gate_errors(part)
-    readout = {on[0]: one for on, one in basic_device_readout_errors(part)}[3]
-    one = DensityMatrix.from_label("1").evolve(error.to_quantumchannel()).probabilities()
-    np.testing.assert_allclose(
-        rehearsal(fake).noise.confusions[3][:, 1], one @ readout.probabilities
-    )
+    built = NoiseModel()
+    for name, qubits, error in basic_device_gate_errors(part):
+        built.add_quantum_error(error, name, qubits)
+    for qubits, error in basic_device_readout_errors(part):
+        built.add_readout_error(error, qubits)
+    fake._get_noise_model_from_backend_v2 = lambda: built
+    fake._setup_sim()
+    assert "measure" in fake.options.noise_model._local_quantum_errors
+    assert Executor(fake, options=options).expectations(query, [[]]).item() == stated
+
+
+@pytest.mark.parametrize(
+    ("group", "name", "value"),
+    [
+        ("twirling", "enable_gates", True),
+        ("twirling", "enable_measure", True),
+        ("dynamical_decoupling", "enable", True),
+        ("execution", "init_qubits", False),
+    ],
+)
+def test_a_samplers_options_that_are_not_simulated_are_refused(group, name, value):
+    sampler = SamplerV2(get_backend("fake:manila"))
+    setattr(getattr(sampler.options, group), name, value)
+    with pytest.raises(ValueError, match=f"cannot simulate the sampler's option `{group}.{name}`"):
+        rehearsal(sampler)
+
+
+@pytest.mark.parametrize("shots", [None, 10**8])
+@pytest.mark.parametrize(
+    ("angle", "value"), [(lambda x: (x - 5).log(), np.log(2)), (lambda x: 1 / (x - 1), 1 / 6)]
+)
+def test_an_angle_needs_no_value_at_one(manila, angle, value, shots):
+    x, circuit, plain = Parameter("x"), QuantumCircuit(1), QuantumCircuit(1)
+    circuit.ry(angle(x), 0)
+    plain.ry(x, 0)
+    executor, z = Executor(manila, shots, 0), PauliList(["Z"])
+    found = executor.expectations(Query(circuit, z, (x,)), [[7.0]])
+    assert found == pytest.approx(executor.expectations(Query(plain, z, (x,)), [[value]]), abs=1e-3)
 
 
 @pytest.mark.parametrize("shots", [None, 1024])
