@@ -55,7 +55,8 @@ class SamplerService(Service):
         if is_a(self.sampler, AER_SAMPLER) and (model := self.option("noise_model")):
             noisy = copy.deepcopy(self.backend)
             noisy.set_options(noise_model=model)
-            return describe(self.backend, simulator_target(noisy, ModelNoise(model)).target)
+            target = simulator_target(noisy, noise := ModelNoise(model)).target
+            return replace(describe(self.backend, target), noisy_gates=noise.noisy_gates)
         return super().describe()
 
     @property

@@ -14,6 +14,7 @@ from qiskit_aer.noise import (
     amplitude_damping_error,
     depolarizing_error,
 )
+from qiskit_aer.primitives import SamplerV2
 from qiskit_ibm_runtime.fake_provider import FakeManilaV2, FakeOslo
 
 from qxor_qiskit import BackendTooSmall, ExecutionOptions, Executor, Query, rehearsal
@@ -186,6 +187,17 @@ def test_noise_on_a_gate_that_optimising_would_remove_acts_as_on_aer(gate, wrap)
     assert state.purity().real < 0.9
     found = Executor(wrap(aer)).expectations(query, NO_ROW)[0]
     np.testing.assert_allclose(found, expected, atol=1e-7)
+
+
+def test_noise_on_such_a_gate_acts_in_aers_sampler_too():
+    noise, circuit = NoiseModel(), QuantumCircuit(1)
+    noise.add_all_qubit_quantum_error(depolarizing_error(0.5, 1), "t")
+    circuit.h(0)
+    circuit.t(0)
+    circuit.h(0)
+    sampler = SamplerV2(options={"backend_options": {"noise_model": noise}}, seed=0)
+    found = value(sampler, Query(circuit, PauliList(["Z"])))
+    assert found == pytest.approx(0.5 * np.cos(np.pi / 4), abs=0.05)
 
 
 @both
