@@ -128,9 +128,11 @@ class Transpiler:
 
     def _count_irreplaceable(self, circuit: QuantumCircuit) -> Counter[tuple[str, str]]:
         """By noise and by gate, since Qiskit may hand a label on to every part of a gate."""
-        steps = circuit.data if self._irreplaceable else ()
-        names = ((step.label or step.name, step.name) for step in steps)
-        return Counter(pair for pair in names if pair[0] in self._irreplaceable)
+        counts: Counter[tuple[str, str]] = Counter()
+        for step in circuit.data if self._irreplaceable else ():
+            if (name := step.label or step.name) in self._irreplaceable:
+                counts[name, step.name] += 1
+        return counts
 
     def _transpile(self, circuit: QuantumCircuit, layout: Layout) -> QuantumCircuit:
         swaps = [0]
