@@ -25,7 +25,10 @@ from qxor_qiskit.execution.noisy.sweep import ShareDone, in_chunks, precision
 
 # Each cutoff aims at this share of the tolerance, and is at most this share of the one before.
 _AIM, _REFINEMENT = 0.7, 0.25
-# Smaller terms may be magnified more than those that were compared.
+# No bond is cut below these. That would save next to no time, and the least terms may be many that
+# all count in one state, as a multiply controlled gate's do. They differ, so that this shows.
+_FIRST_BOND, _LATER_BOND = 4, 12
+# Smaller terms are magnified more than those that were compared, so take this multiple, squared.
 _MARGIN = 4.0
 # Cuts that sum to less than this share of the tolerance need no comparison.
 _NEGLIGIBLE = 1e-4
@@ -147,14 +150,15 @@ class _Body:
         """Its value in each row and their error, given the states shaped (qubits, 4, rows)."""
         tolerance, ordered = self._tolerance, starts[self._line(product).order]
         if chain := self._first_chain(product):
-            values, error = chain.values(ordered), chain.lost
+            values, error, magnification = chain.values(ordered), chain.lost, 1.0
             is_done = error < _NEGLIGIBLE * tolerance
             while not is_done and (
                 finer := self._finer(product, chain, error, not self._has_table)
             ):
                 before, values = values, finer.values(ordered)
-                magnification = _MARGIN * np.abs(values - before).max() / chain.lost
-                chain, error = finer, finer.lost * max(1, magnification)
+                change = _MARGIN * np.abs(values - before).max()
+                magnification = max(magnification, (change / chain.lost) ** 2)
+                chain, error = finer, finer.lost * magnification
                 is_done = error <= tolerance or chain.is_capped or chain.cutoff < FINEST_CUT
             if (error <= tolerance and is_done) or not self._has_table:
                 return np.clip(values, -1, 1), error
@@ -196,7 +200,7 @@ class _Body:
 
     def _first_chain(self, product: Product) -> PauliChain | None:
         """The product carried back coarsely, or None if even then it needs a `PauliTable`."""
-        chain = self._chain(product, _AIM * self._tolerance, _bonds(), may_cap=False)
+        chain = self._chain(product, _AIM * self._tolerance, _bonds(_FIRST_BOND), may_cap=False)
         if not (chain or self._has_table):
             raise BondTooLarge
         return chain
@@ -206,7 +210,7 @@ class _Body:
     ) -> PauliChain | None:
         """At the cutoff that should bring the chain's `error` within the tolerance."""
         share = _AIM * self._tolerance / max(error, _AIM * self._tolerance / _REFINEMENT)
-        return self._chain(product, share * chain.cutoff, _bonds(), may_cap)
+        return self._chain(product, share * chain.cutoff, _bonds(_LATER_BOND), may_cap)
 
     def _chain(
         self, product: Product, cutoff: float, bonds: range, may_cap: bool
@@ -255,8 +259,8 @@ class _Body:
         return self._lines[centre]
 
 
-def _bonds() -> range:
-    return range(min(pauli_chain.LEAST_BOND, pauli_chain.MAX_BOND), pauli_chain.MAX_BOND + 1)
+def _bonds(least: int) -> range:
+    return range(min(least, pauli_chain.MAX_BOND), pauli_chain.MAX_BOND + 1)
 
 
 def _around(graph: rx.PyGraph, centre: int) -> list[int]:

@@ -14,9 +14,6 @@ from qxor_qiskit.execution.noisy.sweep import apply
 
 MAX_BOND = 160
 MAX_TABLE_QUBITS = 12
-# A smaller bond saves next to no time. Its terms, however small, may grow step by step, or be
-# many that all count in one state, as those of a multiply controlled gate do.
-LEAST_BOND = 8
 # Singular values come from their squares, so below this share of the norm they are rounding.
 FINEST_CUT = 3e-8
 _ROWS_AT_ONCE = 500

@@ -14,6 +14,7 @@ from qxor_qiskit.execution.noisy import pauli_chain
 from qxor_qiskit.execution.noisy.backward import BackwardMeans
 from qxor_qiskit.execution.noisy.pauli_chain import PauliChain, PauliTable
 from qxor_qiskit.execution.noisy.sweep import Sweep, SweepMeans
+from qxor_qiskit.execution.simulators.rehearsal import ideal_device
 
 GATES = ["rx", "ry", "rz", "h", "rzz", "cx"]
 AS_WRITTEN = ExecutionOptions(optimization_level=0)
@@ -177,18 +178,34 @@ def test_small_cuts_do_not_add_up_over_800_trotter_steps(monkeypatch):
     np.testing.assert_allclose(found, Executor().expectations(query, rows), atol=1e-3)
 
 
+def flip_if_all_are_zero(circuit):
+    """The last qubit ends in 1. Carried back, its Z has a vast number of tiny terms."""
+    width = circuit.num_qubits
+    circuit.x([0, *range(1, width, 2)])
+    for qubit in range(0, width - 1, 2):
+        circuit.rccx(qubit, qubit + 1, qubit + 2)
+    return Query(circuit, paulis(width, ("Z", [width - 1])))
+
+
 def test_many_tiny_terms_that_all_count_after_a_reset_are_kept(monkeypatch):
-    """The last qubit flips if 14 others are 0. That is 16,384 terms, each of them tiny."""
     monkeypatch.setattr(SweepMeans, "seconds", lambda *_: np.inf)
     circuit = QuantumCircuit(27)
-    circuit.rzz(0.3, range(26), range(1, 27))
+    trotter(circuit, 1, 0.3, 0.3)
     circuit.reset(circuit.qubits)
-    circuit.x([0, *range(1, 27, 2)])
-    for qubit in range(0, 26, 2):
-        circuit.rccx(qubit, qubit + 1, qubit + 2)
-    twin = rehearsal(damped(0), tolerance=0.1)
-    found = Executor(twin).expectations(Query(circuit, paulis(27, ("Z", [26]))), [[]])
+    found = Executor(ideal_device(27, 0.1)).expectations(flip_if_all_are_zero(circuit), [[]])
     assert found.item() == pytest.approx(-1, abs=0.1)
+
+
+@pytest.mark.parametrize(("width", "steps", "tolerance"), [(41, 2, 1e-2), (61, 1, 1e-3)])
+def test_a_state_that_magnifies_the_cuts_is_noticed(width, steps, tolerance, monkeypatch):
+    there = QuantumCircuit(width)
+    there.ry(0.7, there.qubits)
+    trotter(there, steps, 0.8, 0.8)
+    query = flip_if_all_are_zero(there.compose(there.inverse()))
+    monkeypatch.setattr(SweepMeans, "seconds", lambda *_: 100.0)
+    executor = Executor(ideal_device(width, tolerance), options=AS_WRITTEN)
+    assert executor.plan(query, 1).simulation == BACKWARD
+    assert executor.expectations(query, [[]]).item() == pytest.approx(-1, abs=tolerance)
 
 
 def test_rounding_does_not_add_up_to_more_than_a_fine_tolerance(monkeypatch):
