@@ -1,1 +1,3 @@
-"""Looking inside a model: `diagnostics` of its features, and `tomography` with its `state_fit`."""
+"""Looking inside a model: `diagnostics` of its features, `tomography` with its `state_fit`, and
+`plans` that compare what it costs on several backends.
+"""

@@ -10,7 +10,7 @@ import numpy as np
 from qiskit.circuit import ParameterVector, QuantumCircuit
 
 from qxor_qiskit.circuits.bit_strings import BitStrings
-from qxor_qiskit.circuits.query import Query
+from qxor_qiskit.circuits.query import CombinedQuery, Query
 from qxor_qiskit.circuits.transforms.light_cone import in_light_cone
 from qxor_qiskit.circuits.transforms.normal_form import NOT_UNITARY, normalise
 
@@ -72,18 +72,26 @@ def count_readouts(step: Query) -> int:
     return len(step.derived(stretches))
 
 
-def replays(step: Query, n_steps: int) -> list[Query]:
+def replayed(step: Query, n_steps: int) -> CombinedQuery:
     """For each readout of the last of `n_steps` steps, the whole run up to it.
 
-    Their inputs are those of each step in turn, oldest first.
+    The inputs are those of each step in turn, oldest first.
     """
     width = len(step.inputs)
     inputs = ParameterVector("u", n_steps * width)
-    circuit, queries = QuantumCircuit(step.circuit.num_qubits, name="replay"), []
+    circuit, runs = QuantumCircuit(step.circuit.num_qubits, name="replay"), []
     for index in range(n_steps):
         own = dict(zip(step.inputs, inputs[index * width : (index + 1) * width], strict=True))
         for part in step.derived(stretches):
             circuit.compose(part.assign_parameters(own, strict=False), inplace=True, copy=False)
             if index == n_steps - 1:
-                queries.append(Query(circuit.copy(), step.observables, tuple(inputs)))
-    return queries
+                runs.append(circuit.copy())
+    labels = tuple(feature_names(step))
+    return CombinedQuery(
+        runs[-1], step.observables, tuple(inputs), (), tuple(runs[:-1]), None, labels
+    )
+
+
+def feature_names(step: Query) -> list[str]:
+    """Each observable's name and the number of its readout, such as "Z0 Z1 @2"."""
+    return [f"{name} @{at}" for at in range(count_readouts(step)) for name in step.names]

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from qiskit.circuit import Parameter, QuantumCircuit
 
+from qxor_common.checks import invalid
 from qxor_common.expressions import Formula, is_unbound
 from qxor_qiskit._typing import FloatArray, IndexArray
 from qxor_qiskit.circuits.bit_strings import Readable
@@ -59,6 +60,10 @@ class Query:
 
     def __post_init__(self) -> None:
         circuit, paulis = self.circuit, self.observables
+        if not isinstance(paulis, Readable):
+            raise invalid("observables", "a PauliList, such as PauliList(['IZ'])", paulis)
+        if isinstance(self.inputs, Parameter) or isinstance(self.weights, Parameter):
+            raise ValueError("`inputs` and `weights` must be tuples of parameters, such as (x,)")
         if paulis.num_qubits != circuit.num_qubits:
             raise ValueError(
                 f"`observables` must act on the circuit's {circuit.num_qubits} qubits, "
@@ -242,6 +247,8 @@ def checked_array(name: str, value: ArrayLike, shape: tuple[int, ...]) -> FloatA
 
 def stack_rows(rows: FloatArray, plain: FloatArray) -> FloatArray:
     """`rows` followed by `plain` ones, which are written as mixtures if `rows` are."""
+    if not len(plain):
+        return rows
     if (spare := rows.shape[1] - plain.shape[1]) > 0:
         plain = np.pad(np.column_stack([np.ones(len(plain)), plain]), ((0, 0), (0, spare - 1)))
     return np.vstack([rows, plain])

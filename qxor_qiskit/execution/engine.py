@@ -56,6 +56,10 @@ class Ledger:
         # Large seeds from a generator: Aer's stream for s + 1 can be that for s, one shot later.
         return int(self._generator.integers(2**53))
 
+    def branch(self) -> "Ledger":
+        """A copy with seeds of its own. This ledger's stream stays as it is."""
+        return Ledger(self._generator.spawn(1)[0], self.usage, set(self.counted))
+
     @cached_property
     def _generator(self) -> np.random.Generator:
         state = self.random_state
@@ -72,6 +76,8 @@ class Call:
     budget: Budget | None = None
     progress: Progress = no_progress
     spent: Plan = NOTHING
+    # What its parts work out once and share, such as a correction.
+    kept: dict[object, object] = field(default_factory=dict)
 
     def check(self, plan: Plan) -> None:
         """Raise `BudgetExceeded` unless the call can still afford `plan`."""

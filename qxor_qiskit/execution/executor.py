@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
-from copy import deepcopy
 from functools import partial
 from numbers import Integral
 from types import MappingProxyType
@@ -59,8 +58,8 @@ class Executor:
     backend : BackendV2, V2 sampler, IBM Batch or Session, str or None
         None is the exact engine, or Aer once `shots` is set. Text is a name for `get_backend`.
     shots : int or None
-        For each measured circuit. None means no sampling noise on the exact engine, Aer and the
-        NMR model, and 4096 on anything else.
+        For each measured circuit. None means no sampling noise on a simulator, such as Aer, a
+        rehearsal or the NMR model, and 4096 on anything else.
     random_state : int, generator or None
         Successive calls draw fresh shot noise. A new executor with the same `random_state` repeats
         them, where the backend takes a seed.
@@ -120,7 +119,7 @@ class Executor:
     def __copy__(self) -> Self:
         # The copy shares what has been compiled, but has its own usage and its own shot noise.
         copied = object.__new__(type(self))
-        vars(copied).update(vars(self), _ledger=deepcopy(self._ledger), seeds=dict(self.seeds))
+        vars(copied).update(vars(self), _ledger=self._ledger.branch(), seeds=dict(self.seeds))
         return copied
 
     @property
@@ -197,7 +196,7 @@ class Executor:
         weights : array
             A value for each of the query's weights.
         shots : int or None
-            For this call, in place of the executor's.
+            For this call, in place of those that the executor was made with.
 
         Returns
         -------
@@ -228,8 +227,9 @@ class Executor:
             Maps a loss's gradient in `values` to its gradient in `weights`.
         """
         # Copies, since optimisers update their arrays in place, perhaps before the pullback.
-        values = _check_values(query, np.array(rows), np.array(weights))
-        return self.differentiator(query)(*values)
+        checked = _check_values(query, np.array(rows), np.array(weights))
+        values, pullback = self.differentiator(query)(*checked)
+        return values, lambda slopes: pullback(checked_array("slopes", slopes, values.shape))
 
     def differentiator(
         self, query: Query
@@ -266,6 +266,8 @@ class Executor:
         -------
         Plan
         """
+        if not (isinstance(n_rows, Integral) and n_rows >= 0):
+            raise invalid("n_rows", "a number of rows", n_rows)
         return self._engine_for(query).plan(query, n_rows, self._taken(shots), gradient)
 
     @contextmanager
@@ -365,13 +367,15 @@ class Executor:
         if shots is None:
             return self._shots or 0
         if self._shots is None:
-            raise ValueError("`shots` cannot apply: this backend draws none")
+            raise ValueError("`shots` cannot apply: this executor was made without `shots`")
         return check_positive_int("shots", shots, at_most=MAX_SHOTS)
 
 
 def _check_values(
     query: Query, rows: ArrayLike, weights: ArrayLike
 ) -> tuple[FloatArray, FloatArray]:
+    if not isinstance(query, Query):
+        raise invalid("query", "a Query", type(query).__name__)
     return query.checked_rows(rows), checked_array("weights", weights, (len(query.weights),))
 
 

@@ -3,13 +3,14 @@
 from collections.abc import Callable
 from copy import copy
 from dataclasses import KW_ONLY, dataclass, field, replace
+from functools import wraps
 from numbers import Number
-from typing import ClassVar, Self, cast
+from typing import ClassVar, Self, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 from qiskit.circuit import QuantumCircuit
-from sklearn.base import BaseEstimator, clone, is_classifier
+from sklearn.base import BaseEstimator, clone, is_classifier, is_regressor
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import validate_data
 
@@ -21,11 +22,12 @@ from qxor_qiskit.execution.engine import CopyableLock
 from qxor_qiskit.execution.executor import Executor
 from qxor_qiskit.execution.fourier import FourierSeries
 from qxor_qiskit.execution.options import ExecutionOptions
-from qxor_qiskit.models.measuring.correction import Adaptation, Training, summarise
+from qxor_qiskit.models.measuring.correction import Adaptation, Training, summarise, typical_rows
 from qxor_qiskit.models.measuring.meter import Meter
 from qxor_qiskit.models.measuring.response import Distortion
 from qxor_qiskit.models.validation import check_flag, check_width
 
+Method = TypeVar("Method", bound=Callable[..., object])
 # Rows are predicted in batches of about this many values, which bounds memory.
 _VALUES_PER_BATCH = 2**22
 # The parameters that decide where a model runs.
@@ -50,7 +52,7 @@ class Runtime:
 class QuantumEstimator(BaseEstimator):
     """An estimator whose fitted state is `scaling_`, `query_` and whatever a subclass adds.
 
-    One with a readout has the parameter `adapt` and the method `_scores`. Its fit calls
+    One that has, or feeds, a readout has the parameter `adapt`. Its fit calls
     `note_training`, from which its meter learns what values the readout expects.
     """
 
@@ -69,8 +71,6 @@ class QuantumEstimator(BaseEstimator):
     rows_are_assumed_ = False
 
     def __sklearn_clone__(self) -> Self:
-        # A backend may hold a connection or a generator, and options a callback: share them.
-        # Circuits too, since Qiskit copies a subclass of a standard gate as that gate.
         parameters = self.get_params(deep=False).items()
         return type(self)(
             **{
@@ -80,14 +80,15 @@ class QuantumEstimator(BaseEstimator):
         )
 
     def __copy__(self) -> Self:
-        # Moving the copy to another backend must leave this model's usage and series alone.
         # The copy starts from this model's usage and measured grid, and then keeps its own.
         copied = object.__new__(type(self))
         copied.__dict__.update(vars(self))
         if self.__sklearn_is_fitted__():
             runtime, meter = self._runtime, self._runtime.meter
-            meter = meter and replace(meter, executor=copy(meter.executor), grid=copy(meter.grid))
-            copied._runtime = Runtime(runtime.fitted_with, runtime.where, meter)
+            copied._runtime = replace(runtime, lock=CopyableLock())
+            if meter:
+                own = replace(meter, executor=copy(meter.executor), grid=copy(meter.grid))
+                own.training, copied._runtime.meter = copied._training(own), own
         return copied
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -134,12 +135,13 @@ class QuantumEstimator(BaseEstimator):
                 if runtime.meter:
                     # If a call is interrupted there, the script must draw this reservoir again.
                     meter.executor.seeds.update(runtime.meter.executor.seeds)
+                    # A measured grid knows which options it depends on. A budget is none of them.
+                    if all(map(_same, where[:-1], runtime.where)):
+                        meter.grid = runtime.meter.grid
                 runtime.meter, runtime.where, runtime.how = meter, where, ()
             if runtime.how != how:
-                training, runtime.how = self._training(), how
-                runtime.meter = replace(
-                    runtime.meter, weights=weights, once=how[0], training=training
-                )
+                meter = replace(runtime.meter, weights=weights, once=how[0], adaptation=None)
+                meter.training, runtime.meter, runtime.how = self._training(meter), meter, how
             return runtime.meter
 
     @property
@@ -245,7 +247,7 @@ class QuantumEstimator(BaseEstimator):
                 )
 
     def _begin_fit(self) -> None:
-        """Count as unfitted, so that a fit that fails leaves no half-renewed model."""
+        """Count as unfitted until the fit ends."""
         self.__dict__.pop("_runtime", None)
         self._adapts()
 
@@ -268,29 +270,35 @@ class QuantumEstimator(BaseEstimator):
 
     def _note_backend(self, meter: Meter, angles: FloatArray, values: FloatArray | None) -> None:
         distortion = None if values is None else meter.distortion(angles, values)
-        self.fitted_on_ = meter.origin
+        self.fitted_on_, self.fitted_shots_ = meter.origin, meter.executor.shots
         self.fitted_distortion_ = None if distortion is None else np.array(distortion)
+        meter.grid.is_trained_on = meter.once
 
-    def _training(self) -> Training | None:
+    def _training(self, meter: Meter) -> Training | None:
         if "adapt" not in vars(self):
             return None
         distortion = self.fitted_distortion_
         return Training(
-            percentiles=self.angle_percentiles_,
-            mixing=self.angle_mixing_,
+            rows=self._typical_rows,
             scores=self._scores,
             origin=self.fitted_on_,
             distortion=None if distortion is None else Distortion(*distortion),
+            shots=self.fitted_shots_,
             adapts=self._adapts(),
             classifies=is_classifier(self),
-            # A filter blurs a boundary between classes, and needs to know where the rows lie.
-            filters=not (is_classifier(self) or self.rows_are_assumed_),
-            is_unpenalised=not is_classifier(self) and self._has_encoding("state"),
+            filters=self._filters(),
         )
+
+    def _typical_rows(self, count: int) -> FloatArray:
+        return typical_rows(self.angle_percentiles_, self.angle_mixing_, count)
+
+    def _filters(self) -> bool:
+        # A filter blurs a boundary between classes, and needs to know where the rows lie.
+        return is_regressor(self) and not self.rows_are_assumed_
 
     def _scores(self, values: FloatArray) -> FloatArray:
         """The outputs, shaped (rows, outputs). A classifier's largest marks its class."""
-        raise NotImplementedError
+        return values
 
     def _map_values(
         self, X: ArrayLike, readout: Callable[[FloatArray], np.ndarray], labels_only: bool = False
@@ -320,6 +328,21 @@ class QuantumEstimator(BaseEstimator):
         return self.scaling_.apply(X) if self.scaling_ else X
 
 
+def all_or_nothing(fit: Method) -> Method:
+    """Make a `fit` that fails leave the model as it was, with any earlier, paid fit."""
+
+    @wraps(fit)
+    def guarded(model: QuantumEstimator, *args: object, **kwargs: object) -> object:
+        before = dict(vars(model))
+        try:
+            return fit(model, *args, **kwargs)
+        except BaseException:
+            model.__dict__ = before
+            raise
+
+    return cast(Method, guarded)
+
+
 def _is_shared(name: str, value: object) -> bool:
     """Whether a clone keeps this very parameter, and no copy of it.
 
@@ -337,6 +360,8 @@ def _same(first: object, second: object) -> bool:
         return True
     if isinstance(first, list | tuple) and isinstance(second, list | tuple):
         return len(first) == len(second) and all(map(_same, first, second))
+    if isinstance(first, ExecutionOptions):
+        return first == second
     plain = str | Number | np.generic | np.ndarray
     is_plain = isinstance(first, plain) and isinstance(second, plain)
     return is_plain and np.array_equal(np.asarray(first), np.asarray(second))

@@ -1,13 +1,12 @@
 """Quantum kernels, as a scikit-learn transformer to Gram matrices."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin, clone
 from sklearn.metrics.pairwise import rbf_kernel
-from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
 from qxor_common.checks import check_choice, check_positive
@@ -16,6 +15,8 @@ from qxor_qiskit._typing import FloatArray
 from qxor_qiskit.circuits.derived_queries import overlap_query
 from qxor_qiskit.execution.cost import Plan
 from qxor_qiskit.execution.exact.engine import compile_fidelities
+from qxor_qiskit.execution.executor import Executor
+from qxor_qiskit.models.base import all_or_nothing
 from qxor_qiskit.models.measuring.meter import Meter
 from qxor_qiskit.models.qelm.base import QELMBase
 from qxor_qiskit.models.qelm.features import QELMFeatures
@@ -24,6 +25,8 @@ MAX_ENTRIES = 10**9  # Such a matrix takes 8 GB.
 _PROJECTED_ONLY = ("gamma", "observables", "measure_once")
 _MAX_PROJECTIONS = 30
 _PAIRS_AT_ONCE = 2**17
+# How far the second row of a reference pair is from the first, on the way to another row.
+_REFERENCE_DISTANCES = (0.0, 1.0, 0.25, 0.5)
 
 
 @shares_parameters(QELMFeatures)
@@ -42,6 +45,9 @@ class QuantumKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, QELMBase)
         of `observables`, and takes circuits for each row alone.
     gamma : float or None
         For the projected kernel. None is one over the total variance of f on the fitted rows.
+    adapt : bool
+        On a noisy backend, correct the values from a few reference rows. Fidelities are corrected
+        towards the exact ones, and f towards what it was where the kernel was fitted.
 
     Attributes
     ----------
@@ -60,7 +66,9 @@ class QuantumKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, QELMBase)
 
     kind: str = "fidelity"
     gamma: float | None = None
+    adapt: bool = True
 
+    @all_or_nothing
     def fit(self, X: ArrayLike, y: ArrayLike | None = None) -> Self:
         """Learn the scaling, and keep the rows `X`. Only the projected kernel runs circuits.
 
@@ -77,9 +85,13 @@ class QuantumKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, QELMBase)
         self._check_parameters()
         rows = validate_data(self, X, dtype=np.float64, copy=True)
         with self._fitting(rows, None, measures=self._is_projected) as meter:
-            self.references_, self.gamma_ = self._to_angles(rows), None
-            if self._is_projected:
-                self.references_ = meter.measure(self.references_)
+            angles = self._to_angles(rows)
+            self.references_, self.gamma_ = angles, None
+            if not self._is_projected:
+                self.note_training(Meter(Executor(), meter.query), angles)
+            else:
+                self.references_ = meter.measure(angles)
+                self.note_training(meter, angles, self.references_)
                 spread = float(self.references_.var(axis=0).sum())
                 self.gamma_ = self.gamma or (1 / spread if spread > 1e-20 else 1.0)
         return self
@@ -148,9 +160,8 @@ class QuantumKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, QELMBase)
         self._check_parameters()
         if self._is_projected:
             return super().plan_fit(X)
-        rows, spec = check_array(X, dtype=np.float64, input_name="X", estimator=self), self.spec()
-        query = spec.build(*spec.fit_inputs(rows)[1:], seed=0)
-        return _plan_pairs(self._meter_on(self._new_executor(), query), len(rows), None)
+        # Fitting a fidelity kernel runs nothing.
+        return clone(self).set_params(random_state=0).fit(X).plan_predict(X)
 
     def plan_predict(self, X: ArrayLike) -> Plan:
         """What `transform(X)` would cost. Nothing is submitted.
@@ -222,14 +233,34 @@ def _plan_pairs(meter: Meter, n_rows: int, n_others: int | None) -> Plan:
         # Compiling refuses a circuit that has no inverse, or is too wide.
         meter.query.derived(compile_fidelities)
         return Plan()
-    overlaps = meter.of(meter.query.derived(overlap_query))
-    whole, rest = divmod(_count_pairs(n_rows, n_others), _PAIRS_AT_ONCE)
-    return overlaps.plan(_PAIRS_AT_ONCE) * whole + overlaps.plan(rest)
+    overlaps, count = _overlap_meter(meter), _count_pairs(n_rows, n_others)
+    # Only the first batch of pairs has reference rows.
+    first, later = min(count, _PAIRS_AT_ONCE), meter.of(overlaps.query)
+    whole, rest = divmod(count - first, _PAIRS_AT_ONCE)
+    return overlaps.plan(first) + later.plan(_PAIRS_AT_ONCE) * whole + later.plan(rest)
+
+
+def _overlap_meter(meter: Meter) -> Meter:
+    """A meter whose rows are pairs of those of `meter`, and whose value is their fidelity."""
+    training = meter.training
+    assert training
+
+    def pairs(count: int) -> FloatArray:
+        # Two rows at random have almost no overlap, so the second comes nearer by turns.
+        rows, distances = training.rows(count), np.resize(_REFERENCE_DISTANCES, (count, 1))
+        return np.hstack([rows, rows + distances * (rows[np.arange(count) ^ 1] - rows)])
+
+    def simulate(rows: FloatArray) -> FloatArray:
+        program = meter.query.derived(compile_fidelities)
+        return program.fidelities(*np.hsplit(rows, 2)).diagonal()[:, None]
+
+    query = meter.query.derived(overlap_query)
+    return Meter(meter.executor, query, training=replace(training, rows=pairs), simulate=simulate)
 
 
 def _measure_pairs(meter: Meter, rows: FloatArray, others: FloatArray | None) -> FloatArray:
     """Fidelities shaped (rows, others). Without `others`, each pair of `rows` is measured once."""
-    overlaps = meter.of(meter.query.derived(overlap_query))
+    overlaps = _overlap_meter(meter)
     right, n_others = (rows, None) if others is None else (others, len(others))
     table, count = np.ones((len(rows), len(right))), _count_pairs(len(rows), n_others)
     with meter.executor.call_scope(_plan_pairs(meter, len(rows), n_others)):
@@ -243,7 +274,8 @@ def _measure_pairs(meter: Meter, rows: FloatArray, others: FloatArray | None) ->
             table[i, j] = overlaps.measure(np.hstack([rows[i], right[j]]))[:, 0]
             if others is None:
                 table[j, i] = table[i, j]
-    return table
+    meter.adaptation = overlaps.adaptation
+    return table.clip(0, 1) if overlaps.latest else table
 
 
 def _count_pairs(n_rows: int, n_others: int | None) -> int:

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Callable, Iterable, Mapping
-from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
@@ -20,7 +19,8 @@ from sklearn.base import clone
 
 from qxor_common.checks import check_choice, check_finite, check_positive_int, invalid
 from qxor_common.progress import as_progress
-from qxor_qiskit._typing import BackendLike, FilePath
+from qxor_qiskit._typing import BackendLike, FilePath, FloatArray
+from qxor_qiskit.circuits.query import stack_rows
 from qxor_qiskit.display import (
     COLORS,
     GREY,
@@ -36,6 +36,7 @@ from qxor_qiskit.execution.executor import Executor
 from qxor_qiskit.execution.options import ExecutionOptions
 from qxor_qiskit.io.pipelines.columns import Model
 from qxor_qiskit.models.base import QuantumEstimator
+from qxor_qiskit.models.measuring.meter import Meter
 from qxor_qiskit.models.presets import make_xor, xor_qelm
 from qxor_qiskit.models.qelm.base import QELMBase
 from qxor_qiskit.models.qelm.predictors import refit_readout
@@ -44,6 +45,7 @@ from qxor_qiskit.studies.sweep.model_and_data import (
     exact_copy,
     metric_name,
     open_subject,
+    score_of,
     split_rows,
     split_subject,
     takes_bits,
@@ -139,6 +141,7 @@ def accuracy_study(
 
     Each repeat splits the rows anew, 60% to train, and draws new shots. A QELM's readout is
     trained on features from the model's backend. A VQC is trained exactly and tested there.
+    Every row takes all its shots, also if the model has `adaptive_shots`.
 
     Parameters
     ----------
@@ -189,10 +192,12 @@ def accuracy_study(
     splits = [_split(model, X, y, seed, check_positive_int("max_rows", max_rows)) for seed in seeds]
     splits = [split.through(before) for split in splits]
     [(label, backend)] = open_backends([model.backend]).items()
-    remote = Executor(backend).is_remote
-    options = model.execution and replace(model.execution, progress=None)
+    swept = dict(zip(grid, values, strict=True))
+    remote = any(Executor(backend, shots).is_remote for shots in swept.get("shots", [model.shots]))
+    execution = model.execution and replace(model.execution, adaptive_shots=False)
+    options = execution and replace(execution, progress=None)
 
-    noisy = {p: _gate_noise(p) for p in dict(zip(grid, values, strict=True)).get("noise", ())}
+    noisy = {p: _gate_noise(p) for p in swept.get("noise", ())}
     trials, cells = [], []
     for point, repeat in product(product(*values), range(repeats)):
         settings = dict(zip(grid, point, strict=True))
@@ -206,7 +211,7 @@ def accuracy_study(
         cells.append(Cell(labels, partial(_run_cell, *trials[-1], options), private=remote))
 
     if hardware and remote:
-        tasks = [_planned(*trial, model.execution) for trial in trials]
+        tasks = [_planned(*trial, execution) for trial in trials]
         progress = as_progress(sweep.get("progress", True))
         scores = on_hardware(tasks, model.execution, confirm, progress)
         done = {"status": OK, "note": ""}
@@ -230,10 +235,10 @@ def _run_cell(
     model: QuantumEstimator,
     split: Split,
     backend: BackendLike,
-    where: Mapping[str, object],
+    where: Mapping[str, Any],
     options: ExecutionOptions | None,
 ) -> Row:
-    backend, options = simulated(backend, options)
+    backend, options = simulated(backend, where["shots"], options)
     fitted = clone(model).fit(split.X_train, split.y_train)
     return _score(fitted.set_params(backend=backend, execution=options, **where), split)
 
@@ -242,7 +247,7 @@ def _planned(
     model: QuantumEstimator,
     split: Split,
     backend: BackendLike,
-    where: Mapping[str, object],
+    where: Mapping[str, Any],
     options: ExecutionOptions | None,
 ) -> tuple[Plan, Callable[[], Row]]:
     """A cell for hardware: what it will spend there, and the function that spends it."""
@@ -250,20 +255,27 @@ def _planned(
     moved.set_params(backend=backend, execution=options, **where)
     if not isinstance(moved, QELMBase):
         return moved.plan_predict(split.X_test), partial(_score, moved, split)
-    plan = moved.features_.plan_predict(split.X_train)
-    if not moved.measure_once:
-        # Its readout will have been trained there, so it takes no reference rows.
-        plan += copy(moved).set_params(adapt=False).plan_predict(split.X_test)
-    return plan, partial(_score, moved, split)
+    meter, rows = _as_measured(moved, split)
+    return meter.plan(len(meter.query.plain_rows(rows))), partial(_score, moved, split)
+
+
+def _as_measured(moved: QELMBase, split: Split) -> tuple[Meter, FloatArray]:
+    """A meter without a correction, and the test and training rows, which share their jobs."""
+    rows = stack_rows(moved.angles(split.X_test), moved.angles(split.X_train))
+    return replace(moved.meter_, training=None), rows
 
 
 def _score(moved: QuantumEstimator, split: Split) -> Row:
     """A QELM's readout is trained again on the backend. A VQC adapts to it."""
+    metric = str(metric_name(moved))
     if isinstance(moved, QELMBase):
-        moved = refit_readout(moved, split.X_train, split.y_train)
+        meter, rows = _as_measured(moved, split)
+        test, train = np.split(meter.measure(rows), [len(split.X_test)])
+        moved = refit_readout(moved, split.X_train, split.y_train, moved.query_, train)
+        return {metric: score_of(moved, test, split.y_test)}
     # The score itself shows how little signal is left.
     with warnings.catch_warnings(action="ignore", category=WeakSignalWarning):
-        return {str(metric_name(moved)): float(moved.score(split.X_test, split.y_test))}
+        return {metric: float(moved.score(split.X_test, split.y_test))}
 
 
 def _check_grid(model: QuantumEstimator, grid: Mapping[str, Iterable[object]]) -> list[list[Any]]:

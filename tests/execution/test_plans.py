@@ -154,7 +154,7 @@ def test_shots_for_one_call_change_nothing_else():
     assert executor.plan(query, 3, shots=10).shots == 30
     executor.estimate(query, np.ones((3, 1)), shots=10)
     assert (executor.usage.shots, executor.shots) == (30, 1000)
-    with pytest.raises(ValueError, match="draws none"):
+    with pytest.raises(ValueError, match="made without `shots`"):
         Executor("aer").plan(query, 3, shots=10)
 
 

@@ -1,8 +1,9 @@
-"""Noisy backends: a remote one that states no errors, and a simulator that misreads."""
+"""Noisy backends: a remote one that states no errors, and simulators."""
 
 from qiskit_aer import AerSimulator
 from qiskit_aer.noise import NoiseModel, ReadoutError, depolarizing_error
 
+from qxor_qiskit import rehearsal
 from tests.execution.jobs.unreliable import FailingBackend
 
 
@@ -26,3 +27,10 @@ def misreading(up, down):
     noise = NoiseModel()
     noise.add_all_qubit_readout_error(ReadoutError([[1 - up, up], [down, 1 - down]]))
     return AerSimulator(noise_model=noise)
+
+
+def rehearsed(gate, up=0.0, down=0.0):
+    noise = NoiseModel(basis_gates=["u", "cx"])
+    noise.add_all_qubit_quantum_error(depolarizing_error(gate, 2), "cx")
+    noise.add_all_qubit_readout_error(ReadoutError([[1 - up, up], [down, 1 - down]]))
+    return rehearsal(AerSimulator(noise_model=noise))

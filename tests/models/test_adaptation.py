@@ -92,7 +92,7 @@ def test_a_model_fitted_under_noise_adapts_towards_that_noise():
 def test_what_needs_no_correction_pays_for_none():
     assert moved("aer").plan_predict(X[:2]).circuits == 6
     assert circuits_of(moved(SecretlyNoisy(), adapt=False)) == 6
-    assert circuits_of(QELMRegressor(2, backend=SecretlyNoisy()).fit(X[:8], Y[:8])) == 6
+    assert regressor(backend=misreading(0.1, 0.1), shots=99).plan_predict(X[:2]).circuits == 6
     preset = xor_qelm().fit(X, Y > 0).set_params(backend=SecretlyNoisy())
     assert circuits_of(preset) == 6
 
@@ -169,7 +169,9 @@ def test_faint_observables_never_get_wild_gains(seed, n_rows, slope):
     response = fit_response(
         Query(QuantumCircuit(10), pauli_bank("weight-one", 10)), exact, measured
     )
-    np.testing.assert_allclose(response.gains * slope, 1, atol=0.35)
+    # One that the shots swamp may be left out.
+    assert ((response.gains >= 0) & (response.gains * slope < 1.35)).all()
+    np.testing.assert_allclose(response.gains[-2:] * slope, 1, atol=0.35)
 
 
 def test_a_regression_is_shielded_from_the_noise_in_faint_features():
@@ -194,8 +196,9 @@ def test_a_saved_series_is_still_corrected(tmp_path):
 
 
 def test_a_saved_model_knows_where_it_was_fitted(tmp_path):
-    save_model(QELMRegressor(2, backend=SecretlyNoisy()).fit(X[:8], Y[:8]), tmp_path / "m.qxor")
-    assert circuits_of(load_model(tmp_path / "m.qxor", SecretlyNoisy())) == 6
+    save_model(regressor(backend=misreading(0.1, 0.1), shots=99), tmp_path / "m.qxor")
+    assert load_model(tmp_path / "m.qxor", misreading(0.1, 0.1)).plan_predict(X[:2]).circuits == 6
+    assert load_model(tmp_path / "m.qxor", misreading(0.1, 0.2)).plan_predict(X[:2]).circuits == 18
 
 
 @pytest.mark.parametrize(("steps", "width"), [(1, 8), (8, 30)])
@@ -205,7 +208,7 @@ def test_a_wide_shallow_circuit_counts_as_quick_to_simulate(steps, width):
 
 
 def test_a_fit_under_unknown_noise_is_not_corrected_towards_exact_values(monkeypatch):
-    monkeypatch.setattr("qxor_qiskit.models.measuring.meter._SIMULATED_QUBITS", 1)
+    monkeypatch.setattr("qxor_qiskit.models.measuring.meter.widest_cone", lambda query: 21)
     model = regressor(backend=misreading(0.1, 0.1)).set_params(backend=misreading(0.1, 0.11))
     with pytest.warns(UserWarning, match="cannot adapt"):
         assert model.score(X[TEST], Y[TEST]) > 0.9

@@ -2,10 +2,14 @@
 
 import numpy as np
 import pytest
+from qiskit_aer import AerSimulator
 from sklearn.datasets import make_friedman1
 from sklearn.model_selection import train_test_split
 
 from qxor_qiskit import (
+    Budget,
+    ExecutionOptions,
+    QELMClassifier,
     QELMRegressor,
     QRCRegressor,
     VQCClassifier,
@@ -13,7 +17,7 @@ from qxor_qiskit import (
     make_xor,
     transpile_study,
 )
-from tests.models.devices import misreading
+from tests.models.devices import SecretlyNoisy, misreading
 
 
 @pytest.mark.parametrize("adapt", [True, False])
@@ -49,9 +53,30 @@ def test_an_accuracy_study_of_a_regressor_scores_what_a_real_fit_does():
     study = accuracy_study({"shots": [16]}, QELMRegressor(), X, y, repeats=1)
     X_train, X_test, y_train, y_test = train_test_split(X, y, test_size=0.4, random_state=0)
     model = QELMRegressor(shots=16, random_state=0).fit(X_train, y_train)
-    assert study.table["r2"].item() == pytest.approx(model.score(X_test, y_test))
+    # The two draw other shots. With the exact fit's penalty, the study would give 0.23.
+    assert study.table["r2"].item() == pytest.approx(model.score(X_test, y_test), abs=0.08)
 
 
 def test_a_study_refuses_to_shuffle_a_time_series():
     with pytest.raises(ValueError, match="compare_series"):
         accuracy_study("shots", QRCRegressor(), np.ones((20, 1)), np.ones(20))
+
+
+def test_a_study_on_hardware_measures_training_and_test_rows_in_one_job():
+    backend, plans = SecretlyNoisy(), []
+    options = ExecutionOptions(adaptive_shots=True, budget=Budget(jobs=2))
+    model = QELMClassifier(2, backend=backend, execution=options)
+    X, y = make_xor(3, random_state=0)
+    accuracy_study({"shots": [64]}, model, X, y, repeats=2, hardware=True, confirm=plans.append)
+    assert (plans[0].jobs, plans[0].circuits) == (2, 2 * 12 * 3)
+    assert len(backend.circuits) == plans[0].circuits
+
+
+def test_a_study_rehearses_a_simulator_that_overrides_run():
+    class Forwarding(AerSimulator):
+        def run(self, *args, **kwargs):
+            raise AssertionError("a job was sent")
+
+    model = QELMClassifier(2, backend=Forwarding())
+    study = accuracy_study({"shots": [64]}, model, *make_xor(20, random_state=0), repeats=1)
+    assert study.table["accuracy"].item() > 0.9

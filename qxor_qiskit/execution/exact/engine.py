@@ -25,7 +25,7 @@ class ExactEngine:
         self, query: Query, rows: FloatArray, weights: FloatArray, shots: int, call: Call
     ) -> Estimate:
         values = query.derived(compile_query).expectations(rows, weights)
-        return Estimate(values, np.zeros(values.shape))
+        return Estimate(values, np.broadcast_to(0.0, values.shape))
 
     def differentiate(
         self, query: Query, rows: FloatArray, weights: FloatArray, shots: int, call: Call

@@ -82,10 +82,9 @@ class ExactProgram:
         self, rows: FloatArray, weights: FloatArray, read: FloatArray, cotangent: FloatArray
     ) -> FloatArray:
         cotangent, shape = _in_c_order(cotangent), (len(rows), self._n_observables)
+        # The kernels read it without checks of their own.
         if cotangent.shape != shape:
-            raise ValueError(
-                f"`cotangent` must have shape {shape}, but has shape {cotangent.shape}"
-            )
+            raise ValueError(f"`slopes` must have shape {shape}, but has shape {cotangent.shape}")
         if self._products:
             cotangent = self._products.pull_back(read, cotangent)
         if len(rows) <= LANES:

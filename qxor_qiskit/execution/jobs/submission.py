@@ -65,10 +65,10 @@ class Submission:
             self._headroom = budget.headroom(self.call.spent, plan)
         try:
             jobs = list(self.batcher.batches(self._cut()))
-            counter = CircuitCounter(self.call.progress, jobs)
+            self._counter = CircuitCounter(self.call.progress, jobs)
             for started in self._due(jobs):
                 self._collect(started)
-                counter.finish(started.contents)
+                self._counter.finish(started.contents)
         except BaseException as error:
             if self.journal:
                 self._rescue(wait=isinstance(error, Exception))
@@ -148,7 +148,8 @@ class Submission:
         cost = self.batcher.cost(contents)
         # All jobs are in flight together, so each gets its share of what the budget leaves.
         share = self._headroom and cost.device_seconds and self._headroom * cost.device_seconds
-        ticket = Ticket(entry.tag or "", circuits, contents.shots, cost, share or None)
+        tag, advance = entry.tag or "", self._counter.advance
+        ticket = Ticket(tag, circuits, contents.shots, cost, share or None, advance)
         job = Job(service, self.batcher, self.call, entry, ticket, prepare)
         job.start()
         return _Started(contents, seed, job)

@@ -175,15 +175,16 @@ class CircuitCounter:
         start_stage(progress, "circuits")
 
     def advance(self, circuits: int) -> None:
-        """From any thread: this many more circuits of the running job are done."""
+        """From any thread: this many more circuits of the running jobs are done."""
         with self._lock:
             self._in_job += circuits
             if self._done + self._in_job < self._total:
                 self._progress("circuits", self._done + self._in_job, self._total)
 
     def finish(self, batch: JobContents) -> None:
-        self._done, self._in_job = self._done + batch.size, 0
-        self._progress("circuits", self._done, self._total)
+        self._done, self._in_job = self._done + batch.size, max(0, self._in_job - batch.size)
+        if not self._in_job:
+            self._progress("circuits", self._done, self._total)
 
 
 def plain_request(query: Query, rows: FloatArray, weights: FloatArray) -> Request:

@@ -63,6 +63,8 @@ class Ticket(NamedTuple):
     cost: Plan
     # Its share of the device time that the budget allows.
     max_seconds: float | None = None
+    # A simulator tells it how many more circuits are done.
+    advance: Callable[[int], None] = lambda _: None
 
     @property
     def earliest_time(self) -> int:
@@ -195,7 +197,7 @@ class SimulatorService(Service):
     def prepare(self, parts: Parts, shots: int, seed: int) -> Submit:
         if self.is_remote:
             return super().prepare(parts, shots, seed)
-        return lambda ticket: Computed(self._simulator.simulate(parts, shots, seed, lambda _: None))
+        return lambda ticket: Computed(self._simulator.simulate(parts, shots, seed, ticket.advance))
 
     def is_refusal(self, error: Exception) -> bool:
         return not self.is_remote or super().is_refusal(error)

@@ -15,13 +15,13 @@ from qxor_common.checks import invalid
 from qxor_common.files import write_atomically
 from qxor_qiskit._typing import BackendLike, FilePath
 from qxor_qiskit.execution.options import ExecutionOptions
+from qxor_qiskit.io.model_file.earlier import upgrade
 from qxor_qiskit.io.model_file.values import (
     ValueReader,
     chosen_output,
     fitted_attributes,
     write_value,
 )
-from qxor_qiskit.io.model_file.version_1 import upgrade
 from qxor_qiskit.io.pipelines.stages import Model, split_pipeline
 from qxor_qiskit.io.writing import MODEL_FILE
 from qxor_qiskit.models.base import QuantumEstimator
@@ -34,7 +34,7 @@ from qxor_qiskit.models.series.regressor import QRCRegressor
 from qxor_qiskit.models.vqc.predictors import VQCClassifier, VQCRegressor
 
 FORMAT = "qxor-model"
-VERSION = 2
+VERSION = 3
 MAX_BYTES = 2**30
 
 # These tags are part of the format, and stay when a class is renamed.
@@ -96,6 +96,7 @@ def save_model(model: Model, path: FilePath) -> None:
         "output": chosen_output(model),
         "series": write_value(series := model.measured_series_),
         "series_origin": series and model.meter_.origin,
+        "series_is_trained_on": bool(series and model.meter_.grid.is_trained_on),
         "pipeline": None if whole is model else _write_steps(whole, model),
     }
     text = json.dumps({**document, "sha256": _checksum(document)}, allow_nan=False) + "\n"
@@ -142,7 +143,8 @@ def load_model(
         kind = _ESTIMATORS[document["estimator"]]
         parameters = {k: v for k, v in document["parameters"].items() if k not in _NEVER_STORED}
         model = reader.estimator(kind, parameters, document["fitted"])
-        upgrade(model, document)
+        if document["version"] < VERSION:
+            upgrade(model, document)
         model.set_params(backend=backend, execution=execution).mark_fitted(model.query_)
         if document["output"]:
             model.set_output(transform=document["output"])
@@ -154,7 +156,9 @@ def load_model(
         raise ValueError(f"{path} is not a valid model file: {error!r}") from error
 
     if series is not None and backend is None:
-        model.meter_.grid.series, model.meter_.grid.origin = series, document["series_origin"]
+        grid = model.meter_.grid
+        grid.series, grid.origin = series, document["series_origin"]
+        grid.is_trained_on = bool(document["series_is_trained_on"])
         if model.measure_once:
             return whole
     if old_backend and backend is None:

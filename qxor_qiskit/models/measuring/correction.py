@@ -5,20 +5,32 @@ Those are made up like the training rows, from a summary that holds none of them
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.special import ndtr, ndtri
 from sklearn.linear_model import Ridge
 
-from qxor_qiskit._typing import BoolArray, FloatArray
+from qxor_qiskit._typing import FloatArray
 from qxor_qiskit.circuits.query import Query
 from qxor_qiskit.execution.engine import Estimate
-from qxor_qiskit.models.measuring.response import Distortion, PauliView, fit_response
+from qxor_qiskit.models.measuring.response import (
+    Distortion,
+    PauliView,
+    fit_response,
+    ideal_response,
+)
 
 # An observable that keeps less than this share of its exact variation counts as dead.
 DEAD_SLOPE = 0.1
 # Each simulated row's noise is drawn this often.
 _DRAWS = 6
+# A Wiener filter takes at most this many observables.
+MAX_FILTERED = 1_000
+# The made-up rows that show how values vary, and the fewest that a filter is fitted to.
+_TYPICAL_ROWS, _FILTER_ROWS = 64, 512
+# A variance below this is rounding error.
+_NO_NOISE = 1e-13
 # The first 4, 8, 16 or 32 reference rows are measured: the most that stay small beside the call.
 ROW_COUNTS = (4, 8, 16, 32)
 # These percentiles of each column are kept, and made-up values fall below them this often. The
@@ -27,10 +39,11 @@ ROW_COUNTS = (4, 8, 16, 32)
 _PERCENTILES = (0, 2, 16, 50, 84, 98, 100)
 _LEVELS = (0, 0.06, 0.22, 0.5, 0.78, 0.94, 1)
 _MOST_CORRELATED = 64
+# Reference rows have this share of the columns' correlations, and so vary along every direction.
+_KEPT_CORRELATION = 0.9
+# A summary is rounded to between so many and twice as many steps over each column's range.
+_STEPS = 32
 _SUMMARISED_ROWS = 2_000
-
-# A Wiener filter takes at most this many observables, and at least this many simulated rows.
-MAX_FILTERED, _FILTER_ROWS = 1_000, 512
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,10 +59,11 @@ class Adaptation:
     slopes, offsets : array
         The fitted line of each observable. A perfect backend has slopes of 1 and offsets of 0.
     n_rows : int
-        How many reference rows were measured for the fit.
+        How many reference rows were measured for the fit. A backend without noise needs none.
     signal : float
-        The estimated share of the variance in the model's outputs that is left after the
-        correction, at the present shots: 1 without any noise, and 0 if nothing is left.
+        The share of the variance in the model's outputs that is left after the correction: 1
+        without any noise, and 0 if nothing is left. It is found by simulating up to 128 of your
+        rows. For fewer than 8 rows it is estimated from made-up ones.
 
     Examples
     --------
@@ -70,11 +84,13 @@ class Adaptation:
         return [self.observables[at] for at in np.flatnonzero(np.abs(self.slopes) < DEAD_SLOPE)]
 
     def __str__(self) -> str:
+        left = f"After correction, {self.signal:.0%} of the model's signal is left."
+        if not self.n_rows:
+            return left
         return (
             f"Adapted from {self.n_rows} reference rows. The median observable keeps"
             f" {np.median(self.slopes):z.0%} of its variation, and {len(self.dead)} of"
-            f" {len(self.slopes)} are dead. After correction, {self.signal:.0%} of the model's"
-            " signal is left."
+            f" {len(self.slopes)} are dead. {left}"
         )
 
 
@@ -83,30 +99,30 @@ class Training:
     """What a model's readout was trained on, and so expects.
 
     Attributes:
-        percentiles, mixing: The `summarise` of the training rows.
+        rows: Makes up so many rows. The first 32 are the reference rows, and the others are as
+            like the training rows as can be.
         scores: From values to the model's outputs. A classifier's largest marks its class.
         origin: The `Meter.origin` of the training values, which is None without noise.
         distortion: How that noise distorted them, unless the circuit was too wide to simulate.
-        adapts: Whether values from any other noisy backend are corrected.
+        shots: Those of the training values.
+        adapts: Whether values from anywhere else are corrected.
         filters: Whether they then pass a Wiener filter. A regression leans on faint combinations
             of values, which noise swamps. The filter weighs each by its share of signal.
-        is_unpenalised: Whether the readout may magnify shot noise without bound.
     """
 
-    percentiles: FloatArray
-    mixing: FloatArray | None
+    rows: Callable[[int], FloatArray]
     scores: Callable[[FloatArray], FloatArray] = np.asarray
     origin: str | None = None
     distortion: Distortion | None = None
+    shots: int | None = None
     adapts: bool = True
     classifies: bool = False
     filters: bool = False
-    is_unpenalised: bool = False
 
-    def rows(self, n_values: int) -> FloatArray:
-        """Made-up rows: the reference rows, and as many more as a filter of `n_values` needs."""
-        count = max(_FILTER_ROWS, 3 * n_values) if self.is_filtered(n_values) else ROW_COUNTS[-1]
-        return typical_rows(self.percentiles, self.mixing, count)
+    def all_rows(self, n_values: int) -> FloatArray:
+        """The reference rows, and as many more as a correction of `n_values` values needs."""
+        more = max(_FILTER_ROWS, 3 * n_values) if self.is_filtered(n_values) else _TYPICAL_ROWS
+        return self.rows(ROW_COUNTS[-1] + more)
 
     def is_filtered(self, n_values: int) -> bool:
         return self.filters and n_values <= MAX_FILTERED
@@ -115,50 +131,92 @@ class Training:
 class Correction:
     """Undoes a backend's distortion, and then applies any that the model was trained under.
 
-    `exact` has the exact values of `training.rows`, and `measured` the backend's for the first few.
+    `exact` has the exact values of `training.all_rows`. A noisy backend has given `references` for
+    the first few. An ideal one needs none, and any `sample` of its values shows its shot noise.
+
+    Attributes:
+        excess: The variance in each corrected value beyond that of the training values.
     """
 
     def __init__(
-        self, query: Query, training: Training, exact: FloatArray, measured: Estimate
+        self,
+        query: Query,
+        training: Training,
+        exact: FloatArray,
+        shots: int | None,
+        references: Estimate | None,
+        sample: Estimate | None = None,
     ) -> None:
-        self._training, view = training, query.derived(PauliView)
-        self._view, exact, measured = view, view.enter(exact), view.enter_estimate(measured)
-        count = len(measured.values)
-        response = self._response = fit_response(view.query, exact[:count], measured)
-        # The filter and the report rest on what the backend would give for all the made-up rows.
-        exact = np.tile(exact, (_DRAWS, 1))
-        errors = np.sqrt(response.noise) * np.ones_like(exact)
-        mean = Estimate(response.distortion.apply(view.query, exact), errors)
-        noisy = view.with_noise(mean, np.random.default_rng(0))
-        self._filter: Ridge | None = None
-        if training.is_filtered(query.n_values):
-            self._filter = Ridge(1e-10, solver="svd").fit(response.undo(noisy), exact)
-        ideal = training.scores(self._as_trained(exact))
-        error = np.mean((training.scores(self.apply(view.leave(noisy))) - ideal) ** 2)
-        signal = float(np.clip(1 - error / (ideal.var(axis=0).mean() + 1e-12), 0, 1))
-        self.report = Adaptation(view.query.names, *response.distortion[:2], count, signal)
+        self._training, self._view = training, query.derived(PauliView)
+        view, self._filter = self._view, None
+        known, self._typical = np.split(view.enter(exact), [ROW_COUNTS[-1]])
+        self._n_rows = len(references.values) if references else 0
+        if references:
+            found, known = view.enter_estimate(references), known[: self._n_rows]
+            response = fit_response(view.query, known, found, training.distortion, self._typical)
+        elif sample:
+            response = ideal_response(view.query, np.mean(view.enter_estimate(sample)[1] ** 2, 0))
+        else:
+            response = ideal_response(view.query, view.shot_noise(self._typical, shots))
+        self._response, here = response, response.distortion
+        home = training.distortion or Distortion.none(query.n_values)
+        # The readout has allowed for the shot noise of its training, so only more than that counts.
+        ratio = (shots or 0) / (training.shots or np.inf)
+        allowed = ratio * (here.slopes / np.maximum(abs(home.slopes), DEAD_SLOPE)) ** 2
+        self._usual = response.shot_noise * np.minimum(allowed, 1)
+        self._unusual = response.shot_noise - self._usual + response.changed * here.misfit
+        self.excess = (home.slopes * response.gains) ** 2 * self._unusual
+        self.excess += response.changed * home.misfit
+        if training.is_filtered(query.n_values) and self._unusual.max() > _NO_NOISE:
+            wanted, noisy = self._simulated
+            undone = response.undo(noisy)
+            # Fitted to the change, so that a direction in which no made-up row varies is kept.
+            self._filter = Ridge(1e-10, solver="svd").fit(undone, wanted - undone)
 
     def apply(self, measured: FloatArray) -> FloatArray:
         """The values that the model was trained to expect, for these measured ones."""
         values = self._response.undo(self._view.enter(measured))
-        return self._as_trained(self._filter.predict(values) if self._filter else values)
+        return self._as_trained(values + self._filter.predict(values) if self._filter else values)
 
-    def changes_class(self, exact: FloatArray, measured: FloatArray) -> BoolArray:
-        """For each row, whether its corrected values point to another class than its exact ones."""
-        ideal, found = self._as_trained(self._view.enter(exact)), self.apply(measured)
+    def report(self, signal: float) -> Adaptation:
+        slopes, offsets, *_ = self._response.distortion
+        return Adaptation(self._view.query.names, slopes, offsets, self._n_rows, signal)
+
+    def outputs(self, exact: FloatArray, measured: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """The model's outputs for some rows: without noise, and from their corrected values."""
         scores = self._training.scores
-        return scores(ideal).argmax(axis=1) != scores(found).argmax(axis=1)
+        return scores(self._as_trained(self._view.enter(exact))), scores(self.apply(measured))
+
+    def typical_outputs(self) -> tuple[FloatArray, FloatArray]:
+        """`outputs` for made-up rows, under an imitation of the backend."""
+        exact, leave = np.tile(self._typical, (_DRAWS, 1)), self._view.leave
+        return self.outputs(leave(exact), leave(self._simulated[1]))
+
+    @cached_property
+    def _simulated(self) -> tuple[FloatArray, FloatArray]:
+        """The made-up rows' values with as much noise as in training, and as measured here."""
+        view, response, rng = self._view, self._response, np.random.default_rng(0)
+        exact = np.tile(self._typical, (_DRAWS, 1))
+        mean = response.distortion.apply(view.query, exact)
+        usual, unusual = (
+            view.with_noise(Estimate(mean, np.sqrt(noise) * np.ones_like(mean)), rng) - mean
+            for noise in (self._usual, self._unusual)
+        )
+        return exact + response.undo(mean + usual) - response.undo(mean), mean + usual + unusual
 
     def _as_trained(self, exact: FloatArray) -> FloatArray:
         view, home = self._view, self._training.distortion
         return view.leave(home.apply(view.query, exact) if home else exact)
 
 
-def distortion_of(query: Query, exact: FloatArray, measured: FloatArray) -> Distortion:
+def distortion_of(
+    query: Query, exact: FloatArray, measured: FloatArray, shots: int | None
+) -> Distortion:
     """A backend's distortion, as `Training` holds it."""
     view = query.derived(PauliView)
-    estimate = Estimate(view.enter(measured), np.zeros_like(measured))
-    return fit_response(view.query, view.enter(exact), estimate).distortion
+    values = view.enter(measured)
+    errors = np.sqrt(view.shot_noise(values, shots)) * np.ones_like(values)
+    return fit_response(view.query, view.enter(exact), Estimate(values, errors)).distortion
 
 
 def rows_worth_measuring(n_rows: float) -> int:
@@ -171,24 +229,32 @@ def summarise(angles: FloatArray) -> tuple[FloatArray, FloatArray | None]:
     sample = angles[:: 1 + len(angles) // _SUMMARISED_ROWS]
     percentiles = np.percentile(sample, _PERCENTILES, axis=0)
     percentiles[[0, -1]] = angles.min(axis=0), angles.max(axis=0)
+    percentiles = coarsened(percentiles)
     if angles.shape[1] > _MOST_CORRELATED:
         return percentiles, None
     scores = (sample - sample.mean(axis=0)) / (sample.std(axis=0) + 1e-9)
-    # Shrunk towards none, so that the rows vary along every direction.
-    correlations = 0.9 * scores.T @ scores / len(scores)
+    correlations = _KEPT_CORRELATION * scores.T @ scores / len(scores)
     np.fill_diagonal(correlations, 1)
     return percentiles, np.linalg.cholesky(correlations)
 
 
-def evenly(low: float, high: float, n_columns: int) -> FloatArray:
-    """The percentiles for which `typical_rows` spreads every column evenly over this range."""
-    return np.outer(low + (high - low) * np.array(_LEVELS), np.ones(n_columns))
+def coarsened(knots: FloatArray) -> FloatArray:
+    """Each column's rising values, rounded inwards so that a model keeps no row's own value."""
+    low, high = knots[0], knots[-1]
+    step = 2.0 ** np.floor(np.log2(np.where(high > low, high - low, 1) / _STEPS))
+    rounded = np.clip(np.round(knots / step), np.ceil(low / step), np.floor(high / step)) * step
+    return np.where(high > low, rounded, knots)
+
+
+def evenly(low: FloatArray, high: FloatArray) -> FloatArray:
+    """The percentiles for which `typical_rows` spreads each column evenly over its range."""
+    return low + np.outer(_LEVELS, high - low)
 
 
 def typical_rows(percentiles: FloatArray, root: FloatArray | None, count: int) -> FloatArray:
     """At least 32 rows that fit a summary: Latin hypercubes, through a Gaussian copula.
 
-    The first 4, 8, 16 and 32 are each well spread.
+    The first 4, 8, 16 and 32 are each well spread. The others have the true correlations.
     """
     # RandomState's stream is frozen, so the rows are the same in every NumPy release.
     random, width = np.random.RandomState(0), percentiles.shape[1]
@@ -198,6 +264,10 @@ def typical_rows(percentiles: FloatArray, root: FloatArray | None, count: int) -
     ]
     levels = np.vstack(blocks)
     if root is not None:
-        levels = ndtr(ndtri(levels) @ root.T)
+        references, others = np.split(ndtri(levels), [ROW_COUNTS[-1]])
+        shrinkage = (1 - _KEPT_CORRELATION) * np.eye(width)
+        variances, axes = np.linalg.eigh((root @ root.T - shrinkage) / _KEPT_CORRELATION)
+        true_root = axes * np.sqrt(variances.clip(min=0)) @ axes.T
+        levels = ndtr(np.vstack([references @ root.T, others @ true_root]))
     columns = zip(levels.T, percentiles.T, strict=True)
     return np.column_stack([np.interp(own, _LEVELS, knots) for own, knots in columns])

@@ -4,7 +4,8 @@ import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import TypeVar
+from math import inf
+from typing import TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,7 +17,6 @@ from qxor_qiskit.execution.cost import NOTHING, Plan
 from qxor_qiskit.execution.engine import Estimate
 from qxor_qiskit.execution.executor import Executor
 from qxor_qiskit.execution.fourier import FourierSeries, measure_series, plan_series
-from qxor_qiskit.execution.shots import with_shot_noise
 from qxor_qiskit.models.measuring.correction import (
     ROW_COUNTS,
     Adaptation,
@@ -24,7 +24,6 @@ from qxor_qiskit.models.measuring.correction import (
     Training,
     distortion_of,
     rows_worth_measuring,
-    typical_rows,
 )
 from qxor_qiskit.models.measuring.response import Distortion
 from qxor_qiskit.models.measuring.rounds import (
@@ -39,10 +38,10 @@ T = TypeVar("T")
 WEAK_SIGNAL = 0.5
 # So does a classifier, if noise clearly changes over this share of the classes in a batch.
 CHANGED_CLASSES = 0.12
-# So many rows of a batch are compared with their exact classes.
-_CHECKED_ROWS = 128
-# A fit on a noisy backend simulates this many of its rows, if no light cone is wider than this.
-_SIMULATED_ROWS, _SIMULATED_QUBITS = 64, 20
+# The fewest and the most rows of a batch whose outputs are compared with their exact ones.
+_FEWEST_CHECKED, _CHECKED_ROWS = 8, 128
+# A fit on a noisy backend simulates at most this many of its rows.
+_SIMULATED_ROWS = 64
 _NO_ROWS = np.empty((0, 0))
 _ADVICE = "Take more shots, fit a shallower circuit, or choose better qubits or another backend."
 
@@ -51,12 +50,14 @@ _ADVICE = "Take more shots, fit a shallower circuit, or choose better qubits or 
 class MeasuredGrid:
     """A Fourier series, with the executor's `conditions` when it was measured.
 
-    One that was read from a file has the `Meter.origin` of its values instead.
+    One that was read from a file has the `Meter.origin` of its values instead. `is_trained_on` says
+    that the model's readout was fitted to this very series.
     """
 
     series: FourierSeries | None = None
     conditions: str | None = None
     origin: str | None = None
+    is_trained_on: bool = False
 
 
 @dataclass(eq=False)
@@ -65,7 +66,10 @@ class Meter:
 
     With `once`, every row is taken from the Fourier series in `grid`, which is measured at the
     first need. With a `training`, values are corrected to be like those of the training rows, and
-    `adaptation` reports on the latest correction. Without one, they stay as measured.
+    `adaptation` reports on the `latest` correction. Without one, they stay as measured.
+
+    `simulate` gives the exact values of rows in place of the exact engine. A fit under noise finds
+    them only if no light cone is wider than `simulated_qubits`.
     """
 
     executor: Executor
@@ -74,7 +78,10 @@ class Meter:
     once: bool = False
     training: Training | None = None
     grid: MeasuredGrid = field(default_factory=MeasuredGrid)
-    adaptation: Adaptation | None = field(default=None, init=False)
+    simulate: Callable[[FloatArray], FloatArray] | None = None
+    simulated_qubits: int = 20
+    latest: Correction | None = None
+    adaptation: Adaptation | None = None
 
     @property
     def origin(self) -> str | None:
@@ -92,7 +99,8 @@ class Meter:
         if gradient:
             return self.executor.plan(self.query, n_rows, gradient=True)
         rounds = self._rounds(labels_only)
-        return self._plan(n_rows, len(self._references(n_rows, rounds)), rounds)
+        references = self._references(n_rows, rounds) if self.needs_correction() else _NO_ROWS
+        return self._plan(n_rows, len(references), rounds)
 
     def measure(self, angles: FloatArray) -> FloatArray:
         """The values that the model expects, shaped (rows, observables)."""
@@ -110,18 +118,22 @@ class Meter:
         With `labels_only`, adaptive shots may stop as soon as a row's class is settled.
         """
         rounds, executor = self._rounds(labels_only), self.executor
-        references = self._references(n_rows, rounds)
+        corrects = self.needs_correction()
+        references = self._references(n_rows, rounds) if corrects else _NO_ROWS
         # A call that is already open has been planned as a whole.
         plan = NOTHING if executor.is_in_call else self._plan(n_rows, len(references), rounds)
-        if len(references):
+        if corrects:
             # This comes first, so that a circuit too wide to simulate costs nothing.
-            _ = self._typical_values
-        results, correction = [], None
-        with executor.call_scope(plan):
+            _ = self._exact
+        results = []
+        with executor.call_scope(plan) as call:
+            # One correction serves a whole call, such as all the steps of a forecast.
+            correction = cast(Correction | None, call.kept.get(self))
             for angles in batches:
                 series = self.fourier_series(angles) if self.once else None
-                if len(references) and (series or rounds or self._began_apart(angles, references)):
-                    correction, references = self._adapt(self.estimate(references)), _NO_ROWS
+                is_due = corrects and not correction
+                if is_due and (series or rounds or self._began_apart(angles, references)):
+                    correction = call.kept[self] = self.calibrate(references)
                 if series:
                     values = series.evaluate(angles)
                 elif rounds:
@@ -129,18 +141,19 @@ class Meter:
                     values = measure_until_settled(
                         self.estimate, self.query, angles, rounds, scores
                     )
+                elif corrects and not correction:
+                    measured = executor.estimate(
+                        self.query, stack_rows(angles, references), self.weights
+                    )
+                    values = measured.values[: len(angles)]
+                    correction = call.kept[self] = self.correction(measured, len(angles))
                 else:
-                    rows = stack_rows(angles, references) if len(references) else angles
-                    values, errors = executor.estimate(self.query, rows, self.weights)
-                    if len(references):
-                        values, found = np.split(values, [len(angles)])
-                        correction = self._adapt(Estimate(found, errors[len(angles) :]))
-                        references = _NO_ROWS
-                    elif not correction:
-                        self._check_shot_noise(Estimate(values, errors))
+                    values = executor.expectations(self.query, angles, self.weights)
                 if correction:
-                    self._check_classes(correction, angles, values)
+                    self._check(correction, angles, values, is_due)
                 results.append(use(correction.apply(values) if correction else values))
+                # Or two batches would be in memory at once.
+                del values
         return results
 
     def estimate(self, angles: FloatArray, shots: int | None = None) -> Estimate:
@@ -163,45 +176,67 @@ class Meter:
             call.spend(cost)
 
     def exact_values(self, angles: FloatArray) -> FloatArray:
-        """The values without any noise, from the exact engine."""
+        """The values without any noise."""
+        if self.simulate:
+            return self.simulate(angles)
         return Executor().expectations(self.query, angles, self.weights)
 
     def distortion(self, angles: FloatArray, values: FloatArray) -> Distortion | None:
         """How the backend distorted `values`. None without noise, or if simulating is too slow."""
-        if self.origin is None or widest_cone(self.query) > _SIMULATED_QUBITS:
+        if self.origin is None or widest_cone(self.query) > self.simulated_qubits:
             return None
         some = slice(None, None, 1 + len(angles) // _SIMULATED_ROWS)
-        return distortion_of(self.query, self.exact_values(angles[some]), values[some])
+        exact = self.exact_values(angles[some])
+        return distortion_of(self.query, exact, values[some], self.executor.shots)
 
     def needs_correction(self) -> bool:
-        """Whether the values come from a noisy backend other than the one of the training."""
-        training = self.training
-        if not (training and training.adapts):
+        """Whether the values may be unlike those that the model was trained on."""
+        training, executor = self.training, self.executor
+        if not (training and training.adapts) or (self.once and self._is_grid_of_training):
             return False
-        if training.origin is None:
-            return self.executor.is_noisy or bool(self.once and self.grid.origin)
-        if self.origin in (None, training.origin):
+        if training.origin and training.distortion is None:
+            if self.origin != training.origin:
+                warnings.warn(
+                    "The model cannot adapt to this backend, so it reads values as measured. It was"
+                    " fitted on another, noisy one, and could not be simulated to learn how that"
+                    " distorts them. Fit it here, or set `adapt=False`.",
+                    stacklevel=4,
+                )
             return False
-        if training.distortion is None:
-            warnings.warn(
-                "The model cannot adapt to this backend, so it reads values as measured. It was"
-                " fitted on another noisy backend, and could not be simulated to learn how that"
-                " one distorts them. Fit it here, or set `adapt=False`.",
-                stacklevel=5,
-            )
-        return training.distortion is not None
+        has_fewer_shots = training.filters and (executor.shots or inf) < (training.shots or inf)
+        if training.origin is None and not self._is_noisy:
+            # A model that was fitted with shots may be beyond the exact engine.
+            is_simulable = not training.shots or widest_cone(self.query) <= self.simulated_qubits
+            return has_fewer_shots and is_simulable
+        # A real device drifts, so it is never known to be as it was.
+        may_drift = executor.is_remote or (self.once and self.grid.origin)
+        return bool(has_fewer_shots or may_drift or self.origin != training.origin)
 
     def reference_rows(self, n_rows: float) -> FloatArray:
-        """The made-up rows that a correction for a call on `n_rows` rests on."""
+        """The made-up rows that a correction for a call on `n_rows` rests on, if there is noise."""
         assert self.training
-        rows = typical_rows(self.training.percentiles, self.training.mixing, ROW_COUNTS[-1])
+        rows = self.training.rows(ROW_COUNTS[-1])
         # From a Fourier series they cost nothing.
         return rows if self.once else rows[: rows_worth_measuring(n_rows)]
 
-    def correction(self, references: Estimate) -> Correction:
-        """The correction that these values of `reference_rows` call for."""
+    def calibrate(self, references: FloatArray) -> Correction:
+        """Measure any reference rows by themselves, and fit the correction."""
+        if self.once and not len(references):
+            # The shot noise of a Fourier series is not that of one circuit.
+            return self.correction(self.estimate(self.reference_rows(0)), ROW_COUNTS[-1])
+        return self.correction(self.estimate(references) if len(references) else None, 0)
+
+    def correction(self, measured: Estimate | None, n_own: int) -> Correction:
+        """The correction, from values of `n_own` rows that any `reference_rows` follow."""
         assert self.training
-        return Correction(self.query, self.training, self._typical_values, references)
+        own = references = None
+        if measured:
+            parts = zip(*(np.split(part, [n_own]) for part in measured), strict=True)
+            own, references = (Estimate(*part) if len(part[0]) else None for part in parts)
+        references = references if self._is_noisy else None
+        known = self.query, self.training, self._exact, self.executor.shots
+        self.latest = Correction(*known, references, own)
+        return self.latest
 
     def valid_series(self) -> FourierSeries | None:
         """The grid's series, unless the backend's noise or options have changed since."""
@@ -217,7 +252,8 @@ class Meter:
             # Another thread may have measured it, while this one waited for its turn.
             if not (series := self.valid_series()):
                 series = measure_series(self.executor, self.query, typical, self.weights)
-                self.grid.series, self.grid.conditions = series, self.executor.conditions()
+                grid, conditions = self.grid, self.executor.conditions()
+                grid.series, grid.conditions, grid.is_trained_on = series, conditions, False
         return series
 
     def _rounds(self, labels_only: bool) -> list[int]:
@@ -227,8 +263,16 @@ class Meter:
             return shots_by_round(executor.shots or 0, executor.min_shots)
         return []
 
+    @property
+    def _is_noisy(self) -> bool:
+        return self.executor.is_noisy or bool(self.once and self.grid.origin)
+
+    @property
+    def _is_grid_of_training(self) -> bool:
+        return self.grid.is_trained_on and self.valid_series() is not None
+
     def _references(self, n_rows: int, rounds: list[int]) -> FloatArray:
-        if not self.needs_correction():
+        if not (self._is_noisy and n_rows):
             return _NO_ROWS
         return self.reference_rows(n_rows / TYPICAL_SAVING if rounds else n_rows)
 
@@ -242,54 +286,49 @@ class Meter:
 
     def _began_apart(self, *parts: FloatArray) -> bool:
         # A job store of format 2 may hold these as separate jobs, which must not be paid again.
-        return any(self.executor.has_begun(self.query, rows, self.weights) for rows in parts)
-
-    def _adapt(self, references: Estimate) -> Correction:
-        correction = self.correction(references)
-        self.adaptation = report = correction.report
-        if report.signal < WEAK_SIGNAL:
-            _warn(f"The backend leaves too little signal to predict from. {report} {_ADVICE}")
-        return correction
+        has_begun = partial(self.executor.has_begun, self.query, weights=self.weights)
+        return all(map(len, parts)) and any(map(has_begun, parts))
 
     def _scores(self, correction: Correction | None, measured: FloatArray) -> FloatArray:
         assert self.training
         return self.training.scores(correction.apply(measured) if correction else measured)
 
-    def _check_classes(
-        self, correction: Correction, angles: FloatArray, values: FloatArray
+    def _check(
+        self, correction: Correction, angles: FloatArray, values: FloatArray, is_first: bool
     ) -> None:
-        """Warn if noise has changed the class of many rows, as simulating some of them shows."""
-        if (
-            not (self.training and self.training.classifies)
-            or correction.report.signal < WEAK_SIGNAL
-        ):
+        """Report how much signal is left in a batch, and warn if that is too little."""
+        assert self.training
+        if self.executor.is_exact and not self._is_noisy:
+            self.adaptation = correction.report(1.0)
             return
-        some = slice(None, None, 1 + (len(angles) - 1) // _CHECKED_ROWS)
-        is_changed = correction.changes_class(self.exact_values(angles[some]), values[some])
-        changed = np.count_nonzero(is_changed)
-        if changed - np.sqrt(changed) > CHANGED_CLASSES * len(is_changed):
-            _warn(
-                f"The backend leaves too little signal: its noise changed the class of {changed}"
-                f" in {len(is_changed)} rows checked. {correction.report} {_ADVICE}"
-            )
-
-    def _check_shot_noise(self, measured: Estimate) -> None:
-        if not (self.training and self.training.is_unpenalised and self.executor.shots):
+        if not is_first and len(angles) < _FEWEST_CHECKED:
             return
-        scores = self.training.scores
-        shaken = with_shot_noise(self.query, measured, np.random.default_rng(0))
-        noise = np.mean((scores(shaken) - scores(measured.values)) ** 2, axis=0)
-        if np.any(noise > scores(self._typical_values[: ROW_COUNTS[-1]]).var(axis=0) + 1e-12):
+        ideal, found = correction.typical_outputs()
+        middle, spread = ideal.mean(axis=0), ideal.var(axis=0).mean()
+        if has_rows := len(angles) >= _FEWEST_CHECKED:
+            some = slice(None, None, 1 + (len(angles) - 1) // _CHECKED_ROWS)
+            ideal, found = correction.outputs(self.exact_values(angles[some]), values[some])
+            # The rows of one class vary little, and the copies of one row not at all.
+            own = np.mean((ideal - (middle if self.training.classifies else ideal.mean(0))) ** 2)
+            spread = own if own > 1e-6 * spread else spread
+        signal = float(np.clip(1 - np.mean((found - ideal) ** 2) / (spread + 1e-12), 0, 1))
+        self.adaptation = report = correction.report(signal)
+        changed = np.count_nonzero(ideal.argmax(axis=1) != found.argmax(axis=1))
+        is_misled = changed - np.sqrt(changed) > CHANGED_CLASSES * len(ideal)
+        cause = "The backend" if self._is_noisy else "Shot noise"
+        if signal < WEAK_SIGNAL:
+            _warn(f"{cause} leaves too little signal to predict from. {report} {_ADVICE}")
+        elif has_rows and self.training.classifies and is_misled:
             _warn(
-                "Shot noise moves these predictions by more than the states do. Take more shots,"
-                " fit with `shots`, or spread the states further, as `reservoir='random'` does."
+                f"{cause} leaves too little signal: noise changed the class of {changed}"
+                f" in {len(ideal)} rows checked. {report} {_ADVICE}"
             )
 
     @cached_property
-    def _typical_values(self) -> FloatArray:
+    def _exact(self) -> FloatArray:
         assert self.training
         try:
-            return self.exact_values(self.training.rows(self.query.n_values))
+            return self.exact_values(self.training.all_rows(self.query.n_values))
         except ValueError as error:
             error.add_note("Adapting to a backend needs exact values. `adapt=False` does without.")
             raise

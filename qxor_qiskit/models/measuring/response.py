@@ -5,8 +5,10 @@ like (a Z0 + b)(c Z1 + d), so Z0 and Z1 leak into Z0 Z1. With those leaks taken 
 follows a line of its own too.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from itertools import product
+from typing import NamedTuple, Self
 
 import numpy as np
 from qiskit.quantum_info import PauliList
@@ -28,11 +30,13 @@ from qxor_qiskit.execution.shots import (
 # The share of the noise that is taken as independent, which keeps its covariance of full rank.
 _UNSHARED = 0.3
 
-# Prior deviations of a slope from the mean slope of the observables on as many qubits. The
-# posterior is averaged over these.
-_SLOPE_SPREADS = np.geomspace(0.02, 0.6, 12)
-# Before any data, that common slope is 1 with this deviation.
+# Prior deviations of a slope from the mean slope of the observables on as many qubits, and of an
+# offset from zero. The posterior is averaged over all pairs of these.
+_SLOPE_SPREADS, _OFFSET_SPREADS = np.geomspace(0.01, 0.6, 10), np.geomspace(0.003, 0.3, 5)
+# Before any data, that mean slope is 1 with this deviation.
 _COMMON_SPREAD = 0.5
+# Prior deviations from the lines of the backend that the model was trained on.
+_HOME_SPREADS = (1e-3, 0.01, 0.03)
 # An observable's noise is averaged with that of all others, which counts as this many rows.
 _POOLED_ROWS = 8
 # Rounding error, squared, with room to spare.
@@ -40,11 +44,19 @@ _LEAST_VARIANCE = 1e-14
 
 
 class Distortion(NamedTuple):
-    """Each observable's line. `leaks` has the offset by which one on one qubit enters products."""
+    """Each observable's line, and the variance about it that shot noise does not explain.
+
+    `leaks` has the offset by which an observable on one qubit enters products.
+    """
 
     slopes: FloatArray
     offsets: FloatArray
     leaks: FloatArray
+    misfit: FloatArray
+
+    @classmethod
+    def none(cls, size: int) -> Self:
+        return cls(np.ones(size), *np.zeros((3, size)))
 
     def apply(self, query: Query, exact: FloatArray) -> FloatArray:
         """The values that the backend would give on average."""
@@ -53,40 +65,71 @@ class Distortion(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Response:
-    """A fitted distortion, with its residual variance, and the `gains` that invert its slopes.
+    """A backend's distortion and shot noise, and the `gains` that invert its slopes.
 
     The gains act on deviations from `exact_mean`, so a dead observable is replaced by that mean.
+    `changed` is the probability that its misfit is not the one that the model was trained with.
     """
 
     query: Query
     distortion: Distortion
-    noise: FloatArray
+    shot_noise: FloatArray
     gains: FloatArray
     exact_mean: FloatArray
+    changed: float = 1.0
 
     def undo(self, measured: FloatArray) -> FloatArray:
         """The exact values that these measured ones point to."""
-        slopes, offsets, leaks = self.distortion
+        slopes, offsets, leaks, _ = self.distortion
         values = _leak(self.query, measured, -leaks)
         values -= slopes * self.exact_mean + offsets
         return self.exact_mean + self.gains * values
 
 
-def fit_response(query: Query, exact: FloatArray, measured: Estimate) -> Response:
-    """Fit the distortion to values shaped (rows, observables)."""
-    # An ensemble instrument states no errors. Its noise then shows in the scatter alone.
+class _Lines(NamedTuple):
+    slopes: FloatArray
+    offsets: FloatArray
+    slope_variances: FloatArray
+    misfit: FloatArray
+    changed: float
+
+
+def ideal_response(query: Query, shot_noise: FloatArray) -> Response:
+    """That of a backend which adds only this variance to each value."""
+    size = len(shot_noise)
+    return Response(query, Distortion.none(size), shot_noise, np.ones(size), np.zeros(size))
+
+
+def fit_response(
+    query: Query,
+    exact: FloatArray,
+    measured: Estimate,
+    home: Distortion | None = None,
+    typical: FloatArray | None = None,
+) -> Response:
+    """Fit the distortion to values shaped (rows, observables).
+
+    `home` is the distortion that the model was trained under, which the backend may still have.
+    `typical` has the exact values of more rows, which show their mean and spread more surely.
+    """
+    sizes, typical = value_sizes(query), exact if typical is None else typical
+    home = home or Distortion.none(len(sizes))
+    # An ensemble instrument states no errors. Its noise then shows in the misfit.
     shot_noise = np.mean(np.nan_to_num(measured.standard_errors) ** 2, axis=0)
-    sizes = value_sizes(query)
-    leaks, is_single = np.zeros(len(sizes)), sizes == 1
+    leaks, one = np.zeros(len(sizes)), sizes == 1
     if query.derived(find_factors):
-        singles = exact[:, is_single], measured.values[:, is_single], shot_noise[is_single]
-        leaks[is_single] = _fit_lines(*singles, sizes[is_single])[1]
+        singles = exact[:, one], measured.values[:, one], shot_noise[one], sizes[one]
+        leaks[one] = _fit_lines(*singles, home.slopes[one], home.offsets[one]).offsets
     values = _leak(query, measured.values, -leaks)
-    slopes, offsets, slope_variances, noise = _fit_lines(exact, values, shot_noise, sizes)
+    lines = _fit_lines(exact, values, shot_noise, sizes, home.slopes, home.offsets)
+    slopes, spreads = lines.slopes, typical.var(axis=0) + _LEAST_VARIANCE**2
     # 1 / slope would magnify the noise of a dead observable without bound. This falls to zero.
-    damping = slope_variances + noise / max(exact.var(axis=0).max(), _LEAST_VARIANCE)
-    gains = slopes * (1 + damping) / (slopes**2 + damping)
-    return Response(query, Distortion(slopes, offsets, leaks), noise, gains, exact.mean(axis=0))
+    damping = lines.slope_variances + shot_noise / max(spreads.max(), _LEAST_VARIANCE)
+    # Misfit does not average out as shot noise does, so it gets each observable's Wiener gain.
+    changed = lines.changed if home.misfit.any() else 1.0
+    gains = slopes * (1 + damping) / (slopes**2 + damping + changed * lines.misfit / spreads)
+    distortion = Distortion(slopes, lines.offsets, leaks, lines.misfit)
+    return Response(query, distortion, shot_noise, gains, typical.mean(axis=0), changed)
 
 
 def _leak(query: Query, values: FloatArray, leaks: FloatArray) -> FloatArray:
@@ -97,41 +140,62 @@ def _leak(query: Query, values: FloatArray, leaks: FloatArray) -> FloatArray:
 
 
 def _fit_lines(
-    exact: FloatArray, values: FloatArray, shot_noise: FloatArray, sizes: IndexArray
-) -> tuple[FloatArray, FloatArray, FloatArray, FloatArray]:
-    """The slopes, the offsets, the slopes' variances, and the variance about each line.
+    exact: FloatArray,
+    values: FloatArray,
+    shot_noise: FloatArray,
+    sizes: IndexArray,
+    home_slopes: FloatArray,
+    home_offsets: FloatArray,
+) -> _Lines:
+    """Hierarchical Bayesian regression of each column of `values` on that of `exact`.
 
     A few noisy rows say little about an observable that barely varies. So each slope is shrunk
-    towards that of the observables on as many qubits, the more the less its own rows tell.
+    towards that of the observables on as many qubits, and each offset towards zero. The rival
+    hypothesis is that the lines are those of home, so rows that show no change bring none.
     """
-    x, y = exact - exact.mean(axis=0), values - values.mean(axis=0)
+    count, x_mean, y_mean = len(exact), exact.mean(axis=0), values.mean(axis=0)
+    x, y = exact - x_mean, values - y_mean
     spread, overlap = np.sum(x**2, axis=0) + _LEAST_VARIANCE**2, np.sum(x * y, axis=0)
-    scatter, spare_rows = np.sum((y - overlap / spread * x) ** 2, axis=0), max(len(x) - 2, 0)
-    misfit = max(scatter.mean() / max(spare_rows, 1) - shot_noise.mean(), _LEAST_VARIANCE)
-    noise = (scatter + _POOLED_ROWS * (shot_noise + misfit)) / (spare_rows + _POOLED_ROWS)
-    slopes, slope_variances = _pooled_slopes(overlap / spread, noise / spread, sizes)
-    return slopes, np.mean(values - slopes * exact, axis=0), slope_variances, noise
+    scatter, spare_rows = np.sum((y - overlap / spread * x) ** 2, axis=0), max(count - 2, 0)
+    pooled = max(scatter.mean() / max(spare_rows, 1) - shot_noise.mean(), _LEAST_VARIANCE)
+    noise = (scatter + _POOLED_ROWS * (shot_noise + pooled)) / (spare_rows + _POOLED_ROWS)
 
+    def posterior(
+        slopes: FloatArray | float, offsets: FloatArray | float, deviations: Sequence[float]
+    ) -> tuple[float, FloatArray, FloatArray, FloatArray]:
+        """The deviance, slopes, offsets and slopes' variances, under one normal prior."""
+        common, own, of_offsets = np.square(deviations)
+        # With the offset integrated out, the mean row is one more observation of the slope.
+        miss, miss_variance = y_mean - slopes * x_mean - offsets, of_offsets + noise / count
+        tilt = overlap - slopes * spread
+        precision = spread / noise + x_mean**2 / miss_variance
+        found = (tilt / noise + x_mean * miss / miss_variance) / precision
+        left = (tilt - found * spread) ** 2 / (spread * noise)
+        left += (miss - found * x_mean) ** 2 / miss_variance
+        weights = precision / (1 + own * precision)
+        group_variances = 1 / (np.bincount(sizes, weights) + 1 / common)
+        shifts = np.bincount(sizes, weights * found) * group_variances
+        deviance = left.sum() + weights @ (found - shifts[sizes]) ** 2 + shifts @ shifts / common
+        deviance += np.log(miss_variance * (1 + own * precision)).sum()
+        deviance += np.log(common / group_variances).sum()
+        share = weights * own
+        change = share * found + (1 - share) * shifts[sizes]
+        variances = own * (1 - share) + (1 - share) ** 2 * group_variances[sizes]
+        offsets = offsets + of_offsets / miss_variance * (miss - change * x_mean)
+        return deviance, slopes + change, offsets, variances
 
-def _pooled_slopes(
-    slopes: FloatArray, variances: FloatArray, groups: IndexArray
-) -> tuple[FloatArray, FloatArray]:
-    """Posterior means and variances, if true slopes scatter normally about their group's."""
-    fits = []
-    for spread in _SLOPE_SPREADS:
-        weights = 1 / (variances + spread**2)
-        precisions = np.bincount(groups, weights) + _COMMON_SPREAD**-2
-        shifts = np.bincount(groups, weights * (slopes - 1)) / precisions
-        deviance = weights @ (slopes - 1) ** 2 - precisions @ shifts**2
-        deviance += np.log(precisions).sum() - np.log(weights).sum()
-        own = weights * spread**2
-        means = own * slopes + (1 - own) * (1 + shifts[groups])
-        fits.append((deviance, means, own * variances + (1 - own) ** 2 / precisions[groups]))
-    # The likeliest spread alone is now and then far too wide, and lets faint slopes stray.
-    deviances, means, slope_variances = map(np.array, zip(*fits, strict=True))
-    chances = softmax(-deviances / 2) / _SLOPE_SPREADS
-    chances /= chances.sum()
-    return chances @ means, chances @ slope_variances
+    priors = list(product([_COMMON_SPREAD], _SLOPE_SPREADS, _OFFSET_SPREADS))
+    fits = [posterior(1.0, 0.0, prior) for prior in priors]
+    # The lines of home are themselves fitted, so they are known only roughly.
+    near = [(spread, spread, spread / 3) for spread in _HOME_SPREADS]
+    fits += [posterior(home_slopes, home_offsets, prior) for prior in near]
+    deviances, *parts = map(np.array, zip(*fits, strict=True))
+    # A wide spread is now and then the likeliest by chance, and would let faint slopes stray.
+    odds = np.array([1 / prior[1] for prior in priors])
+    chances = softmax(np.log([*odds / odds.sum(), *[1 / len(near)] * len(near)]) - deviances / 2)
+    slopes, offsets, variances = (chances @ part for part in parts)
+    misfit = np.maximum(noise - shot_noise, 0)
+    return _Lines(slopes, offsets, variances, misfit, float(chances[: len(priors)].sum()))
 
 
 class PauliView:
@@ -156,6 +220,10 @@ class PauliView:
                     for name, old in zip(names, query.names, strict=True)
                 ]
                 self.query = replace(self.query, labels=tuple(labels))
+
+    def shot_noise(self, values: FloatArray, shots: int | None) -> FloatArray:
+        """About the variance that `shots` add to each value of `query`, over these rows."""
+        return np.mean(1 - values**2, axis=0).clip(min=0) / (shots or np.inf)
 
     def enter(self, values: FloatArray) -> FloatArray:
         """From the values of the original query to those of `query`."""

@@ -5,9 +5,9 @@ backend, measuring ends the run, so `ReplayedSeries` runs the latest steps again
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Generic, TypeVar
 
 import numpy as np
@@ -18,9 +18,9 @@ from scipy.linalg import hadamard
 from qxor_qiskit._typing import ComplexArray, FloatArray, RandomState
 from qxor_qiskit.circuits.bases import measurement_bases
 from qxor_qiskit.circuits.bit_strings import BitStrings
-from qxor_qiskit.circuits.derived_queries import count_readouts, replays
+from qxor_qiskit.circuits.derived_queries import count_readouts, replayed
 from qxor_qiskit.circuits.query import Query
-from qxor_qiskit.execution.cost import Plan
+from qxor_qiskit.execution.cost import NOTHING, Plan
 from qxor_qiskit.execution.shots import draw_shares
 from qxor_qiskit.models.measuring.meter import Meter
 
@@ -34,6 +34,10 @@ LONGEST_CHOICE = 64
 CHOSEN_ERROR = 0.01
 _PROBES = 4
 _PROBED_STEPS = 128
+# The different steps that made-up windows consist of.
+_STEP_CHOICES = 256
+# Up to here, simulating the windows of a correction takes seconds at most.
+_SIMULATED_QUBITS = 9
 
 
 class SeriesReader(ABC, Generic[State]):
@@ -44,10 +48,13 @@ class SeriesReader(ABC, Generic[State]):
 
     # The variance of what this way of reading adds to a feature, as far as it is known.
     noise = 0.0
+    # How many of the latest steps a reading depends on, or None for all.
+    window: int | None = None
 
     def __init__(self, step: Query, settle: int) -> None:
         self.step, self.settle = step, settle
         self.n_features = count_readouts(step) * len(step.observables)
+        self._deviations: dict[int | None, FloatArray] = {}
 
     @abstractmethod
     def at_rest(self) -> State:
@@ -64,6 +71,22 @@ class SeriesReader(ABC, Generic[State]):
     @abstractmethod
     def plan(self, n_before: int, n_steps: int) -> Plan:
         """The cost of one `read` of `n_steps` rows, after `n_before` rows since rest."""
+
+    def deviations(self, other: int | None, bounds: FloatArray) -> FloatArray:
+        """What this window adds to the features of the `other`, for inputs uniform in `bounds`."""
+        if other not in self._deviations:
+            lead = max(self.window or 0, other or 0)
+            size = (lead + _PROBED_STEPS, len(self.step.inputs))
+            rows = np.random.RandomState(0).uniform(bounds[0], bounds[1], size)
+            whole = CarriedSeries(self.step, self.settle)
+            own, others = (
+                np.array(list(cut_off(self.step, self.settle, rows, window)))
+                if window
+                else whole.read(whole.at_rest(), rows)[0]
+                for window in (self.window, other)
+            )
+            self._deviations[other] = (own - others)[lead:]
+        return self._deviations[other]
 
 
 class CarriedSeries(SeriesReader[ComplexArray]):
@@ -146,14 +169,18 @@ class SampledSeries(SeriesReader[ComplexArray]):
 class ReplayedSeries(SeriesReader[FloatArray]):
     """The state is the last `window` - 1 rows. What came before them is forgotten.
 
-    The two rows of `bounds` are the lowest and the highest inputs to expect.
+    A window of rows is one row of a query, whose meter corrects it as it would any other. `sample`
+    has the first whole windows that were read, with their features.
     """
 
-    def __init__(self, meter: Meter, settle: int, window: int, bounds: FloatArray) -> None:
+    window: int
+
+    def __init__(self, meter: Meter, settle: int, window: int) -> None:
         super().__init__(meter.query, settle)
-        self.window, self._meter, self._bounds = window, meter, bounds
+        self.window, self._meter = window, meter
+        self.sample: tuple[FloatArray, FloatArray] | None = None
         self.noise = 1 / (meter.executor.shots or np.inf)
-        self._by_length: dict[int, list[Meter]] = {}
+        self._by_length: dict[int, Meter] = {}
 
     def at_rest(self) -> FloatArray:
         return np.zeros((min(self.settle, self.window - 1), len(self.step.inputs)))
@@ -166,23 +193,25 @@ class ReplayedSeries(SeriesReader[FloatArray]):
         past, blocks = np.concatenate([state, rows]), []
         for length, count in self._lengths(len(state), len(rows)):
             windows = sliding_window_view(past, (length, past.shape[1]))[:count].reshape(count, -1)
-            values = [meter.measure(windows) for meter in self._meters(length)]
-            blocks.append(np.hstack(values))
+            meter = self.meter_for(length)
+            blocks.append(meter.measure(windows))
+            self._meter.latest, self._meter.adaptation = meter.latest, meter.adaptation
+            if self.sample is None and length == self.window:
+                self.sample = windows, blocks[-1]
         return np.concatenate(blocks), self.skip(state, rows)
 
     def plan(self, n_before: int, n_steps: int) -> Plan:
-        lengths = self._lengths(min(self.settle + n_before, self.window - 1), n_steps)
-        plans = (meter.plan(count) for length, count in lengths for meter in self._meters(length))
-        return sum(plans, Plan())
-
-    @cached_property
-    def deviations(self) -> FloatArray:
-        """What the window adds to the exact features, for some steps of uniform random inputs."""
-        size = (self.window + _PROBED_STEPS, len(self.step.inputs))
-        rows = np.random.RandomState(0).uniform(self._bounds[0], self._bounds[1], size)
-        whole = CarriedSeries(self.step, self.settle)
-        cut = np.array(list(cut_off(self.step, self.settle, rows, self.window)))
-        return (cut - whole.read(whole.at_rest(), rows)[0])[self.window :]
+        plan = NOTHING
+        for length, count in self._lengths(min(self.settle + n_before, self.window - 1), n_steps):
+            meter = self.meter_for(length)
+            whole, own = meter.plan(count), meter.of(meter.query).plan(count)
+            # A call measures the reference rows of a whole window only once.
+            plan += (
+                replace(whole, once=whole - own)
+                if length == self.window and whole != own
+                else whole
+            )
+        return plan
 
     def _lengths(self, n_known: int, n_steps: int) -> Iterator[tuple[int, int]]:
         """Each length of window, and how many steps have it. Only the first can be short."""
@@ -191,20 +220,40 @@ class ReplayedSeries(SeriesReader[FloatArray]):
         if n_steps > len(short):
             yield self.window, n_steps - len(short)
 
-    def _meters(self, length: int) -> list[Meter]:
-        """One for each readout of the last of `length` steps."""
+    def meter_for(self, length: int) -> Meter:
+        """The meter whose rows are `length` steps, and whose values are those of the last."""
         if length not in self._by_length:
-            self._by_length[length] = list(map(self._meter.of, replays(self.step, length)))
+            training = self._meter.training
+            self._by_length[length] = Meter(
+                self._meter.executor,
+                replayed(self.step, length),
+                training=training
+                and replace(training, rows=partial(_windows, training.rows, length)),
+                simulate=partial(_exact_features, self.step),
+                simulated_qubits=_SIMULATED_QUBITS,
+            )
         return self._by_length[length]
+
+
+def _windows(rows: Callable[[int], FloatArray], length: int, count: int) -> FloatArray:
+    """Made-up windows, whose steps are made-up `rows` in a fixed random order."""
+    order = np.random.RandomState(0).randint(_STEP_CHOICES, size=(count, length))
+    return rows(_STEP_CHOICES)[order].reshape(count, -1)
+
+
+def _exact_features(step: Query, windows: FloatArray) -> FloatArray:
+    """Those of each window's last step, if only the window is run."""
+    fresh, features = CarriedSeries(step, 0), []
+    for rows in windows.reshape(len(windows), -1, len(step.inputs)):
+        features.append(fresh.read(fresh.skip(fresh.at_rest(), rows[:-1]), rows[-1:])[0][0])
+    return np.array(features)
 
 
 def cut_off(step: Query, settle: int, rows: FloatArray, window: int) -> Iterator[FloatArray]:
     """For each row, the exact features if only the last `window` steps are run."""
-    fresh = CarriedSeries(step, 0)
     past = np.concatenate([np.zeros((settle, rows.shape[1])), rows])
-    for end in range(settle, len(past)):
-        state = fresh.skip(fresh.at_rest(), past[max(0, end + 1 - window) : end])
-        yield fresh.read(state, past[end : end + 1])[0][0]
+    for end in range(settle + 1, len(past) + 1):
+        yield _exact_features(step, past[max(0, end - window) : end].reshape(1, -1))[0]
 
 
 def _window_errors(step: Query, settle: int, bounds: FloatArray, longest: int) -> FloatArray:

@@ -10,6 +10,7 @@ from sklearn.utils.validation import validate_data
 
 from qxor_qiskit._typing import FloatArray
 from qxor_qiskit.execution.engine import Estimate
+from qxor_qiskit.models.base import all_or_nothing
 from qxor_qiskit.models.qelm.base import QELMBase
 from qxor_qiskit.models.validation import check_feature_names_in
 
@@ -86,6 +87,7 @@ class QELMFeatures(TransformerMixin, QELMBase):
     array([[0.479, 0.878]])
     """
 
+    @all_or_nothing
     def fit(self, X: ArrayLike, y: ArrayLike | None = None) -> Self:
         """Learn the scaling and build the circuit. No circuit is run.
 

@@ -20,6 +20,7 @@ from qxor_qiskit.circuits.encoding import ROTATIONS
 from qxor_qiskit.circuits.observables import Observables
 from qxor_qiskit.circuits.query import CombinedQuery, Query
 from qxor_qiskit.circuits.reservoir.settings import reservoir_inputs
+from qxor_qiskit.models.base import all_or_nothing
 from qxor_qiskit.models.linear.logistic import class_scores, fit_logistic, labels_of
 from qxor_qiskit.models.linear.ridge import DOWN_TO_NONE, fit_ridge
 from qxor_qiskit.models.qelm.base import QELMBase
@@ -207,10 +208,11 @@ class QELMClassifier(ReadoutClassifierMixin, QELMPredictor):
     readout : scikit-learn classifier or None
         Replaces the default readout.
     adapt : bool
-        On a noisy backend other than the one that it was fitted on, measure a few reference rows
-        and correct for that backend. It may change on a fitted model.
+        Wherever the model runs, correct the values to be like those that it was fitted to. On a
+        noisy backend that takes a few reference rows. It may change on a fitted model.
     alpha : float or "auto"
-        Multiplies every angle. "auto" is 1.4, or 1 with `scale=False` or anything but angles.
+        Multiplies every angle. "auto" is 1.4, and also compresses outliers sooner, so that no angle
+        wraps round. It is a plain 1 with `scale=False` or anything but angles.
     time : float, sequence or "auto"
         How long the reservoir acts. "auto" is 0.25, or 4 with `encoding="state"`.
 
@@ -241,6 +243,7 @@ class QELMClassifier(ReadoutClassifierMixin, QELMPredictor):
     # Wide angles bend a boundary more finely, and lift the features further above shot noise.
     _scaled_alpha = 1.4
 
+    @all_or_nothing
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Measure the features of the rows, and train the readout on them.
 
@@ -313,6 +316,7 @@ class QELMRegressor(ReadoutRegressorMixin, QELMPredictor):
     # Narrow angles keep the features near to linear, as many targets are.
     _scaled_alpha = 0.75
 
+    @all_or_nothing
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Measure the features of the rows, and train the readout on them.
 
@@ -346,26 +350,18 @@ class QELMRegressor(ReadoutRegressorMixin, QELMPredictor):
 
 
 def refit_readout(
-    model: QELMBase,
-    X: ArrayLike,
-    y: ArrayLike | None,
-    query: Query | None = None,
-    features: FloatArray | None = None,
+    model: QELMBase, X: ArrayLike, y: ArrayLike | None, query: Query, features: FloatArray
 ) -> QELMBase:
-    """A copy of a fitted QELM whose readout is trained again, as its own `fit` trains it.
+    """A copy of a fitted QELM whose readout is trained on `features`, as its own `fit` trains it.
 
-    The scaling stays, and so does the circuit unless `query` replaces it. Without `features`, those
-    of `X` are measured on the model's backend.
+    They are the values of `query` for `X`, on the model's backend. The scaling stays.
     """
-    twin, angles = copy(model), model.angles(X)
+    twin = copy(model)
     data = twin._training_set(X, y, None)
     # For states that is the number of amplitudes, and not of the columns that hold them.
     twin.n_features_in_ = model.n_features_in_
-    train, meter = twin._trainer(data), twin._meter_on(twin._new_executor(), query or twin.query_)
-    features = meter.measure(angles) if features is None else features
-    twin._note_backend(meter, angles, features)
-    twin.readout_ = _fit_readout(twin, train, meter.query, features)
-    twin.mark_fitted(meter.query, meter)
+    twin.readout_ = _fit_readout(twin, twin._trainer(data), query, features)
+    twin.mark_fitted(query)
     return twin
 
 

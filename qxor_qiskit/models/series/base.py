@@ -16,6 +16,7 @@ from qxor_qiskit.execution.cost import Plan
 from qxor_qiskit.execution.device import nmr_device
 from qxor_qiskit.execution.executor import Executor
 from qxor_qiskit.models.base import QuantumEstimator
+from qxor_qiskit.models.measuring.correction import coarsened
 from qxor_qiskit.models.measuring.meter import Meter
 from qxor_qiskit.models.measuring.series import (
     CarriedSeries,
@@ -205,7 +206,10 @@ class QRCBase(step.StepSettings, QuantumEstimator):
         reader.plan(MAX_WINDOW, 1)
         yield meter.executor, reader
         self.mark_fitted(meter.query, meter)
-        self._reading = self.meter_, self.window, reader
+        # A reader that replays is made anew, since the meter has gained a training.
+        self._reading = (
+            None if isinstance(reader, ReplayedSeries) else (self.meter_, self.window, reader)
+        )
 
     def _build(self, series: list[FloatArray]) -> Meter:
         check_count("settle", self.settle, at_most=100_000)
@@ -224,7 +228,7 @@ class QRCBase(step.StepSettings, QuantumEstimator):
             query = step.gate_step(self, layout, seed)
         self.scaling_ = layout.scaling
         angles = self._to_angles(rows)
-        self.angle_range_ = np.array([angles.min(axis=0), angles.max(axis=0)])
+        self.angle_range_ = coarsened(np.array([angles.min(axis=0), angles.max(axis=0)]))
         return self._meter_on(executor, query)
 
     def _new_reader(self, meter: Meter) -> SeriesReader:
@@ -239,7 +243,7 @@ class QRCBase(step.StepSettings, QuantumEstimator):
             raise ValueError(
                 "A time series resets its input qubits at each step, but this backend has no reset"
             )
-        return ReplayedSeries(meter, self.settle, self._window(query), self.angle_range_)
+        return ReplayedSeries(meter, self.settle, self._window(query))
 
     def _molecule_reader(self, meter: Meter) -> SeriesReader:
         from qxor_nmr.backend import NMRBackend

@@ -8,9 +8,9 @@ from numpy.typing import ArrayLike
 from sklearn.base import TransformerMixin
 
 from qxor_qiskit._docstrings import shares_parameters
-from qxor_qiskit.circuits.derived_queries import count_readouts
-from qxor_qiskit.circuits.observables import pauli_names
+from qxor_qiskit.circuits.derived_queries import feature_names
 from qxor_qiskit.execution.cost import Plan
+from qxor_qiskit.models.base import all_or_nothing
 from qxor_qiskit.models.qelm.features import QELMFeatures
 from qxor_qiskit.models.series.base import QRCBase
 from qxor_qiskit.models.series.sequences import PerSeries, Series, check_series
@@ -89,6 +89,7 @@ class QRCFeatures(TransformerMixin, QRCBase):
     ((11, 336), True)
     """
 
+    @all_or_nothing
     def fit(self, X: Series, y: ArrayLike | None = None) -> Self:
         """Learn the scaling from `X`, and build the circuit. No circuit is run.
 
@@ -150,5 +151,4 @@ class QRCFeatures(TransformerMixin, QRCBase):
         """
         self.check_fitted()
         check_feature_names_in(self, input_features)
-        names, readouts = pauli_names(self.query_.observables), count_readouts(self.query_)
-        return np.array([f"{one} @{at}" for at in range(readouts) for one in names], dtype=object)
+        return np.array(feature_names(self.query_), dtype=object)

@@ -1,8 +1,9 @@
 """A quantum reservoir with memory under a linear readout."""
 
 import warnings
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cache, partial
 from typing import Self
 
 import numpy as np
@@ -15,20 +16,31 @@ from qxor_common.checks import check_positive, check_positive_int
 from qxor_qiskit._docstrings import shares_parameters
 from qxor_qiskit._typing import FloatArray
 from qxor_qiskit.execution.cost import Plan
+from qxor_qiskit.models.base import all_or_nothing
 from qxor_qiskit.models.linear.ridge import MAX_FEATURES, Moments, fit_moments
-from qxor_qiskit.models.measuring.series import ReplayedSeries, SeriesReader
+from qxor_qiskit.models.measuring.correction import (
+    Correction,
+    Training,
+    coarsened,
+    evenly,
+    typical_rows,
+)
+from qxor_qiskit.models.measuring.meter import Meter
+from qxor_qiskit.models.measuring.series import CarriedSeries, ReplayedSeries, SeriesReader
 from qxor_qiskit.models.series.base import QRCBase, check_count
 from qxor_qiskit.models.series.features import QRCFeatures
 from qxor_qiskit.models.series.sequences import (
     PerSeries,
     Series,
     check_series,
-    check_targets,
+    history_of,
     is_several,
+    paired,
 )
 
 _LONGEST_WASHOUT = 100
-_KEPT_STEPS = 500
+# Earlier rows are dropped if they move so many predictions by under this share of their range.
+_COMPARED_STEPS, _FORGOTTEN = 8, 1e-6
 # A readout that fits one step to the last digit magnifies its own errors when it runs freely. So
 # its penalty is at least this share of the largest variance among the features.
 _FREE_RUNNING_PENALTY = 1e-9
@@ -48,7 +60,8 @@ class QRCRegressor(RegressorMixin, QRCBase):
     """A model of a time series: `QRCFeatures` under a ridge regression for each step.
 
     A readout of exact features leans on differences that noise would drown. So where the model is
-    moved to shots or to a window, it solves for the readout again, allowing for their error.
+    moved to shots, a window or a device, it solves for the readout again, allowing for their error.
+    A fit under noise also solves for exact features, and starts from those on any other backend.
 
     Parameters
     ----------
@@ -58,6 +71,9 @@ class QRCRegressor(RegressorMixin, QRCBase):
     penalty : float or None
         Multiplies the squared weights, which are added to the mean squared error. None chooses it
         for each target, by leaving out long stretches of the series in turn.
+    adapt : bool
+        Wherever the model runs, correct the features to be like those that it was fitted to. On a
+        noisy backend that takes a few reference windows. It may change on a fitted model.
 
     Attributes
     ----------
@@ -66,7 +82,8 @@ class QRCRegressor(RegressorMixin, QRCBase):
     penalty_ : ndarray of shape (targets,)
     washout_ : int
     history_ : ndarray or None
-        For a model of the next input, the last 500 rows of the series, where `forecast` starts.
+        For a model of the next input, the end of the series, where `forecast` starts. It has as
+        many rows as the reservoir remembers, and at most 500.
 
     Examples
     --------
@@ -78,7 +95,9 @@ class QRCRegressor(RegressorMixin, QRCBase):
 
     washout: int | None = None
     penalty: float | None = None
+    adapt: bool = True
 
+    @all_or_nothing
     def fit(self, X: Series, y: Series | None = None) -> Self:
         """Fit the readout, in memory that does not grow with the number of steps.
 
@@ -94,36 +113,38 @@ class QRCRegressor(RegressorMixin, QRCBase):
         self
         """
         self._begin_fit()
-        series, targets = _paired(check_series(self, X, reset=True), X, y)
+        series, targets = paired(check_series(self, X, reset=True), X, y)
         self.washout_ = skip = self._washout(series)
         if self.penalty is not None:
             check_positive("penalty", self.penalty)
         columns = [one.reshape(len(one), -1) for one in targets]
+        self.history_ = history_of(series, columns)
         with self._fitting(series) as (executor, reader):
             if reader.n_features > MAX_FEATURES:
                 raise ValueError(
                     f"The readout takes at most {MAX_FEATURES:,} features, but there are"
                     f" {reader.n_features:,}: lower `n_readouts`, or list fewer `observables`"
                 )
-            n_steps = sum(len(rows) - skip for rows in series)
             with executor.call_scope(self._plan(reader, [(rows, skip) for rows in series])):
-                blocks = self._labelled(reader, series, columns)
-                moments, chosen = fit_moments(blocks, n_steps, self.penalty is None)
-            self.moments_, self.noise_ = tuple(moments), reader.noise
-            self.history_ = _history(series, columns)
-            self.target_range_ = np.array(
-                [extreme(np.vstack(columns), 0) for extreme in (np.min, np.max)]
-            )
-            if self.history_ is not None:
-                chosen = chosen.clip(
-                    min=_FREE_RUNNING_PENALTY * moments.covariance.diagonal().max()
-                )
-            self.penalty_ = np.full_like(chosen, self.penalty) if self.penalty else chosen
-            self.fitted_by_replay_ = isinstance(reader, ReplayedSeries)
-            self.fitted_on_noisy_ = executor.is_noisy
+                moments, self.penalty_ = self._fit_moments(reader, series, columns)
+            self.moments_, self.noise_, self.exact_fit_ = tuple(moments), reader.noise, None
+            self.fitted_window_, self.fitted_shots_ = reader.window, executor.shots
+            self.fitted_on_ = self.fitted_distortion_ = None
+            if isinstance(reader, ReplayedSeries):
+                windows, features = reader.sample or (series[0], None)
+                self._note_backend(reader.meter_for(reader.window), windows, features)
+            if self.fitted_distortion_ is not None:
+                # Noise shortens a reservoir's memory, which no line for each feature imitates.
+                exact = CarriedSeries(reader.step, self.settle)
+                exact_moments, penalty = self._fit_moments(exact, series, columns)
+                self.exact_fit_ = tuple(exact_moments), penalty
+            extremes = [extreme(np.vstack(columns), 0) for extreme in (np.min, np.max)]
+            self.target_range_ = coarsened(np.array(extremes))
             weights, intercepts = moments.solve(self.penalty_)
             shape = targets[0].shape[1:]
             self.coef_, self.intercept_ = weights.T.reshape(*shape, -1), intercepts.reshape(shape)
+            if self.history_ is not None:
+                self.history_ = self._remembered(self.history_, reader)
         return self
 
     def predict(self, X: Series, *, after: Series | None = None) -> PerSeries:
@@ -139,7 +160,7 @@ class QRCRegressor(RegressorMixin, QRCBase):
         -------
         array shaped like the targets, or a list of them
         """
-        weights, intercept = self._readout(self._reader)
+        readout = self._readout(self._reader)
         for rows in self._check_series(X):
             angles = self._to_angles(rows[:: 1 + len(rows) // 10_000])
             if (share := _is_outside(angles, self.angle_range_).any(axis=1).mean()) > 0.05:
@@ -147,7 +168,7 @@ class QRCRegressor(RegressorMixin, QRCBase):
                     f"{share:.0%} of these steps lie well outside the fitted range. {_NO_TRENDS}",
                     stacklevel=2,
                 )
-        return self._map_features(X, after, lambda features: features @ weights + intercept)
+        return self._map_features(X, after, readout)
 
     def score(self, X: Series, y: Series | None = None, sample_weight: None = None) -> float:
         """R^2 of the predictions for `X` after each series' washout.
@@ -166,7 +187,7 @@ class QRCRegressor(RegressorMixin, QRCBase):
         """
         if sample_weight is not None:
             raise ValueError("`sample_weight` must be None: a series is scored on all its steps")
-        series, targets = _paired(self._check_series(X), X, y)
+        series, targets = paired(self._check_series(X), X, y)
         shortest = min(map(len, series))
         skip = min(self.washout_, shortest // 2) if self.washout is None else self._washout(series)
         predicted = list(self.predict(X)) if is_several(X) else [self.predict(X)]
@@ -189,7 +210,7 @@ class QRCRegressor(RegressorMixin, QRCBase):
             the fitted targets, widened by a tenth on each side.
         """
         reader, angles = self._reader, self._forecast_start(n_steps, history)
-        weights, intercept = self._readout(reader)
+        readout, intercept = self._readout(reader), self.intercept_
         values = np.empty((n_steps, *intercept.shape))
         low, high = self.target_range_.reshape(2, *intercept.shape)
         margin = _RANGE_MARGIN * (high - low)
@@ -198,9 +219,7 @@ class QRCRegressor(RegressorMixin, QRCBase):
             for index in range(n_steps):
                 features, state = reader.read(state, row)
                 # The readout knows nothing far from the fitted values, and would run away there.
-                values[index] = np.clip(
-                    features[0] @ weights + intercept, low - margin, high + margin
-                )
+                values[index] = np.clip(readout(features)[0], low - margin, high + margin)
                 row = self._to_angles(values[index].reshape(1, -1))
         held = np.flatnonzero(((values == low - margin) | (values == high + margin)) & (margin > 0))
         if len(held):
@@ -225,7 +244,7 @@ class QRCRegressor(RegressorMixin, QRCBase):
         Plan
         """
         reader, series = self._plan_fit(X)
-        series, _ = _paired(series, X, y)
+        series, _ = paired(series, X, y)
         skip = self._washout(series)
         return self._plan(reader, [(rows, skip) for rows in series])
 
@@ -242,7 +261,7 @@ class QRCRegressor(RegressorMixin, QRCBase):
         Plan
         """
         reader, known = self._reader, len(self._forecast_start(n_steps, history)) - 1
-        n_early = min(n_steps, getattr(reader, "window", 0))
+        n_early = min(n_steps, reader.window or 0)
         early = sum((reader.plan(known + index, 1) for index in range(n_early)), Plan())
         return early + reader.plan(known + n_early, 1) * (n_steps - n_early)
 
@@ -276,6 +295,17 @@ class QRCRegressor(RegressorMixin, QRCBase):
             )
         return int(washout)
 
+    def _fit_moments(
+        self, reader: SeriesReader, series: list[FloatArray], targets: list[FloatArray]
+    ) -> tuple[Moments, FloatArray]:
+        """The moments of the features that `reader` gives, and the penalty for each target."""
+        blocks = self._labelled(reader, series, targets)
+        n_steps = sum(len(rows) - self.washout_ for rows in series)
+        moments, chosen = fit_moments(blocks, n_steps, self.penalty is None)
+        if self.history_ is not None:
+            chosen = chosen.clip(min=_FREE_RUNNING_PENALTY * moments.covariance.diagonal().max())
+        return moments, np.full_like(chosen, self.penalty) if self.penalty else chosen
+
     def _labelled(
         self, reader: SeriesReader, series: list[FloatArray], targets: list[FloatArray]
     ) -> Iterator[tuple[FloatArray, FloatArray]]:
@@ -285,49 +315,77 @@ class QRCRegressor(RegressorMixin, QRCBase):
                 yield block, rest[: len(block)]
                 rest = rest[len(block) :]
 
-    def _readout(self, reader: SeriesReader) -> tuple[FloatArray, FloatArray]:
-        if self.meter_.executor.is_noisy and not self.fitted_on_noisy_:
-            warnings.warn(
-                "A device's noise changes what a reservoir remembers, and this model was fitted"
-                " without any. Fit it on the device, or on its `rehearsal`",
-                stacklevel=3,
-            )
-        moments, extra = Moments(*self.moments_), max(0.0, reader.noise - self.noise_)
-        is_narrow = self.query_.circuit.num_qubits <= _PROBED_QUBITS
-        if isinstance(reader, ReplayedSeries) and is_narrow and not self.fitted_by_replay_:
+    def _typical_rows(self, count: int) -> FloatArray:
+        return typical_rows(evenly(*self.angle_range_), None, count)
+
+    def _training(self, meter: Meter) -> Training | None:
+        training = super()._training(meter)
+        if training and self.adapt and self.exact_fit_ and meter.origin != self.fitted_on_:
+            return replace(training, origin=None, distortion=None, shots=None)
+        return training
+
+    def _filters(self) -> bool:
+        # Solving for the readout again does that, from the features' true covariance.
+        return False
+
+    def _scores(self, values: FloatArray) -> FloatArray:
+        return self._readout(self._reader)(values).reshape(len(values), -1)
+
+    def _readout(self, reader: SeriesReader) -> Callable[[FloatArray], FloatArray]:
+        """From the features that `reader` gives to predictions, within one call."""
+        meter, solved = self.meter_, cache(partial(self._solve, reader))
+
+        def readout(features: FloatArray) -> FloatArray:
+            # The correction is known only once the first features have been measured.
+            weights, intercept = solved(meter.latest)
+            return features @ weights + intercept
+
+        return readout
+
+    def _solve(
+        self, reader: SeriesReader, correction: Correction | None
+    ) -> tuple[FloatArray, FloatArray]:
+        """The weights and intercepts, allowing for whatever error the fitted features lacked."""
+        fit, fitted_noise, window = (self.moments_, self.penalty_), self.noise_, self.fitted_window_
+        training = self.meter_.training
+        if is_away := self.exact_fit_ and training and training.origin is None:
+            fit, fitted_noise, window = self.exact_fit_ or fit, 0.0, None
+        noise = correction.excess if correction else max(0.0, reader.noise - fitted_noise)
+        moments, size = Moments(*fit[0]), reader.n_features
+        if reader.window != window and self.query_.circuit.num_qubits <= _PROBED_QUBITS:
             # A window shifts the features, and scatters them mostly along a few directions.
-            scatter = np.atleast_2d(np.cov(reader.deviations.T))
-            extra += _UNSEEN_SCATTER * scatter.diagonal().mean()
+            deviations = reader.deviations(window, self.angle_range_)
+            if training and training.distortion:
+                deviations = deviations * training.distortion.slopes
+            scatter = np.atleast_2d(np.cov(deviations.T))
+            noise = noise + _UNSEEN_SCATTER * scatter.diagonal().mean()
             moments = moments._replace(
-                feature_mean=moments.feature_mean + reader.deviations.mean(axis=0),
+                feature_mean=moments.feature_mean + deviations.mean(axis=0),
                 covariance=moments.covariance + scatter,
             )
-        elif not extra:
+        elif not (is_away or np.any(noise)):
             return self.coef_.T, self.intercept_
-        weights, intercepts = moments.solve(self.penalty_ + extra)
+        noisy = moments._replace(covariance=moments.covariance + np.eye(size) * noise)
+        weights, intercepts = noisy.solve(fit[1])
         return weights.reshape(self.coef_.T.shape), intercepts.reshape(self.intercept_.shape)
+
+    def _remembered(self, history: FloatArray, reader: SeriesReader) -> FloatArray:
+        """The end of `history`, without the rows that no longer change a prediction."""
+        if reader.window or self.is_molecule_:
+            return history[-(reader.window or len(history)) :]
+        exact, angles = CarriedSeries(reader.step, self.settle), self._to_angles(history)
+
+        def predicted(rows: FloatArray) -> FloatArray:
+            state = exact.skip(exact.at_rest(), rows[:-_COMPARED_STEPS])
+            return exact.read(state, rows[-_COMPARED_STEPS:])[0] @ self.coef_.T
+
+        whole, allowed = predicted(angles), _FORGOTTEN * np.ptp(self.target_range_, axis=0)
+        for count in (32, 48, 64, 96, 128, 192, 256):
+            if (abs(predicted(angles[-count:]) - whole) <= allowed).all():
+                return history[-count:]
+        return history
 
 
 def _is_outside(values: FloatArray, bounds: FloatArray) -> np.ndarray:
     low, high = bounds
     return abs(values - (low + high) / 2) > (0.5 + _RANGE_MARGIN) * (high - low)
-
-
-def _paired(
-    series: list[FloatArray], X: Series, y: Series | None
-) -> tuple[list[FloatArray], list[FloatArray]]:
-    """The steps that have a target, and their targets."""
-    if y is None:
-        return [rows[:-1] for rows in series], [rows[1:] for rows in series]
-    return series, check_targets(y, series, is_several(X))
-
-
-def _history(series: list[FloatArray], targets: list[FloatArray]) -> FloatArray | None:
-    """The end of the last series, if the targets are the next inputs, give or take some noise."""
-    rows, values = series[-1], targets[-1]
-    if rows.shape != values.shape or len(rows) < 2:
-        return None
-    ahead, level = (np.mean((one - values[:-1]) ** 2, axis=0) for one in (rows[1:], rows[:-1]))
-    if (ahead > 0.1 * rows.var(axis=0)).any() or ahead.sum() > level.sum():
-        return None
-    return np.vstack([rows[1 - _KEPT_STEPS :], values[-1:]])

@@ -14,6 +14,7 @@ from qxor_qiskit._typing import FloatArray
 # One time series, shaped (steps, columns), or a list of them.
 Series: TypeAlias = ArrayLike | Sequence[ArrayLike]
 PerSeries: TypeAlias = FloatArray | list[FloatArray]
+_KEPT_STEPS = 500
 
 
 def is_several(X: Series) -> bool:
@@ -101,3 +102,23 @@ def check_even_times(index: object, subject: str) -> None:
     if uneven.any() and not (getattr(times, "freq", None) or getattr(times, "inferred_freq", None)):
         at = np.argmax(uneven)
         raise ValueError(f"{subject} has a gap: {times[at + 1]} follows {times[at]}")
+
+
+def paired(
+    series: list[FloatArray], X: Series, y: Series | None
+) -> tuple[list[FloatArray], list[FloatArray]]:
+    """The steps that have a target, and their targets."""
+    if y is None:
+        return [rows[:-1] for rows in series], [rows[1:] for rows in series]
+    return series, check_targets(y, series, is_several(X))
+
+
+def history_of(series: list[FloatArray], targets: list[FloatArray]) -> FloatArray | None:
+    """The end of the last series, if the targets are the next inputs, give or take some noise."""
+    rows, values = series[-1], targets[-1]
+    if rows.shape != values.shape or len(rows) < 2:
+        return None
+    ahead, level = (np.mean((one - values[:-1]) ** 2, axis=0) for one in (rows[1:], rows[:-1]))
+    if (ahead > 0.1 * rows.var(axis=0)).any() or ahead.sum() > level.sum():
+        return None
+    return np.vstack([rows[1 - _KEPT_STEPS :], values[-1:]])

@@ -2,7 +2,7 @@
 
 import copy
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import NamedTuple, Self
 
@@ -13,17 +13,21 @@ from sklearn.exceptions import NotFittedError
 from qxor_qiskit._typing import FloatArray
 from qxor_qiskit.execution.cost import Plan
 from qxor_qiskit.execution.executor import Executor
+from qxor_qiskit.models.base import all_or_nothing
 from qxor_qiskit.models.measuring.meter import Meter
 from qxor_qiskit.models.validation import check_flag
 from qxor_qiskit.models.vqc.circuit import VQCBase
-from qxor_qiskit.models.vqc.objective import Loss, MiniBatch
+from qxor_qiskit.models.vqc.objective import Gradients, Loss, MiniBatch
+from qxor_qiskit.models.vqc.readout import CorrectedReadout
 from qxor_qiskit.models.vqc.training import (
     Trained,
     TrainingSettings,
     TrainingTask,
+    better_of,
     check_settings,
     choose_gradients,
     plan_training,
+    rows_compared,
     train,
 )
 
@@ -62,6 +66,7 @@ class VQCEstimator(TrainingSettings, VQCBase):
         """Those scores or targets where every observable is zero."""
         return self._table()[:, -1]
 
+    @all_or_nothing
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Train the circuit and its readout.
 
@@ -80,14 +85,21 @@ class VQCEstimator(TrainingSettings, VQCBase):
         """
         task, executor = self.training_task(X, y, sample_weight), self._training_executor()
         gradients = choose_gradients(self, self._meter_on(executor, task.query))
+        plan, moved, references, n_compared = self._prepare(task, gradients)
         warm = (self.weights_, self.head_.ravel()) if self._goes_on() else None
-        with executor.call_scope(plan_training(self, gradients, len(task.data.rows))):
+        with executor.call_scope(plan):
             seed = self.random_state
             if seed is None:
                 # A run that was cut short must draw the same numbers again, or none is reused.
                 seed = executor.resumable_seed(*task.data, about=self._settings(task))
+            if moved:
+                correct = moved.calibrate(references).apply
+                task = task._replace(readout=CorrectedReadout(task.readout, correct))
             trained = train(self, task, gradients, seed, warm, executor.progress)
-        self.adopt(task, trained, executor)
+            if n_compared:
+                before = Trained(self.weights_, self.head_, [], None)
+                trained = better_of(before, trained, task, gradients, n_compared)
+        self.adopt(task, trained, executor, was_corrected=bool(moved))
         return self
 
     def plan_fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Plan:
@@ -105,7 +117,7 @@ class VQCEstimator(TrainingSettings, VQCBase):
         """
         task = copy.copy(self).training_task(X, y, sample_weight)
         gradients = choose_gradients(self, self._meter_on(self._new_executor(), task.query))
-        return plan_training(self, gradients, len(task.data.rows))
+        return self._prepare(task, gradients)[0]
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """Measure the rows, and predict from them.
@@ -146,15 +158,44 @@ class VQCEstimator(TrainingSettings, VQCBase):
         data = MiniBatch(angles, targets[counts], shares[counts, None] / total)
         return TrainingTask(query, self._readout(query.circuit.num_qubits), loss, data, total)
 
-    def adopt(self, task: TrainingTask, trained: Trained, executor: Executor) -> None:
-        """End a fit: take what `train` made of `task` on `executor` as the fitted model."""
+    def adopt(
+        self, task: TrainingTask, trained: Trained, executor: Executor, was_corrected: bool = False
+    ) -> None:
+        """End a fit: take what `train` made of `task` on `executor` as the fitted model.
+
+        If the values were corrected, the model goes on expecting those of its earlier backend.
+        """
         self.weights_: FloatArray = trained.weights
         self.head_: FloatArray = trained.head
         self.loss_curve_, self.n_iter_ = trained.loss_curve, len(trained.loss_curve) - 1
         meter = Meter(executor, task.query, trained.weights)
-        seen = trained.last_batch if executor.is_noisy else None
-        self.note_training(meter, *seen or (task.data.rows,))
+        if not was_corrected:
+            self.note_training(meter, task.data.rows)
+            if executor.is_noisy and trained.last_batch:
+                self._note_backend(meter, *trained.last_batch)
         self.mark_fitted(task.query, meter)
+
+    def _prepare(
+        self, task: TrainingTask, gradients: Gradients
+    ) -> tuple[Plan, Meter | None, FloatArray, int]:
+        """A fit's plan, and what a warm start adds to it.
+
+        That is the meter that corrects its values, with its reference rows, and the number of rows
+        on which its result is compared with its start.
+        """
+        meter, n_rows = gradients.meter, len(task.data.rows)
+        plan, references = plan_training(self, gradients, n_rows), np.empty((0, 0))
+        if not self._goes_on():
+            return plan, None, references, 0
+        is_random = meter.executor.shots or (meter.executor.is_noisy and self.optimizer == "spsa")
+        n_compared = rows_compared(self, n_rows) if is_random else 0
+        plan += 2 * meter.plan(n_compared)
+        moved = replace(meter, weights=self.weights_, training=self._training(meter))
+        if not moved.needs_correction():
+            return plan, None, references, n_compared
+        if meter.executor.is_noisy:
+            references = moved.reference_rows(n_rows)
+        return plan + meter.plan(len(references)), moved, references, n_compared
 
     def _scores(self, values: FloatArray) -> FloatArray:
         return values @ self.coef_.T + self.intercept_
@@ -180,5 +221,5 @@ class VQCEstimator(TrainingSettings, VQCBase):
         seed = self.random_state
         if self._goes_on() and isinstance(seed, Integral):
             # Otherwise every warm start would draw the shot noise of the first fit again.
-            seed = zlib.crc32(self.weights_.tobytes(), int(seed))
+            seed = zlib.crc32(np.append(self.weights_, self.loss_curve_).tobytes(), int(seed))
         return Executor(self.backend, self.shots, seed, self.execution)

@@ -106,4 +106,29 @@ class SoftmaxReadout(AffineReadout):
         return probabilities.T, backward
 
 
+class CorrectedReadout:
+    """A readout behind an affine correction of the expectation values."""
+
+    def __init__(self, readout: Readout, correct: Callable[[FloatArray], FloatArray]) -> None:
+        self.head_shape, self.observables, self.table = (
+            readout.head_shape,
+            readout.observables,
+            readout.table,
+        )
+        size, self._readout = len(readout.observables()), readout
+        self._offset = correct(np.zeros((1, size)))
+        self._matrix = correct(np.eye(size)) - self._offset
+
+    def forward(self, expectations: FloatArray, head: FloatArray) -> tuple[FloatArray, Backward]:
+        outputs, from_outputs = self._readout.forward(
+            expectations @ self._matrix + self._offset, head
+        )
+
+        def backward(slope: FloatArray) -> tuple[FloatArray, FloatArray]:
+            by_corrected, by_head = from_outputs(slope)
+            return by_corrected @ self._matrix.T, by_head
+
+        return outputs, backward
+
+
 READOUTS: dict[str, Callable[[int, int], Readout]] = {"linear": SoftmaxReadout, "born": BornReadout}

@@ -35,6 +35,7 @@ from qxor_qiskit.models.vqc.readout import Readout
 
 OPTIMIZERS = ("adam", "gd", "spsa", "lbfgs")
 AUTO_BATCH_SIZE = 1024
+_COMPARED_ROWS = 64
 
 
 class TrainingTask(NamedTuple):
@@ -150,6 +151,29 @@ def train(
     last_batch = (rows, values) if np.array_equal(measured_at, weights) else None
     losses = list(map(float, history.losses))
     return Trained(weights, head.reshape(readout.head_shape), losses, last_batch)
+
+
+def rows_compared(settings: TrainingSettings, n_rows: int) -> int:
+    """The rows on which `better_of` compares: no more than the steps themselves see."""
+    return min(n_rows, _COMPARED_ROWS, _rows_per_step(settings, n_rows) * int(settings.max_iter))
+
+
+def better_of(
+    before: Trained, after: Trained, task: TrainingTask, gradients: Gradients, n_rows: int
+) -> Trained:
+    """Whichever has the lower loss on the same rows.
+
+    A few noisy steps are as likely to spoil a trained model as to improve it.
+    """
+    chosen = np.random.default_rng(0).permutation(len(task.data.rows))[:n_rows]
+    rows, targets, shares = (column[chosen] for column in task.data)
+    losses, judged = [], []
+    for one in (before, after):
+        values = gradients.expectations(rows, one.weights)
+        outputs = task.readout.forward(values, one.head.ravel())[0]
+        losses.append(task.loss(outputs, targets, shares)[0])
+        judged.append(one._replace(loss_curve=after.loss_curve, last_batch=(rows, values)))
+    return judged[bool(losses[1] <= losses[0])]
 
 
 def _rows_per_step(settings: TrainingSettings, n_rows: int) -> int:

@@ -9,14 +9,16 @@ from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from qiskit.circuit import QuantumCircuit
 from sklearn.base import TransformerMixin, clone, is_classifier, is_regressor
+from sklearn.metrics import accuracy_score, r2_score
 from sklearn.model_selection import train_test_split
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import resample
 
 from qxor_common.checks import invalid
-from qxor_qiskit._typing import FilePath
+from qxor_qiskit._typing import FilePath, FloatArray
 from qxor_qiskit.io.model_file.document import load_model
 from qxor_qiskit.io.pipelines.stages import Model, split_pipeline
 from qxor_qiskit.io.qasm_import import read_qasm
@@ -130,6 +132,12 @@ def exact_copy(model: QuantumEstimator, seed: int) -> QuantumEstimator:
 
 def metric_name(model: object) -> str | None:
     return "accuracy" if is_classifier(model) else "r2" if is_regressor(model) else None
+
+
+def score_of(model: QuantumEstimator, values: FloatArray, y: ArrayLike | None) -> float:
+    """What the model's `score` gives for rows with these expectation values."""
+    metric = accuracy_score if is_classifier(model) else r2_score
+    return float(metric(y, model.predict_from_expectations(values)))
 
 
 def in_own_labels(model: QuantumEstimator, split: Split) -> Split:

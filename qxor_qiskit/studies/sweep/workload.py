@@ -72,14 +72,14 @@ def compile_only_executor(
 
 
 def simulated(
-    backend: BackendLike, options: ExecutionOptions | None
+    backend: BackendLike, shots: int | None, options: ExecutionOptions | None
 ) -> tuple[BackendLike, ExecutionOptions]:
     """The quickest local stand-in for a backend, and the options without a budget or a store."""
     options = replace(options or ExecutionOptions(), budget=None, store=False, progress=False)
     is_aer = type(backend) is AerSimulator
     noise = cast(AerSimulator, backend).options.noise_model if is_aer else None
     is_noisy = isinstance(backend, GenericBackendV2) or (noise and not noise.is_ideal())
-    is_rehearsed = is_noisy or nmr_device(backend) or Executor(backend).is_remote
+    is_rehearsed = is_noisy or nmr_device(backend) or Executor(backend, shots).is_remote
     return rehearsal(backend) if is_rehearsed else backend, options
 
 

@@ -10,8 +10,6 @@ from typing import Any
 
 import numpy as np
 from qiskit.circuit import QuantumCircuit
-from sklearn.base import is_classifier
-from sklearn.metrics import accuracy_score, r2_score
 
 from qxor_common.progress import Progress
 from qxor_qiskit._typing import FloatArray
@@ -29,7 +27,7 @@ from qxor_qiskit.models.base import QuantumEstimator
 from qxor_qiskit.models.qelm.base import QELMBase
 from qxor_qiskit.models.qelm.predictors import refit_readout
 from qxor_qiskit.models.qelm.spec import QELMSpec
-from qxor_qiskit.studies.sweep.model_and_data import Split, metric_name
+from qxor_qiskit.studies.sweep.model_and_data import Split, metric_name, score_of
 from qxor_qiskit.studies.sweep.workload import Workload, without_noise
 
 # Estimator parameters by name.
@@ -213,15 +211,12 @@ def _scored(
         return candidate
     if training is not None:
         model = refit_readout(model, split.X_train, split.y_train, work.query, training)
-    n_rows, metric = len(split.y_test), accuracy_score if is_classifier(model) else r2_score
-
-    def score(values: FloatArray) -> float:
-        return float(metric(split.y_test, model.predict_from_expectations(values)))
+    n_rows, score = len(split.y_test), partial(score_of, model, y=split.y_test)
 
     def scorer(measured: Estimate, executor: Executor) -> float:
         meter, values = replace(model.meter_, executor=executor), measured.values[:n_rows]
         if meter.needs_correction():
-            values = meter.correction(Estimate(*(part[n_rows:] for part in measured))).apply(values)
+            values = meter.correction(measured, n_rows).apply(values)
         return score(values)
 
     return replace(candidate, scorer=scorer, ideal_score=score(ideal[:n_rows]))

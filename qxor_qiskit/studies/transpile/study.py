@@ -295,7 +295,7 @@ def _run_cell(
     if not is_simulated:
         return costs
     try:
-        backend, options = simulated(backend, options)
+        backend, options = simulated(backend, shots, options)
         estimate = work.meter(Executor(backend, shots, seed, options)).estimate(work.rows)
     except ValueError as error:
         return costs | {"note": f"no noise simulation: {error}"}

@@ -178,7 +178,7 @@ def test_bad_arrays_are_refused(rows, weights, message):
 
 def test_a_cotangent_of_the_wrong_shape_is_refused():
     _, pullback = compiled(ising_query(2, 1)).differentiate([[0, 1]], [])
-    with pytest.raises(ValueError, match=r"`cotangent` must have shape \(1, 6\)"):
+    with pytest.raises(ValueError, match=r"`slopes` must have shape \(1, 6\)"):
         pullback(np.ones((1, 5)))
 
 

@@ -57,6 +57,8 @@ CALLS = {
 
 def moved(backend):
     model = QELMRegressor(2, scale=False).fit(X[:, :1], X[:, 1])
+    # That release kept these unrounded, and so do the files that it saved.
+    model.angle_percentiles_ = np.percentile(model.angles(X[:, :1]), [0, 2, 16, 50, 84, 98, 100], 0)
     return model.set_params(backend=backend, shots=200).predict(X[:, :1])
 
 

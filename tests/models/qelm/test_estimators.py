@@ -97,12 +97,12 @@ def test_a_changed_structure_needs_a_new_fit(xor):
     np.testing.assert_array_equal(model.set_params(time="auto").predict_proba(X_test), before)
 
 
-def test_a_failed_fit_leaves_no_mixed_model(xor):
+def test_a_failed_fit_keeps_the_earlier_one(xor):
     model = QELMClassifier(n_qubits=2, scale=False).fit(*xor[:2])
+    before = model.predict_proba(xor[0])
     with pytest.raises(ValueError, match="has 4 columns"):
         model.fit(np.tile(xor[0], 2), xor[1])
-    with pytest.raises(NotFittedError):
-        model.predict(xor[0])
+    np.testing.assert_array_equal(model.predict_proba(xor[0]), before)
 
 
 def test_copies_predict_alike(xor, tmp_path):

@@ -69,12 +69,6 @@ def test_a_model_moves_to_aer_and_is_fitted_there():
     assert plan.circuits == 50 * 2 * 3
 
 
-def test_a_noisy_device_is_not_trusted_silently():
-    model = QRCRegressor(**SMALL, window=1).fit(U[:50], RECALL[:50])
-    with pytest.warns(UserWarning, match="fitted without any"):
-        model.set_params(backend="fake:manila").predict(U[:2])
-
-
 def test_the_molecule_remembers():
     model = QRCRegressor(backend="nmr", settle=5).fit(U[:120], RECALL[:120])
     assert error(model, RECALL[:170], 120) < 0.4

@@ -24,14 +24,14 @@ from qxor_nmr.spinq.gates import from_gates
 from qxor_nmr.spinq.quasar import Body, QuasarMessage
 
 
-class _GateList(BaseModel):
+class _TaskGates(BaseModel):
     gates: PlainGates
 
 
 class _PushedTask(BaseModel):
     task_id: Annotated[str, Field(max_length=100)]
     task_qubits: Annotated[int, Field(ge=1)]
-    task_gates: _GateList
+    task_gates: _TaskGates
 
 
 class QuasarServer:

@@ -14,6 +14,7 @@ from sklearn.preprocessing import StandardScaler
 from qxor_common.checks import check_positive, invalid
 from qxor_qiskit._docstrings import shares_parameters
 from qxor_qiskit._typing import FloatArray
+from qxor_qiskit.models.base import all_or_nothing
 from qxor_qiskit.models.linear.logistic import fit_logistic, logistic_path
 from qxor_qiskit.models.linear.ridge import decorrelate, fit_ridge, ridge_path
 from qxor_qiskit.models.qelm.predictors import (
@@ -93,6 +94,7 @@ class QELMClassifierCV(ReadoutClassifierMixin, QELMSearch):
     C: ArrayLike = (0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0, 300.0, 1000.0, 3000.0)
     class_weight: ClassWeight = None
 
+    @all_or_nothing
     def fit(
         self,
         X: ArrayLike,
@@ -232,6 +234,7 @@ class QELMRegressorCV(MultiOutputMixin, ReadoutRegressorMixin, QELMSearch):
     True
     """
 
+    @all_or_nothing
     def fit(
         self,
         X: ArrayLike,

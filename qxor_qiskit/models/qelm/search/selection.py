@@ -11,7 +11,7 @@ from qxor_qiskit._typing import FloatArray, IndexArray
 from qxor_qiskit.execution.executor import Executor
 from qxor_qiskit.execution.shots import imitate_shots
 from qxor_qiskit.models.linear.ridge import decorrelate, ridge_path
-from qxor_qiskit.models.measuring.correction import Training, summarise
+from qxor_qiskit.models.measuring.correction import Training, summarise, typical_rows
 from qxor_qiskit.models.measuring.meter import Meter
 from qxor_qiskit.models.qelm.search.candidates import FeatureChoice
 
@@ -193,15 +193,14 @@ class Rehearsed:
             candidate.circuit.readings[candidate.bank],
             candidate.alpha * candidate.circuit.angles(X),
         )
-        percentiles, mixing = summarise(angles)
-        training = Training(percentiles=percentiles, mixing=mixing, filters=filters)
+        training = Training(rows=partial(typical_rows, *summarise(angles)), filters=filters)
         meter = Meter(device, query, training=training)
         imitate = partial(imitate_shots, query, shots=shots, rng=np.random.default_rng(0))
         draws = int(np.clip(_NOISY_ROWS // len(X), 1, _MOST_DRAWS))
         values = imitate(np.tile(meter.estimate(angles).values, (draws, 1))).values
         if adapt:
             references = meter.estimate(meter.reference_rows(_TYPICAL_CALL)).values
-            values = meter.correction(imitate(references)).apply(values)
+            values = meter.correction(imitate(references), 0).apply(values)
         self._exact = meter.exact_values(angles)
         self._errors = values.reshape(draws, *self._exact.shape) - self._exact
         self.chances = np.full(draws, 1 / draws)
