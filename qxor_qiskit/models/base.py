@@ -286,6 +286,7 @@ class QuantumEstimator(BaseEstimator):
             shots=self.fitted_shots_,
             adapts=self._adapts(),
             classifies=is_classifier(self),
+            regresses=is_regressor(self),
             filters=self._filters(),
         )
 

@@ -6,7 +6,8 @@ from base64 import b64decode
 
 import numpy as np
 import pytest
-from sklearn.datasets import load_wine, make_friedman1
+from sklearn.datasets import load_wine, make_friedman1, make_moons
+from sklearn.metrics import r2_score
 from sklearn.model_selection import train_test_split
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC
@@ -90,6 +91,46 @@ def test_the_signal_is_that_of_the_users_rows():
         score = model.score(X[300:], y[300:])
     assert score > 0
     assert model.adaptation_.signal == pytest.approx(score, abs=0.2)
+
+
+def test_calls_on_single_rows_add_up_to_a_true_signal():
+    X = np.random.default_rng(0).normal(size=(140, 3))
+    model = QELMRegressor(random_state=0).fit(X[:100], X[:100, 0] * X[:100, 1])
+    exact = model.predict(X[100:])
+    model.set_params(backend=rehearsed(0.15, 0.02, 0.06), shots=256)
+    with pytest.warns(WeakSignalWarning):
+        found = np.concatenate([model.predict(row[None]) for row in X[100:]])
+    assert model.adaptation_.signal == pytest.approx(max(0, r2_score(exact[8:], found[8:])))
+
+
+@pytest.mark.filterwarnings("error")
+def test_rows_that_stop_early_are_no_weak_signal():
+    X, y = make_moons(200, noise=0.1, random_state=0)
+    model = QELMClassifier(random_state=0).fit(X[::2], y[::2])
+    options = ExecutionOptions(adaptive_shots=True)
+    model.set_params(backend="fake:manila", shots=256, execution=options)
+    assert model.score(X[1::2], y[1::2]) > 0.88
+    assert model.adaptation_.signal > 0.8
+
+
+def test_a_classifier_warns_of_too_few_ideal_shots():
+    X = np.random.default_rng(0).normal(size=(200, 3))
+    model = QELMClassifier(random_state=0).fit(X[:100], X[:100, 0] * X[:100, 1] > 0)
+    with pytest.warns(WeakSignalWarning, match="Shot noise"):
+        model.set_params(shots=8).predict(X[100:])
+
+
+def test_a_series_model_warns_when_shots_drown_its_memory():
+    steps = np.random.default_rng(4).uniform(-1, 1, (200, 1))
+    model = QRCRegressor(4, random_state=0).fit(steps, np.roll(steps, 3))
+    with pytest.warns(WeakSignalWarning, match="window and noise"):
+        model.set_params(shots=16).predict(steps[:3])
+
+
+def test_a_regressor_with_one_observable_moves():
+    model = QELMRegressor(1, observables=["X"], reservoir=None).fit(ROWS[:, :1], ROWS[:, 0])
+    model.set_params(backend=rehearsed(0, 0.02, 0.1), shots=4096, random_state=0)
+    assert model.score(ROWS[:50, :1], ROWS[:50, 0]) > 0.95
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -77,6 +77,8 @@ def test_a_study_rehearses_a_simulator_that_overrides_run():
         def run(self, *args, **kwargs):
             raise AssertionError("a job was sent")
 
-    model = QELMClassifier(2, backend=Forwarding())
+    model = QELMClassifier(
+        2, backend=Forwarding(noise_model=misreading(0.01, 0.01).options.noise_model)
+    )
     study = accuracy_study({"shots": [64]}, model, *make_xor(20, random_state=0), repeats=1)
     assert study.table["accuracy"].item() > 0.9

@@ -63,7 +63,8 @@ class Adaptation:
     signal : float
         The share of the variance in the model's outputs that is left after the correction: 1
         without any noise, and 0 if nothing is left. It is found by simulating up to 128 of your
-        rows. For fewer than 8 rows it is estimated from made-up ones.
+        rows, from recent calls too if this one has under 32. Until there are 8, and with adaptive
+        shots, it is estimated from made-up rows. Of several targets, the worst counts.
 
     Examples
     --------
@@ -117,6 +118,7 @@ class Training:
     shots: int | None = None
     adapts: bool = True
     classifies: bool = False
+    regresses: bool = False
     filters: bool = False
 
     def all_rows(self, n_values: int) -> FloatArray:
@@ -176,7 +178,9 @@ class Correction:
     def apply(self, measured: FloatArray) -> FloatArray:
         """The values that the model was trained to expect, for these measured ones."""
         values = self._response.undo(self._view.enter(measured))
-        return self._as_trained(values + self._filter.predict(values) if self._filter else values)
+        if self._filter:
+            values = values + self._filter.predict(values).reshape(values.shape)
+        return self._as_trained(values)
 
     def report(self, signal: float) -> Adaptation:
         slopes, offsets, *_ = self._response.distortion
@@ -187,6 +191,7 @@ class Correction:
         scores = self._training.scores
         return scores(self._as_trained(self._view.enter(exact))), scores(self.apply(measured))
 
+    @cached_property
     def typical_outputs(self) -> tuple[FloatArray, FloatArray]:
         """`outputs` for made-up rows, under an imitation of the backend."""
         exact, leave = np.tile(self._typical, (_DRAWS, 1)), self._view.leave

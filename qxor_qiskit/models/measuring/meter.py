@@ -12,7 +12,6 @@ from numpy.typing import ArrayLike
 
 from qxor_qiskit._typing import FloatArray
 from qxor_qiskit.circuits.query import Pullback, Query, stack_rows
-from qxor_qiskit.exceptions import WeakSignalWarning
 from qxor_qiskit.execution.cost import NOTHING, Plan
 from qxor_qiskit.execution.engine import Estimate
 from qxor_qiskit.execution.executor import Executor
@@ -31,19 +30,19 @@ from qxor_qiskit.models.measuring.rounds import (
     measure_until_settled,
     shots_by_round,
 )
+from qxor_qiskit.models.measuring.signal import (
+    FEWEST_CHECKED,
+    MOST_CHECKED,
+    WEAK_SIGNAL,
+    Outputs,
+    warn_of_weak_signal,
+)
 from qxor_qiskit.models.width import widest_cone
 
 T = TypeVar("T")
-# With less of its signal left than this, a model warns.
-WEAK_SIGNAL = 0.5
-# So does a classifier, if noise clearly changes over this share of the classes in a batch.
-CHANGED_CLASSES = 0.12
-# The fewest and the most rows of a batch whose outputs are compared with their exact ones.
-_FEWEST_CHECKED, _CHECKED_ROWS = 8, 128
 # A fit on a noisy backend simulates at most this many of its rows.
 _SIMULATED_ROWS = 64
 _NO_ROWS = np.empty((0, 0))
-_ADVICE = "Take more shots, fit a shallower circuit, or choose better qubits or another backend."
 
 
 @dataclass
@@ -82,6 +81,7 @@ class Meter:
     simulated_qubits: int = 20
     latest: Correction | None = None
     adaptation: Adaptation | None = None
+    _recent: Outputs | None = field(default=None, init=False)
 
     @property
     def origin(self) -> str | None:
@@ -150,7 +150,7 @@ class Meter:
                 else:
                     values = executor.expectations(self.query, angles, self.weights)
                 if correction:
-                    self._check(correction, angles, values, is_due)
+                    self._check(correction, angles, values, bool(rounds))
                 results.append(use(correction.apply(values) if correction else values))
                 # Or two batches would be in memory at once.
                 del values
@@ -203,14 +203,17 @@ class Meter:
                     stacklevel=4,
                 )
             return False
-        has_fewer_shots = training.filters and (executor.shots or inf) < (training.shots or inf)
+        # More shot noise than in training calls for a filter, or at least for a check.
+        has_fewer_shots = (executor.shots or inf) < (training.shots or inf)
         if training.origin is None and not self._is_noisy:
             # A model that was fitted with shots may be beyond the exact engine.
             is_simulable = not training.shots or widest_cone(self.query) <= self.simulated_qubits
-            return has_fewer_shots and is_simulable
+            return has_fewer_shots and is_simulable and (training.filters or training.classifies)
         # A real device drifts, so it is never known to be as it was.
         may_drift = executor.is_remote or (self.once and self.grid.origin)
-        return bool(has_fewer_shots or may_drift or self.origin != training.origin)
+        return bool(
+            (has_fewer_shots and training.filters) or may_drift or self.origin != training.origin
+        )
 
     def reference_rows(self, n_rows: float) -> FloatArray:
         """The made-up rows that a correction for a call on `n_rows` rests on, if there is noise."""
@@ -294,35 +297,25 @@ class Meter:
         return self.training.scores(correction.apply(measured) if correction else measured)
 
     def _check(
-        self, correction: Correction, angles: FloatArray, values: FloatArray, is_first: bool
+        self, correction: Correction, angles: FloatArray, values: FloatArray, stops_early: bool
     ) -> None:
         """Report how much signal is left in a batch, and warn if that is too little."""
         assert self.training
         if self.executor.is_exact and not self._is_noisy:
             self.adaptation = correction.report(1.0)
             return
-        if not is_first and len(angles) < _FEWEST_CHECKED:
-            return
-        ideal, found = correction.typical_outputs()
-        middle, spread = ideal.mean(axis=0), ideal.var(axis=0).mean()
-        if has_rows := len(angles) >= _FEWEST_CHECKED:
-            some = slice(None, None, 1 + (len(angles) - 1) // _CHECKED_ROWS)
-            ideal, found = correction.outputs(self.exact_values(angles[some]), values[some])
-            # The rows of one class vary little, and the copies of one row not at all.
-            own = np.mean((ideal - (middle if self.training.classifies else ideal.mean(0))) ** 2)
-            spread = own if own > 1e-6 * spread else spread
-        signal = float(np.clip(1 - np.mean((found - ideal) ** 2) / (spread + 1e-12), 0, 1))
-        self.adaptation = report = correction.report(signal)
-        changed = np.count_nonzero(ideal.argmax(axis=1) != found.argmax(axis=1))
-        is_misled = changed - np.sqrt(changed) > CHANGED_CLASSES * len(ideal)
-        cause = "The backend" if self._is_noisy else "Shot noise"
-        if signal < WEAK_SIGNAL:
-            _warn(f"{cause} leaves too little signal to predict from. {report} {_ADVICE}")
-        elif has_rows and self.training.classifies and is_misled:
-            _warn(
-                f"{cause} leaves too little signal: noise changed the class of {changed}"
-                f" in {len(ideal)} rows checked. {report} {_ADVICE}"
-            )
+        some = slice(None, None, 1 + max(0, len(angles) - 1) // MOST_CHECKED)
+        own = Outputs(*correction.outputs(self.exact_values(angles[some]), values[some]))
+        self._recent = own = own.after(self._recent)
+        typical, has_rows = Outputs(*correction.typical_outputs), len(own.ideal) >= FEWEST_CHECKED
+        # A row that stops early has a clear class, but rough scores.
+        judged = own if has_rows and not stops_early else typical
+        self.adaptation = report = correction.report(judged.signal(typical, self.training))
+        cause = f"{'The backend' if self._is_noisy else 'Shot noise'} leaves too little signal"
+        if report.signal < WEAK_SIGNAL:
+            warn_of_weak_signal(f"{cause} to predict from. {report}")
+        elif has_rows and self.training.classifies and (finding := own.misled()):
+            warn_of_weak_signal(f"{cause}: {finding}. {report}")
 
     @cached_property
     def _exact(self) -> FloatArray:
@@ -332,7 +325,3 @@ class Meter:
         except ValueError as error:
             error.add_note("Adapting to a backend needs exact values. `adapt=False` does without.")
             raise
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, WeakSignalWarning, stacklevel=6)

@@ -27,6 +27,7 @@ from qxor_qiskit.models.measuring.correction import (
 )
 from qxor_qiskit.models.measuring.meter import Meter
 from qxor_qiskit.models.measuring.series import CarriedSeries, ReplayedSeries, SeriesReader
+from qxor_qiskit.models.measuring.signal import WEAK_SIGNAL, warn_of_weak_signal
 from qxor_qiskit.models.series.base import QRCBase, check_count
 from qxor_qiskit.models.series.features import QRCFeatures
 from qxor_qiskit.models.series.sequences import (
@@ -367,6 +368,13 @@ class QRCRegressor(RegressorMixin, QRCBase):
             return self.coef_.T, self.intercept_
         noisy = moments._replace(covariance=moments.covariance + np.eye(size) * noise)
         weights, intercepts = noisy.solve(fit[1])
+        # For a ridge regression, weights times covariances are the variance that it explains.
+        clean = Moments(*fit[0]).solve(fit[1])[0]
+        left, whole = (np.sum(one * moments.cross_covariance, axis=0) for one in (weights, clean))
+        if (share := np.min((left + 1e-12) / (whole + 1e-12))) < WEAK_SIGNAL:
+            warn_of_weak_signal(
+                f"With this window and noise, at most {share:.0%} of the model's signal is left."
+            )
         return weights.reshape(self.coef_.T.shape), intercepts.reshape(self.intercept_.shape)
 
     def _remembered(self, history: FloatArray, reader: SeriesReader) -> FloatArray:

@@ -62,8 +62,8 @@ def test_any_altered_byte(path):
 
 
 def test_a_newer_version(path):
-    path.write_text(path.read_text().replace('"version": 2', '"version": 3'))
-    with pytest.raises(ValueError, match=r"version 3, newer .* upgrade"):
+    path.write_text(path.read_text().replace('"version": 3', '"version": 4'))
+    with pytest.raises(ValueError, match=r"version 4, newer .* upgrade"):
         load_model(path)
 
 
