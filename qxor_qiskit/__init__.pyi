@@ -5,6 +5,7 @@ from .circuits.query import Query as Query
 from .exceptions import BackendTooSmall as BackendTooSmall
 from .exceptions import BudgetExceeded as BudgetExceeded
 from .exceptions import JobFateUnknown as JobFateUnknown
+from .exceptions import NotMeasured as NotMeasured
 from .exceptions import ResubmissionWarning as ResubmissionWarning
 from .exceptions import WeakSignalWarning as WeakSignalWarning
 from .execution.by_name import get_backend as get_backend
@@ -16,6 +17,8 @@ from .execution.engine import Estimate as Estimate
 from .execution.executor import Executor as Executor
 from .execution.jobs.resuming import resumable as resumable
 from .execution.options import ExecutionOptions as ExecutionOptions
+from .execution.records.measurements import Measurements as Measurements
+from .execution.records.measurements import load_measurements as load_measurements
 from .io.model_file.document import load_model as load_model
 from .io.model_file.document import save_model as save_model
 from .io.pipelines.encoder import TableEncoder as TableEncoder

@@ -19,3 +19,7 @@ class ResubmissionWarning(UserWarning):
 
 class WeakSignalWarning(UserWarning):
     """A device leaves too little of a model's signal to predict from."""
+
+
+class NotMeasured(ValueError):
+    """A record that serves as a backend does not hold what a call needs."""

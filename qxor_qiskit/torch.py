@@ -5,7 +5,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from qiskit.circuit import Parameter, QuantumCircuit
@@ -19,6 +19,9 @@ from qxor_qiskit.execution.cost import Plan
 from qxor_qiskit.execution.executor import Executor
 from qxor_qiskit.execution.options import ExecutionOptions
 from qxor_qiskit.models.measuring.meter import Meter
+
+if TYPE_CHECKING:
+    from qxor_qiskit.execution.records.measurements import Measurements
 
 try:
     import torch
@@ -112,6 +115,11 @@ class QuantumLayer(torch.nn.Module):
             self._executor = Executor(self.backend, self.shots, self.random_state, self.execution)
             self._settings = settings
         return self._executor
+
+    @property
+    def measurements_(self) -> Measurements | None:
+        """The record of the latest call on its backend. A large simulation keeps none."""
+        return self.executor.measurements
 
     def reset_parameters(self) -> None:
         """Draw new weights."""

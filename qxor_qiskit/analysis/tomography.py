@@ -35,6 +35,8 @@ from qxor_qiskit.models.measuring.meter import Meter
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+    from qxor_qiskit.execution.records.measurements import Measurements
+
 MAX_QUBITS = 6
 RESAMPLES = 200
 _IDEAL_TOLERANCE = 1e-5
@@ -70,6 +72,8 @@ class TomographyResult:
         What was measured, and how.
     usage : Plan
         The circuits, shots and jobs spent.
+    measurements_ : Measurements or None
+        What the backend gave. Pass it as `backend` to analyse it again.
 
     Examples
     --------
@@ -94,6 +98,7 @@ class TomographyResult:
     method: str
     shots: int | None
     usage: Plan
+    measurements_: "Measurements | None" = None
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the measured density matrix.
@@ -226,6 +231,7 @@ def tomography(
         method=method,
         shots=executor.shots,
         usage=executor.usage,
+        measurements_=executor.measurements,
     )
 
 

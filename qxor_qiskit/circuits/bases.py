@@ -22,6 +22,12 @@ class Basis(NamedTuple):
     def qubits(self) -> list[int]:
         return np.flatnonzero(self.pauli.x | self.pauli.z).tolist()
 
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The axis and number of each of `qubits`, such as "X3"."""
+        axes = self.pauli.x + 2 * self.pauli.z
+        return tuple(f"{'IXZY'[axes[qubit]]}{qubit}" for qubit in self.qubits)
+
 
 @dataclass(frozen=True, eq=False)
 class GroupedQuery(Query):
@@ -36,15 +42,22 @@ def measurement_bases(query: Query) -> Sequence[Basis]:
         return query.bases
     # 0 for the identity, then X, Z and Y.
     axes = query.observables.x + 2 * query.observables.z.astype(np.int8)
-    is_measured = np.asarray(axes.any(axis=1))
-    is_left, bases = is_measured.copy(), []
+    is_left, bases = np.array(axes.any(axis=1)), []
     while is_left.any():
-        chosen = _widest_basis(axes[is_left])
-        members = np.flatnonzero(is_measured & ((axes == 0) | (axes == chosen)).all(axis=1))
-        needed = axes[members].max(axis=0)
-        bases.append(Basis(Pauli((needed >= 2, needed % 2 == 1)), members))
-        is_left[members] = False
+        basis = basis_within(axes, _widest_basis(axes[is_left]))
+        assert basis
+        bases.append(basis)
+        is_left[basis.members] = False
     return bases
+
+
+def basis_within(axes: NDArray[np.int8], chosen: NDArray[np.int8]) -> Basis | None:
+    """The observables that the `chosen` axes determine, on the qubits that they need, if any."""
+    members = np.flatnonzero(axes.any(axis=1) & ((axes == 0) | (axes == chosen)).all(axis=1))
+    if not len(members):
+        return None
+    needed = axes[members].max(axis=0)
+    return Basis(Pauli((needed >= 2, needed % 2 == 1)), members)
 
 
 def _widest_basis(axes: NDArray[np.int8]) -> NDArray[np.int8]:

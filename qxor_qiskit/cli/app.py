@@ -32,7 +32,7 @@ def _add(panel: str, *commands: Callable[..., None]) -> None:
 _add("Start here", start.example, start.reproduce)
 _add("Train and predict", fit.fit, predict.predict, fit.compare, fit.series)
 _add("Look inside a model", tomography.tomography, tomography.export)
-_add(_DEVICES, backends.backends, backends.plan, backends.jobs)
+_add(_DEVICES, backends.backends, backends.plan, backends.measure, backends.collect, backends.jobs)
 _add(_NMR, calibrate.calibrate, calibrate.fit_device, instrument.emulate, instrument.contact)
 _add(_NMR, instrument.experiment, instrument.angles, instrument.pulses)
 app.add_typer(study.app, name="study", rich_help_panel=_DEVICES)
@@ -56,7 +56,7 @@ def qxor(
 def main(args: list[str] | None = None) -> None:
     """Run a command. Bad input or a failed job is one line, unless QXOR_DEBUG is set."""
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), backends.keeping_paid_records():
             warnings.showwarning = lambda message, *_: note(f"Warning: {message}")
             app(args, prog_name="qxor")
     except Exception as error:

@@ -1,19 +1,23 @@
-"""`qxor backends`, `qxor plan` and `qxor jobs`."""
+"""The commands that list devices, plan for them, queue jobs on them and keep what they return."""
 
-from collections.abc import Mapping, Sequence
-from contextlib import closing
+import time
+import uuid
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 from qxor_qiskit.cli import common
 from qxor_qiskit.cli.common import Json, note, print_json, print_table
 from qxor_qiskit.cli.groups import FileOptions, RunOptions, TableOptions
+from qxor_qiskit.execution.raw.paid import paid_calls
 
 if TYPE_CHECKING:
     from qxor_qiskit.execution.cost import Prices
+    from qxor_qiskit.execution.records.measurements import Measurements
 
 _FEATURED_FAKES = {
     "fake:manila": "IBM, 5 qubits in a line, CX",
@@ -153,6 +157,99 @@ def jobs(
         _show(f"Unfinished runs in {folder}", runs, as_json)
     else:
         note(f"No unfinished runs in {folder}")
+
+
+def measure(
+    model: common.Model,
+    data: common.Data,
+    output: Annotated[Path, Option(help="The measurement file to write, such as run.qxm.")],
+    wait: Annotated[
+        bool, Option(help="Wait for the results, or leave them to `qxor collect`.")
+    ] = True,
+    *,
+    run: RunOptions,
+    file: FileOptions,
+    json: common.Json = False,
+) -> None:
+    """Measure the rows of a table, and keep the counts. --backend then takes that file."""
+    from qxor_qiskit.cli.estimators import saved_model
+    from qxor_qiskit.execution.records.file import check_output
+    from qxor_qiskit.io.csv.inputs import join_blocks, read_inputs
+    from qxor_qiskit.io.pipelines.columns import model_columns
+    from qxor_qiskit.io.pipelines.stages import split_pipeline
+
+    if output.suffix.lower() != ".qxm":
+        raise ValueError(
+            f"`--output` must end in .qxm, so that `--backend` knows it, but is {output}"
+        )
+    check_output(output)
+    with common.progress_bar() as progress, paid_calls() as paid:
+        whole = saved_model(model, run, progress)
+        before, estimator, _ = split_pipeline(whole)
+        blocks = read_inputs(data, model_columns(whole), form=file.table_format(), note=common.note)
+        rows = before.transform(join_blocks(blocks)[0])
+        remote = estimator.meter_.executor.is_remote
+        if remote and output.exists():
+            raise FileExistsError(f"{output} holds earlier measurements; choose another name")
+        common.confirm_remote(estimator.plan_predict(rows), remote=remote, yes=run.yes)
+        record = estimator.measure(rows, wait=wait)
+        record.save(output)
+        # They are in the user's own file now.
+        paid.clear()
+    _report(record, output, json)
+
+
+def collect(
+    record: Annotated[Path, Argument(help="A file from `qxor measure --no-wait`.")],
+    status: Annotated[bool, Option("--status", help="Only show how far its jobs are.")] = False,
+    cancel: Annotated[bool, Option("--cancel", help="Cancel those that have not ended.")] = False,
+    backend: Annotated[
+        str | None, Option(help="Where the jobs are. Default: the device that the file names.")
+    ] = None,
+    json: common.Json = False,
+) -> None:
+    """Wait for the jobs of a measurement file, and put their results into it. Submits nothing."""
+    from qxor_qiskit import get_backend, load_measurements
+    from qxor_qiskit.display import Table
+
+    queued, device = load_measurements(record), backend and get_backend(backend)
+    if cancel:
+        common.note(f"Cancelled {queued.cancel(device)} of {queued.usage.jobs} jobs.")
+    if not (status or cancel):
+        done = queued.collect(device)
+        done.save(record)
+        _report(done, record, json)
+    elif json:
+        common.print_json(queued.status(device))
+    else:
+        jobs = queued.status(device)[["id", "submitted", "circuits", "status"]]
+        common.print_table(Table("jobs", f"Jobs on {queued.name}", jobs))
+
+
+@contextmanager
+def keeping_paid_records() -> Iterator[None]:
+    """Save what a command measured on remote hardware, also if it then fails."""
+    with paid_calls() as paid:
+        try:
+            yield
+        finally:
+            if paid:
+                from qxor_qiskit.execution.jobs.store import default_folder
+                from qxor_qiskit.execution.records.measurements import Measurements
+
+                folder = default_folder().expanduser() / "records"
+                folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+                path = folder / f"{time.strftime('%Y-%m-%d-%H%M%S')}-{uuid.uuid4().hex[:6]}.qxm"
+                Measurements(tuple(paid)).save(path)
+                common.note(f"Kept the measurements in {path}. `--backend` takes that file.")
+
+
+def _report(record: "Measurements", path: Path, json: bool) -> None:
+    if json:
+        common.print_json({"output": path, "complete": record.is_complete, "jobs": record.jobs()})
+        return
+    print(f"{'Measured' if record.is_complete else 'Queued'} on {record.name}: {record.usage}.")
+    print(f"Saved {path}" + ("" if record.is_complete else f". Next: qxor collect {path}"))
 
 
 def _show(caption: str, rows: Sequence[Mapping[str, object]], as_json: bool) -> None:

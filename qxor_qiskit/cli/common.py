@@ -54,7 +54,7 @@ def _make_folder(folder: Path | None) -> Path | None:
 
 
 Backend = Annotated[
-    str | None, Option(help="Where to run, such as aer or nmr:gemini-lab. See `qxor backends`.")
+    str | None, Option(help="Where to run, such as aer, fake:fez or run.qxm. See `qxor backends`.")
 ]
 Shots = Annotated[int | None, Option(help="Shots per circuit.")]
 Seed = Annotated[int, Option(min=0, help="Seeds weights, folds and simulated shots.")]

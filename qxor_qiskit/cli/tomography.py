@@ -52,7 +52,8 @@ def tomography(
     page = write_report(report, f"Tomography for the row {row}", [section]) if report else None
     if json:
         matrices = {"density_matrix": state.density_matrix.data, "ideal": state.ideal.data}
-        common.print_json(asdict(state) | matrices | {"report": page})
+        figures = {k: v for k, v in asdict(state).items() if k != "measurements_"}
+        common.print_json(figures | matrices | {"report": page})
         return
     for table in section.tables:
         common.print_table(table)

@@ -2,23 +2,18 @@
 
 import math
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence, Set
 from functools import cached_property
-from itertools import chain
 from typing import Any, TypeAlias
 
-import numpy as np
-from numpy.typing import NDArray
 from qiskit.providers import BackendV2
-from scipy.sparse import csr_array
 
 from qxor_qiskit._typing import FloatArray
-from qxor_qiskit.circuits.bit_strings import BitStrings, Readable, all_outcomes
 from qxor_qiskit.execution.compiled_circuit import CompiledCircuit, Work
 from qxor_qiskit.execution.cost import NOTHING, Plan, Prices
 from qxor_qiskit.execution.device import Device, describe, is_ideal
+from qxor_qiskit.execution.raw.outcomes import Arrays, Counts, Outcomes
 
-_CELLS_AT_ONCE = 2**22
 # Backend options that do not decide a result's distribution.
 _INCIDENTAL = re.compile("^shots$|seed|^memory$|timeout|progress|^max_parallel|^executor$")
 # The circuits of one job: each one at each of its rows of values.
@@ -47,6 +42,11 @@ class BackendAdapter:
     @property
     def name(self) -> str:
         return str(self.backend.name)
+
+    @property
+    def address(self) -> str | None:
+        """A name by which `get_backend` opens a provider's device again."""
+        return None
 
     @property
     def label(self) -> tuple[str, str]:
@@ -108,11 +108,33 @@ class BackendAdapter:
     def check(self, compiled: CompiledCircuit, shots: int) -> None:
         """Refuse, before anything is spent, a circuit that cannot run."""
 
-    def reduce(
+    def gather(
         self, compiled: CompiledCircuit, outcomes: Sequence[Outcome], shots: int
-    ) -> FloatArray:
-        """The circuit's observables, shaped (outcomes, observables)."""
-        return (counted_means if shots else exact_means)(outcomes, compiled.observables)
+    ) -> Outcomes:
+        """The outcomes of one circuit at several rows, as arrays."""
+        if shots:
+            return Counts.from_dicts(outcomes, compiled.circuit.num_clbits)
+        return Arrays.of("probabilities", outcomes)
+
+    def stated_options(self) -> dict[str, object]:
+        """The backend's own options, for a record. Text is left out, since it could be a secret."""
+        settings = {**dict(getattr(self.backend, "options", {})), **self.run_options}
+        numbers = ((name, one) for name, one in settings.items() if type(one) in (bool, int, float))
+        return {name: one for name, one in numbers if not _INCIDENTAL.search(name)}
+
+    def calibration(self, qubits: Set[int]) -> dict[str, object]:
+        """What the device states of these qubits, for a record."""
+        target = self.device.target
+        stated = enumerate(target.qubit_properties or ())
+        return {
+            "gates": [
+                [name, list(on), cost.error, cost.duration]
+                for name, costs in target.items()
+                for on, cost in costs.items()
+                if on and cost and qubits >= set(on)
+            ],
+            "qubits": [[at, one.t1, one.t2] for at, one in stated if one and at in qubits],
+        }
 
 
 class Simulator(BackendAdapter):
@@ -123,6 +145,10 @@ class Simulator(BackendAdapter):
     def simulate(self, parts: Parts, shots: int, seed: int, report: CircuitsDone) -> list[Outcome]:
         """One outcome for each circuit and row, in order."""
         raise NotImplementedError
+
+    def count(self, parts: Parts, shots: int, seed: int, report: CircuitsDone) -> list[Outcome]:
+        """`simulate`, but with counts even where the values alone would be quicker."""
+        return self.simulate(parts, shots, seed, report)
 
     def cost(self, work: Work, shots: int) -> Plan:
         """How the work will be simulated, and about how long that takes, where that is known."""
@@ -137,61 +163,3 @@ class Simulator(BackendAdapter):
     ) -> FloatArray:
         """The derivative by each of `values`, of the observables weighted by `cotangent`."""
         raise NotImplementedError
-
-
-def counted_means(counts: Sequence[Mapping[str, int]], observables: Readable) -> FloatArray:
-    """The means of products of Z, or the shares of bit strings, shaped (counts, observables).
-
-    Keys are bit strings or hex, with bit 0 rightmost. Qubit k of `observables` is bit k.
-    """
-    keys = list(chain.from_iterable(counts))
-    position = {key: index for index, key in enumerate(dict.fromkeys(keys))}
-    tallies = csr_array(
-        (
-            np.fromiter(chain.from_iterable(one.values() for one in counts), float, len(keys)),
-            np.fromiter(map(position.__getitem__, keys), np.intp, len(keys)),
-            np.cumsum([0, *map(len, counts)]),
-        ),
-        shape=(len(counts), len(position)),
-    )
-    bits = _bits(list(position), observables.num_qubits)
-    return _weighted(tallies, bits, observables) / tallies.sum(axis=1)[:, None]
-
-
-def check_counts(counts: Mapping[str, int], width: int, backend_name: str) -> None:
-    """Refuse what is not whole numbers of shots, on outcomes of the `width` bits measured."""
-    if not all(count >= 0 and count % 1 == 0 for count in counts.values()):
-        raise RuntimeError(f"{backend_name} returned counts that are not whole numbers of shots")
-    if max(map(_number, counts), default=0) >> width:
-        raise RuntimeError(f"{backend_name} returned outcomes wider than the {width} bits measured")
-    # Hex does not show its width.
-    if any(len(key.replace(" ", "")) < width for key in counts if key[:2] != "0x"):
-        raise RuntimeError(
-            f"{backend_name} returned outcomes narrower than the {width} bits measured"
-        )
-
-
-def exact_means(distributions: Sequence[FloatArray], observables: Readable) -> FloatArray:
-    """Like `counted_means`, from the probabilities of all outcomes."""
-    return _weighted(np.array(distributions), all_outcomes(observables.num_qubits), observables)
-
-
-def _weighted(
-    weights: FloatArray | csr_array, outcomes: NDArray[np.uint8], observables: Readable
-) -> FloatArray:
-    """Each observable's values on the `outcomes`, summed with each row of `weights`."""
-    bits, step = outcomes.astype(np.float32), max(1, _CELLS_AT_ONCE // len(outcomes))
-    parts = [slice(start, start + step) for start in range(0, len(observables), step)]
-    if isinstance(observables, BitStrings):
-        return np.hstack([weights @ observables[part].matches(bits) for part in parts])
-    return np.hstack([weights @ (1 - 2 * (bits @ observables.z[part].T % 2)) for part in parts])
-
-
-def _number(key: str) -> int:
-    return int(key, 16) if key[:2] == "0x" else int(key.replace(" ", ""), 2)
-
-
-def _bits(keys: Sequence[str], width: int) -> NDArray[np.uint8]:
-    packed = b"".join(_number(key).to_bytes(-(-width // 8), "little") for key in keys)
-    octets = np.frombuffer(packed, np.uint8).reshape(len(keys), -1)
-    return np.unpackbits(octets, axis=1, count=width, bitorder="little")

@@ -1,16 +1,22 @@
 """Backends by name. Each provider is imported only when it is named."""
 
 import difflib
+import os
 import pkgutil
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 from qxor_common.checks import check_positive, check_positive_int, invalid
 from qxor_qiskit._typing import BackendLike
+from qxor_qiskit.execution.device import is_a
 from qxor_qiskit.execution.services import accounts
 
 if TYPE_CHECKING:
     from qiskit.providers import BackendV2
+
+    from qxor_qiskit.execution.records.measurements import Measurements
+
+_RECORDS = "qxor_qiskit.execution.records.measurements"
 
 
 class NameFamily(NamedTuple):
@@ -32,17 +38,29 @@ def get_backend(name: str) -> "BackendV2 | None":
     Returns
     -------
     BackendV2 or None
-        "exact" gives None, which stands for the exact engine.
+        "exact" gives None, which stands for the exact engine. A file's name that ends in .qxm
+        gives its `Measurements`.
 
     Examples
     --------
     >>> get_backend("fake:manila").num_qubits
     5
     """
+    if name.lower().endswith(".qxm"):
+        return _record(name)
     kind, _, detail = name.strip().partition(":")
     if kind.lower() not in KINDS:
         raise invalid("backend", "one of " + ", ".join(k.pattern for k in KINDS.values()), name)
     return KINDS[kind.lower()].make(detail)
+
+
+def record_in(backend: BackendLike) -> "Measurements | None":
+    """The record that `backend` is, or whose file it names."""
+    if isinstance(backend, os.PathLike) or (
+        isinstance(backend, str) and backend.lower().endswith(".qxm")
+    ):
+        return _record(os.fspath(backend))
+    return cast("Measurements", backend) if is_a(backend, f"{_RECORDS}:Measurements") else None
 
 
 def rehearsal(backend: BackendLike, *, tolerance: float = 1e-3) -> "BackendV2":
@@ -79,7 +97,7 @@ def rehearsal(backend: BackendLike, *, tolerance: float = 1e-3) -> "BackendV2":
     if not 1e-6 <= check_positive("tolerance", tolerance) <= 0.1:
         raise invalid("tolerance", "from 1e-6 to 0.1", tolerance)
     device = get_backend(backend) if isinstance(backend, str) else backend
-    if device is None:
+    if device is None or record_in(device):
         raise invalid("backend", "a device with noise to rehearse", backend)
     return rehearse(choose_adapter(device, False), tolerance)
 
@@ -136,6 +154,12 @@ def _spinq(address: str) -> "BackendV2":
     return SpinQBackend.from_address(address)
 
 
+def _record(path: str) -> "Measurements":
+    from qxor_qiskit.execution.records.measurements import load_measurements
+
+    return load_measurements(path)
+
+
 def _python(reference: str) -> "BackendV2":
     if ":" not in reference:
         raise invalid("backend", "python:MODULE:NAME", f"python:{reference}")
@@ -172,6 +196,7 @@ KINDS = {
     "spinq": NameFamily(
         "spinq:HOST[:PORT]", "A SpinQ Gemini Lab; add ?model=mini or triangulum", _spinq
     ),
+    "record": NameFamily("FILE.qxm", "Measurements that were kept. Submits nothing", _record),
     "python": NameFamily(
         "python:MODULE:NAME", "Any backend, or a function that returns one", _python
     ),

@@ -1,6 +1,6 @@
 """The unit of work that a backend is given."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple, TypeVar
@@ -11,6 +11,7 @@ from qiskit.circuit import CircuitError, Parameter, QuantumCircuit
 from qxor_qiskit._typing import FloatArray, IndexArray
 from qxor_qiskit.circuits.bit_strings import Readable
 from qxor_qiskit.circuits.transforms.rewriting import name_angles
+from qxor_qiskit.execution.raw.records import Setting
 
 T = TypeVar("T")
 # Gives the parameter values of the numbered rows, so that they need not all be in memory.
@@ -99,6 +100,7 @@ class Work:
     compiled: CompiledCircuit
     count: int
     rows: RowSource
+    setting: Setting
 
 
 class Readings(NamedTuple):
@@ -106,3 +108,5 @@ class Readings(NamedTuple):
 
     values: FloatArray
     shots: FloatArray
+    # The device's qubit behind each bit.
+    qubits: Sequence[int]

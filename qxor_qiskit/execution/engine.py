@@ -4,7 +4,7 @@ import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple, NoReturn, Protocol
+from typing import Literal, NamedTuple, NoReturn, Protocol
 
 import numpy as np
 from qiskit.circuit import QuantumCircuit
@@ -15,6 +15,10 @@ from qxor_qiskit._typing import FloatArray, RandomState
 from qxor_qiskit.circuits.bases import measurement_bases
 from qxor_qiskit.circuits.query import CombinedQuery, Pullback, Query
 from qxor_qiskit.execution.cost import NOTHING, Budget, Plan
+from qxor_qiskit.execution.raw.records import CallLog
+
+# What a call that is made for its record does: wait for its jobs, leave them queued, or send none.
+Mode = Literal["measure", "queue", "prepare"]
 
 
 class Estimate(NamedTuple):
@@ -78,6 +82,8 @@ class Call:
     spent: Plan = NOTHING
     # What its parts work out once and share, such as a correction.
     kept: dict[object, object] = field(default_factory=dict)
+    log: CallLog = field(default_factory=CallLog)
+    mode: Mode | None = None
 
     def check(self, plan: Plan) -> None:
         """Raise `BudgetExceeded` unless the call can still afford `plan`."""

@@ -52,6 +52,13 @@ def outline(value: object) -> tuple[str, FloatArray]:
     return structure, np.concatenate([flat.real, flat.imag], dtype=float)
 
 
+def sketch_weights(random: np.random.RandomState, size: int) -> FloatArray:
+    """Weights for four sums of numbers. None is below 1 in size, so each sum shows any change."""
+    # RandomState's stream is frozen, so the weights are the same in every NumPy release.
+    weights = random.uniform(-1, 1, (4, size))
+    return weights + np.copysign(1, weights)
+
+
 def _hashed(pieces: Iterator[bytes]) -> str:
     digest = hashlib.sha256()
     try:
@@ -104,7 +111,7 @@ def _content(value: object) -> object:
         case Query():
             return ["query", value.derived(_query_fingerprint)]
         case QuantumCircuit():
-            return ["circuit", value.num_qubits, [_step(value, step) for step in value.data]]
+            return ["circuit", value.num_qubits, [step_content(value, step) for step in value.data]]
         case Parameter():
             return ["parameter", value.name]
         case ParameterExpression():
@@ -158,7 +165,8 @@ def _query_content(query: Query) -> list[object]:
     return [query.normal_circuit, query.observables, query.inputs, query.weights]
 
 
-def _step(circuit: QuantumCircuit, step: CircuitInstruction) -> list[object]:
+def step_content(circuit: QuantumCircuit, step: CircuitInstruction) -> list[object]:
+    """One instruction in simpler terms."""
     bits = [circuit.find_bit(bit).index for bit in (*step.qubits, *step.clbits)]
     if step.is_standard_gate():
         return [step.name, bits, step.params, step.label]

@@ -20,7 +20,7 @@ from qxor_qiskit._typing import FloatArray
 from qxor_qiskit.circuits.query import Query
 from qxor_qiskit.circuits.transforms.light_cone import prune
 from qxor_qiskit.circuits.transforms.rewriting import as_pauli_rotations, depends_on
-from qxor_qiskit.execution.cost import Plan
+from qxor_qiskit.execution.cost import NOTHING, Plan
 from qxor_qiskit.execution.engine import Estimate
 from qxor_qiskit.execution.executor import Executor
 
@@ -105,15 +105,13 @@ def measure_series(
 
     The check points lie within the range of `rows`, or else of the grid.
     """
-    frequencies, sizes = _spectrum(query)
-    axes = [_nodes(size) / frequency for size, frequency in zip(sizes, frequencies, strict=True)]
-    grid = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).reshape(-1, len(sizes))
-    typical = grid if rows is None else np.asarray(rows, dtype=float)
-    # Fixed points, so that an interrupted call resumes.
-    spread = np.random.default_rng(0).random((N_CHECKS, len(sizes)))
-    checks = typical.min(axis=0) + spread * np.ptp(typical, axis=0)
-
-    values, errors = executor.estimate(query, np.vstack([grid, checks]), weights)
+    (frequencies, sizes), (grid, checks) = (
+        _spectrum(query),
+        series_rows(executor, query, rows, weights),
+    )
+    with executor.call_scope(NOTHING) as call:
+        values, errors = executor.estimate(query, np.vstack([grid, checks]), weights)
+        call.log.mark_references(len(checks), len(query.parts))
     on_grid = [part[: len(grid)].reshape(*sizes, -1) for part in (values, errors)]
     series = FourierSeries(frequencies, on_grid[0], on_grid[1])
     predicted = series.estimate(checks)
@@ -126,6 +124,21 @@ def measure_series(
             stacklevel=2,
         )
     return replace(series, check_error=error, check_noise=noise)
+
+
+def series_rows(
+    executor: Executor, query: Query, rows: ArrayLike | None, weights: ArrayLike
+) -> tuple[FloatArray, FloatArray]:
+    """The grid and the check points. On a record, those are the ones that it has."""
+    frequencies, sizes = _spectrum(query)
+    axes = [_nodes(size) / frequency for size, frequency in zip(sizes, frequencies, strict=True)]
+    grid = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).reshape(-1, len(sizes))
+    if executor.replay and len(checks := executor.replay.references(query, weights)):
+        return grid, checks
+    typical = grid if rows is None else np.asarray(rows, dtype=float)
+    # Fixed points, so that an interrupted call resumes.
+    spread = np.random.default_rng(0).random((N_CHECKS, len(sizes)))
+    return grid, typical.min(axis=0) + spread * np.ptp(typical, axis=0)
 
 
 def plan_series(executor: Executor, query: Query) -> Plan:

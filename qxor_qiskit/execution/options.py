@@ -13,6 +13,7 @@ from qxor_common.progress import Progress
 from qxor_qiskit.execution.cost import Budget, Prices
 
 _PRESET_OPTIONS = ("optimization_level", "initial_layout", "seed_transpiler")
+_COMPILATION = (*_PRESET_OPTIONS, "rows_per_circuit", "readout_mitigation", "zero_noise_factors")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -105,8 +106,13 @@ class ExecutionOptions:
 
     def compilation(self) -> list[object]:
         """The options that decide which circuits run. Stored keys hash this list as it is."""
-        names = (*_PRESET_OPTIONS, "rows_per_circuit", "readout_mitigation", "zero_noise_factors")
-        return [*(getattr(self, name) for name in names), self.pass_manager is None]
+        return [*(getattr(self, name) for name in _COMPILATION), self.pass_manager is None]
+
+    def described(self) -> dict[str, object]:
+        """The options that decide which circuits run, by name and as JSON."""
+        values = {name: getattr(self, name) for name in _COMPILATION}
+        lists = {name: list(one) for name, one in values.items() if isinstance(one, tuple)}
+        return values | lists | {"pass_manager": self.pass_manager is not None}
 
     def refuse(self, names: Sequence[str], reason: str) -> None:
         """Raise if any of these options is set."""

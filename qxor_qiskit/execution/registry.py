@@ -100,7 +100,9 @@ def choose_adapter(backend: BackendV2, has_shots: bool, **run_options: object) -
         is_device = is_a(backend.backend(), f"{RUNTIME}:IBMBackend")
         return IBMService(backend) if is_device else IBMSamplerService(backend)
     if not isinstance(backend, BackendV2):
-        raise invalid("backend", "None, a name, a Qiskit BackendV2 or a V2 sampler", backend)
+        raise invalid(
+            "backend", "None, a name, a Qiskit BackendV2, a V2 sampler or Measurements", backend
+        )
     for reference, service in _SERVICES.items():
         if is_a(backend, reference):
             return service(backend, **run_options)

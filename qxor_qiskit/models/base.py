@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from copy import copy
 from dataclasses import KW_ONLY, dataclass, field, replace
-from functools import wraps
+from functools import partial, wraps
 from numbers import Number
-from typing import ClassVar, Self, TypeVar, cast
+from typing import TYPE_CHECKING, ClassVar, Self, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,14 +18,21 @@ from qxor_qiskit._typing import BackendLike, FloatArray, RandomState
 from qxor_qiskit.circuits.preparation import amplitude_angles
 from qxor_qiskit.circuits.query import Query
 from qxor_qiskit.execution.cost import Plan
-from qxor_qiskit.execution.engine import CopyableLock
+from qxor_qiskit.execution.engine import CopyableLock, Mode
 from qxor_qiskit.execution.executor import Executor
 from qxor_qiskit.execution.fourier import FourierSeries
 from qxor_qiskit.execution.options import ExecutionOptions
+from qxor_qiskit.execution.raw.records import CallHistory, CallRecord
 from qxor_qiskit.models.measuring.correction import Adaptation, Training, summarise, typical_rows
 from qxor_qiskit.models.measuring.meter import Meter
 from qxor_qiskit.models.measuring.response import Distortion
+from qxor_qiskit.models.recording import RecordingMixin
 from qxor_qiskit.models.validation import check_flag, check_width
+from qxor_qiskit.models.width import note_scaling
+
+if TYPE_CHECKING:
+    from qxor_qiskit.execution.records.measurements import Measurements
+
 
 Method = TypeVar("Method", bound=Callable[..., object])
 # Rows are predicted in batches of about this many values, which bounds memory.
@@ -39,6 +46,7 @@ class Runtime:
     """What a fitted model keeps between calls, apart from what it learned.
 
     `meter` has the executor for the parameters in `where`, and is set up for those in `how`.
+    `fit_history` is that of the fit's executor, and `earlier` is the last call of any other.
     """
 
     fitted_with: dict[str, object]
@@ -46,10 +54,17 @@ class Runtime:
     meter: Meter | None
     how: tuple[object, ...] = ()
     lock: CopyableLock = field(default_factory=CopyableLock)
+    fit_history: CallHistory = field(default_factory=CallHistory)
+    earlier: tuple[CallRecord, ...] | None = None
+
+    @property
+    def latest(self) -> tuple[CallRecord, ...] | None:
+        own = self.meter.executor.history.latest if self.meter else None
+        return self.earlier if own is None else own
 
 
 @dataclass(repr=False, eq=False)
-class QuantumEstimator(BaseEstimator):
+class QuantumEstimator(RecordingMixin, BaseEstimator):
     """An estimator whose fitted state is `scaling_`, `query_` and whatever a subclass adds.
 
     One that has, or feeds, a readout has the parameter `adapt`. Its fit calls
@@ -133,6 +148,7 @@ class QuantumEstimator(BaseEstimator):
             if runtime.meter is None or not all(map(_same, where, runtime.where)):
                 meter = self._meter_on(self._new_executor(), self.query_)
                 if runtime.meter:
+                    runtime.earlier = runtime.latest
                     # If a call is interrupted there, the script must draw this reservoir again.
                     meter.executor.seeds.update(runtime.meter.executor.seeds)
                     # A measured grid knows which options it depends on. A budget is none of them.
@@ -233,7 +249,8 @@ class QuantumEstimator(BaseEstimator):
         self.query_ = query
         parameters = self.get_params(deep=False)
         fixed = {name: value for name, value in parameters.items() if name not in self._adjustable}
-        self._runtime = Runtime(fixed, self._where(), meter)
+        history = meter.executor.history if meter else CallHistory()
+        self._runtime = Runtime(fixed, self._where(), meter, fit_history=history)
 
     def check_fitted(self) -> None:
         """Raise `NotFittedError` unless the model was fitted with its present parameters."""
@@ -260,6 +277,7 @@ class QuantumEstimator(BaseEstimator):
     def _meter_on(self, executor: Executor, query: Query) -> Meter:
         """A meter that gives values as measured, as a fit needs them."""
         check_width(query, executor)
+        note_scaling(executor, getattr(self, "scaling_", None))
         return Meter(executor, query, once=self._measures_once())
 
     def _measures_once(self) -> bool:
@@ -311,6 +329,11 @@ class QuantumEstimator(BaseEstimator):
         return np.concatenate(
             self.meter_.read(batches, self._count(query, rows), readout, labels_only)
         )
+
+    def _record(self, X: ArrayLike, mode: Mode) -> "Measurements":
+        angles, meter = self.angles(X), self.meter_
+        plan = meter.plan(self._count(meter.query, angles))
+        return meter.executor.record(partial(meter.submit, angles), plan, mode)
 
     def _has_encoding(self, name: str) -> bool:
         return isinstance(self.encoding, str) and self.encoding == name

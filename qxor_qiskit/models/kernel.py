@@ -1,7 +1,8 @@
 """Quantum kernels, as a scikit-learn transformer to Gram matrices."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,15 +12,20 @@ from sklearn.utils.validation import validate_data
 
 from qxor_common.checks import check_choice, check_positive
 from qxor_qiskit._docstrings import shares_parameters
-from qxor_qiskit._typing import FloatArray
+from qxor_qiskit._typing import FloatArray, IndexArray
 from qxor_qiskit.circuits.derived_queries import overlap_query
 from qxor_qiskit.execution.cost import Plan
+from qxor_qiskit.execution.engine import Mode
 from qxor_qiskit.execution.exact.engine import compile_fidelities
 from qxor_qiskit.execution.executor import Executor
 from qxor_qiskit.models.base import all_or_nothing
 from qxor_qiskit.models.measuring.meter import Meter
 from qxor_qiskit.models.qelm.base import QELMBase
 from qxor_qiskit.models.qelm.features import QELMFeatures
+
+if TYPE_CHECKING:
+    from qxor_qiskit.execution.records.measurements import Measurements
+
 
 MAX_ENTRIES = 10**9  # Such a matrix takes 8 GB.
 _PROJECTED_ONLY = ("gamma", "observables", "measure_once")
@@ -196,6 +202,24 @@ class QuantumKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, QELMBase)
             if repr(getattr(self, name)) != repr(getattr(type(self), name)):
                 raise ValueError(f"`{name}` has no effect on a fidelity: set `kind='projected'`")
 
+    def _for_measuring(self, X: ArrayLike) -> Self:
+        self._check_parameters()
+        # Fitting a fidelity kernel runs nothing.
+        return super()._for_measuring(X) if self._is_projected else clone(self).fit(X)
+
+    def _record(self, X: ArrayLike, mode: Mode) -> "Measurements":
+        if self._is_projected:
+            return super()._record(X, mode)
+        angles, meter = self.angles(X), self.meter_
+        others = None if np.array_equal(angles, self.references_) else self.references_
+
+        def ask() -> None:
+            overlaps = _overlap_meter(meter)
+            for *_, pairs in _pairs(overlaps, angles, others):
+                overlaps.submit(pairs)
+
+        return meter.executor.record(ask, self._plan_against_fitted(angles), mode)
+
     def _plan_against_fitted(self, angles: FloatArray) -> Plan:
         if self._is_projected:
             return self.meter_.plan(len(angles))
@@ -261,21 +285,39 @@ def _overlap_meter(meter: Meter) -> Meter:
 def _measure_pairs(meter: Meter, rows: FloatArray, others: FloatArray | None) -> FloatArray:
     """Fidelities shaped (rows, others). Without `others`, each pair of `rows` is measured once."""
     overlaps = _overlap_meter(meter)
-    right, n_others = (rows, None) if others is None else (others, len(others))
-    table, count = np.ones((len(rows), len(right))), _count_pairs(len(rows), n_others)
+    n_others = None if others is None else len(others)
+    table = np.ones((len(rows), n_others or len(rows)))
     with meter.executor.call_scope(_plan_pairs(meter, len(rows), n_others)):
-        for start in range(0, count, _PAIRS_AT_ONCE):
-            numbers = np.arange(start, min(count, start + _PAIRS_AT_ONCE))
-            if others is None:
-                i = ((1 + np.sqrt(1 + 8 * numbers)) // 2).astype(np.intp)
-                j = numbers - i * (i - 1) // 2
-            else:
-                i, j = np.divmod(numbers, len(others))
-            table[i, j] = overlaps.measure(np.hstack([rows[i], right[j]]))[:, 0]
+        for i, j, pairs in _pairs(overlaps, rows, others):
+            table[i, j] = overlaps.measure(pairs)[:, 0]
             if others is None:
                 table[j, i] = table[i, j]
     meter.adaptation = overlaps.adaptation
     return table.clip(0, 1) if overlaps.latest else table
+
+
+def _pairs(
+    overlaps: Meter, rows: FloatArray, others: FloatArray | None
+) -> Iterator[tuple[IndexArray, IndexArray, FloatArray]]:
+    """In batches: the places of the pairs that are to be measured, and their rows side by side."""
+    right = rows if others is None else others
+    count = _count_pairs(len(rows), None if others is None else len(others))
+    for start in range(0, count, _PAIRS_AT_ONCE):
+        numbers = np.arange(start, min(count, start + _PAIRS_AT_ONCE))
+        if others is None:
+            i = ((1 + np.sqrt(1 + 8 * numbers)) // 2).astype(np.intp)
+            j = numbers - i * (i - 1) // 2
+        else:
+            i, j = np.divmod(numbers, len(others))
+        pairs = np.hstack([rows[i], right[j]])
+        if replay := overlaps.executor.replay:
+            # A record may have a pair the other way round, and need not have a row with itself.
+            lacks = ~replay.holds(overlaps.query, pairs, ())
+            pairs[lacks] = np.roll(pairs[lacks], rows.shape[1], axis=1)
+            is_needed = ~(lacks & np.isclose(rows[i], right[j], 0, 1e-10).all(axis=1))
+            i, j, pairs = i[is_needed], j[is_needed], pairs[is_needed]
+        if len(pairs):
+            yield i, j, pairs
 
 
 def _count_pairs(n_rows: int, n_others: int | None) -> int:

@@ -1,6 +1,8 @@
 """The map from raw columns to angles between -pi and pi, where rotations do not wrap round."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 from scipy.fft import dct
@@ -23,6 +25,7 @@ class Scaling:
     """Standardise the `kept` columns, compress outliers, and project onto `components` if any.
 
     The angles are linear within `linear_range` standard deviations, and stay within twice that.
+    `fitted_for` has the number of columns, the most angles and whether they were to be whitened.
     """
 
     kept: np.ndarray
@@ -31,10 +34,22 @@ class Scaling:
     components: FloatArray | None
     description: str
     linear_range: float = LINEAR_RANGE
+    fitted_for: Sequence[int] = ()
 
     @property
     def n_angles(self) -> int:
         return len(self.kept) if self.components is None else self.components.shape[1]
+
+    @classmethod
+    def from_lists(cls, stored: Mapping[str, Any]) -> Self:
+        """The inverse of `as_lists`."""
+        arrays = ("kept", "center", "width", "components")
+        parsed = {name: np.array(stored[name]) for name in arrays if stored[name] is not None}
+        return cls(**{**stored, **parsed})
+
+    def as_lists(self) -> dict[str, Any]:
+        """Its fields as JSON, for a record of measurements."""
+        return {name: np.asarray(value).tolist() for name, value in vars(self).items()}
 
     def apply(self, X: FloatArray) -> FloatArray:
         angles = np.empty((len(X), self.n_angles))

@@ -1,17 +1,20 @@
 """How many qubits a model takes, and how the columns are made to fit on them."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from qiskit.circuit import QuantumCircuit
 
 from qxor_common.checks import check_positive_int, invalid
-from qxor_qiskit._typing import FloatArray
+from qxor_qiskit._typing import BackendLike, FloatArray
 from qxor_qiskit.circuits.encoding import count_angles, is_prepared
 from qxor_qiskit.circuits.preparation import count_preparing_angles, qubits_for
 from qxor_qiskit.circuits.query import Query
 from qxor_qiskit.circuits.transforms.light_cone import qubit_cones
+from qxor_qiskit.execution.by_name import record_in
+from qxor_qiskit.execution.executor import Executor
 from qxor_qiskit.models.scaling import Scaling, fit_scaling
 
 MAX_QUBITS = 2_000
@@ -48,12 +51,14 @@ def fit_inputs(
     widen: Callable[[int], int],
     blend: bool = False,
     most_inputs: int = 0,
+    backend: BackendLike = None,
 ) -> FittedInputs:
     """Learn the scaling of `X` for `encoding`, and choose the width unless `n_qubits` states it.
 
     Scaling reduces the columns until they fit on `widest` qubits. `widen` turns the number of
     qubits that they then need into the number used. `blend` is as in `fit_scaling`. `most_inputs`
-    is the number of parameters in a reservoir that takes the data too.
+    is the number of parameters in a reservoir that takes the data too. If `backend` is a record,
+    its rows were measured with a scaling of its own, which is taken in place of a new one.
     """
     whiten = isinstance(scale, str) and scale == "whiten"
     if not (whiten or isinstance(scale, bool | np.bool_)):
@@ -64,7 +69,9 @@ def fit_inputs(
         return _prepared_inputs(X.shape[1], encoding == "amplitude", n_qubits, widen)
     max_angles = most_inputs if encoding is None else count_angles(encoding, n_qubits or widest)
     max_angles = min(max_angles, most_inputs or max_angles)
-    scaling = fit_scaling(X, max_angles, weights, whiten, blend) if scale else None
+    scaling, wanted = None, [X.shape[1], min(max_angles, X.shape[1]), int(whiten)]
+    if scale and not (scaling := _recorded_scaling(backend, wanted)):
+        scaling = replace(fit_scaling(X, max_angles, weights, whiten, blend), fitted_for=wanted)
     n_inputs = scaling.n_angles if scaling else X.shape[1]
     if n_qubits is None:
         assert encoding is not None
@@ -77,6 +84,18 @@ def fit_inputs(
             " qubits: raise `n_qubits`, or let scaling reduce the columns (`scale=True`)"
         )
     return FittedInputs(scaling, n_qubits, n_inputs)
+
+
+def note_scaling(executor: Executor, scaling: Scaling | None) -> None:
+    """Have the executor's records keep this scaling, for later fits on them."""
+    if scaling and not executor.is_exact and (own := scaling.as_lists()) not in executor.scalings:
+        executor.scalings = [*executor.scalings, own]
+
+
+def _recorded_scaling(backend: BackendLike, wanted: list[int]) -> Scaling | None:
+    record = record_in(backend)
+    stored = (one for call in (record.calls if record else ()) for one in call.scalings)
+    return next((Scaling.from_lists(one) for one in stored if one["fitted_for"] == wanted), None)
 
 
 def _prepared_inputs(

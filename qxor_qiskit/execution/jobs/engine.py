@@ -22,11 +22,10 @@ from qxor_qiskit.execution.jobs.resuming import Seed, begin_call, end_call
 from qxor_qiskit.execution.jobs.store import Journal, Key, Subject, default_folder
 from qxor_qiskit.execution.jobs.submission import Submission
 from qxor_qiskit.execution.jobs.version_1 import Version1Keys
-from qxor_qiskit.execution.measurement.batching import Batcher
+from qxor_qiskit.execution.measurement.batching import Batcher, OutcomeTally
 from qxor_qiskit.execution.measurement.engine import (
     BackendEngine,
     Request,
-    combined,
     plain_request,
     work_of,
 )
@@ -69,14 +68,17 @@ class JobEngine(BackendEngine):
         folder = self.options.store
         if folder is None and self.adapter.is_remote:
             folder = default_folder()
-        if not folder:
+        if not folder or call.mode == "prepare":
             yield call
             return
         with closing(begin_call(folder, self.adapter.name)) as journal:
+            call.log.store = journal.folder
             for seed in seeds:
                 seed.note(journal)
             yield RecordedCall(**vars(call), journal=journal, shots=shots)
-            end_call(journal)
+            # Queued jobs stay in the store as an unfinished run, which the same call resumes.
+            if not call.log.has_open_jobs:
+                end_call(journal)
 
     def keep_seed(self, seed: Seed, arrays: Sequence[object], shots: int, call: Call) -> Seed:
         """Note a model's seed in the call's record. Return it, or an interrupted run's own."""
@@ -106,22 +108,26 @@ class JobEngine(BackendEngine):
         )
 
     def _measure(self, requests: Sequence[Request], shots: int, call: Call) -> list[Estimate]:
+        if isinstance(call, RecordedCall) and self._version_1(shots, call.journal).ran_apart(
+            requests
+        ):
+            return [self._measure([request], shots, call)[0] for request in requests]
+        return super()._measure(requests, shots, call)
+
+    def _run(
+        self, requests: Sequence[Request], shots: int, call: Call
+    ) -> tuple[list[Program], OutcomeTally]:
         if not isinstance(call, RecordedCall):
             programs = [self._program(request.query) for request in requests]
             batcher = self._batcher(work_of(programs, requests), shots)
-            return combined(
-                programs, requests, Submission(self.adapter, batcher, call).run(), shots
-            )
-        journal, earlier = call.journal, self._version_1(shots, call.journal)
-        if earlier.ran_apart(requests):
-            return [self._measure([request], shots, call)[0] for request in requests]
+            return programs, Submission(self.adapter, batcher, call).run()
+        journal = call.journal
         summary = self._resumed_or_new(requests, shots, call)
         journal.subject = Subject(self._kind(requests[0]), json.dumps(summary._asdict()))
         pairs = zip(requests, summary.layouts, strict=True)
         programs = [self._program(request.query, layout) for request, layout in pairs]
         batcher = self._batcher(work_of(programs, requests), shots)
-        readings = Submission(self.adapter, batcher, call, journal, Key(*summary.key)).run()
-        return combined(programs, requests, readings, shots)
+        return programs, Submission(self.adapter, batcher, call, journal, Key(*summary.key)).run()
 
     def _resumed_or_new(
         self, requests: Sequence[Request], shots: int, call: RecordedCall
@@ -141,6 +147,8 @@ class JobEngine(BackendEngine):
                 for note in theirs.notes:
                     journal.claim(Key(note))
                 return theirs
+            if ours.is_queued and theirs.is_queued:
+                continue
             if agrees and ours.conditions != theirs.conditions:
                 doubt = other_settings(theirs.settings, ours.settings)
             elif has_drifted or (has_moved and ours.sizes == theirs.sizes):
@@ -178,7 +186,10 @@ class JobEngine(BackendEngine):
         if options.pass_manager is not None:
             compiled = [one.example for one in self._program(requests[0].query).compiled_circuits]
         settings = _settings(call.shots if options.adaptive_shots else shots, options)
-        return summarise(requests, compiled, fingerprint([shots, options.compilation()]), settings)
+        summary = summarise(
+            requests, compiled, fingerprint([shots, options.compilation()]), settings
+        )
+        return summary._replace(is_queued=call.mode == "queue")
 
     def _abandoned(self, request: Request, journal: Journal) -> Iterator[tuple[str, Summary]]:
         jobs = journal.abandoned_jobs(self._kind(request))
@@ -251,5 +262,4 @@ def _identity(subject: str, request: Request, options: ExecutionOptions) -> list
 
 
 def _settings(shots: int | None, options: ExecutionOptions) -> dict[str, object]:
-    named = {name: getattr(options, name) for name in (*_DEFAULTS_0_2, "adaptive_shots")}
-    return named | {"shots": shots or None, "pass_manager": options.pass_manager is not None}
+    return options.described() | {"adaptive_shots": options.adaptive_shots, "shots": shots or None}

@@ -9,6 +9,7 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from functools import partial
 from types import FrameType
 from typing import Any
@@ -20,6 +21,7 @@ from qxor_qiskit.execution.engine import Call
 from qxor_qiskit.execution.jobs.store import Entry, JobState
 from qxor_qiskit.execution.measurement.batching import Batcher
 from qxor_qiskit.execution.options import ExecutionOptions
+from qxor_qiskit.execution.raw.records import JobRecord, now
 from qxor_qiskit.execution.services.base import (
     JobHandle,
     Service,
@@ -29,12 +31,20 @@ from qxor_qiskit.execution.services.base import (
     http_status,
     is_missing,
     status_of,
+    tag_time,
 )
 
 FIRST_PAUSE_SECONDS = 0.5
 MAX_PAUSE_SECONDS = 60.0
 # After this long without a failure the count starts again, or a long queue would use up `retries`.
 CALM_SECONDS = 300.0
+# What providers call the states after "queued".
+_STATUSES = {
+    **dict.fromkeys(("RUNNING", "STARTED", "CANCELLING"), "running"),
+    **dict.fromkeys(("DONE", "COMPLETED"), "done"),
+    **dict.fromkeys(("ERROR", "FAILED"), "failed"),
+    **dict.fromkeys(("CANCELLED", "CANCELED"), "cancelled"),
+}
 
 logger = logging.getLogger(__name__)
 
@@ -58,6 +68,7 @@ class Job:
         self._failed_at = time.monotonic()
         # Providers' jobs share no base class, and not all can give their id or status.
         self._handle: Any = None
+        self._usage = self.ticket.cost
 
     @property
     def retries(self) -> int:
@@ -98,6 +109,42 @@ class Job:
             is_billed = extra > 0 or self.reason is not None
             change = self.batcher.priced(Plan(shots=extra))
             self.call.book(change, self._item("shots"), is_billed=is_billed)
+            self._usage += change
+
+    def record(self) -> JobRecord:
+        """What a record keeps of the job as it stands."""
+        job_id, tag = self.entry.job_id, self.entry.tag
+        submitted = datetime.fromtimestamp(tag_time(tag), UTC).isoformat() if tag else None
+        collected = now() if self.entry.state is JobState.DONE else None
+        return JobRecord(self.ticket.shots, self._usage, job_id, tag, submitted, collected)
+
+    def status(self) -> str:
+        """Ask the provider how far a job is that was submitted earlier."""
+        self._look_for_it(is_failure_kept=True)
+        if self._handle is None:
+            return "missing"
+        ask = getattr(self._handle, "progress", None)
+        found = ask() if ask else status_of(self._handle)
+        return _STATUSES.get(str(found).upper(), "queued" if found else "unknown")
+
+    def collect(self) -> list[Outcome] | None:
+        """`outcomes` for a job that was submitted earlier, or None. It is never sent again."""
+        self._look_for_it()
+        while self._handle is not None:
+            try:
+                self._fetch()
+            except Exception as error:
+                if self.entry.state is JobState.FAILED:
+                    return None
+                self._pause_or_raise(error)
+        return self.entry.records() if self.entry.state is JobState.DONE else None
+
+    def cancel(self) -> bool:
+        """Cancel the job unless it has ended, and say whether that was done."""
+        if self.status() not in ("queued", "running", "unknown"):
+            return False
+        self._handle.cancel()
+        return True
 
     def is_at_risk(self) -> bool:
         """Whether it has a result that would die with this process."""
@@ -193,9 +240,9 @@ class Job:
         with suppress(Exception):
             charged = self.service.charged(self._handle, self.ticket.cost)
             if charged != self.ticket.cost:
-                self.call.book(
-                    self.batcher.priced(charged) - self.ticket.cost, self._item("charge")
-                )
+                change = self.batcher.priced(charged) - self.ticket.cost
+                self.call.book(change, self._item("charge"))
+                self._usage += change
 
     def _item(self, kind: str) -> str | None:
         """A name for one part of this job's bill, so that a resumed call counts it once."""
@@ -215,7 +262,7 @@ class Job:
                 self.service.check_outcome(circuit, outcome)
         return read
 
-    def _look_for_it(self) -> None:
+    def _look_for_it(self, is_failure_kept: bool = False) -> None:
         """Take over the provider's job, by its id or else by its tag, unless it has failed."""
         look: Callable[[], JobHandle | None]
         if has_id := bool(self.entry.job_id and self.service.can_retrieve):
@@ -235,7 +282,7 @@ class Job:
                 self._pause_or_raise(error)
         if found is not None:
             self._accept(found)
-            if self._has_failed():
+            if not is_failure_kept and self._has_failed():
                 self._handle = None
 
     def _has_failed(self) -> bool:

@@ -20,7 +20,7 @@ from qxor_common.expressions import Formula, is_unbound
 from qxor_qiskit.circuits.query import Query
 from qxor_qiskit.circuits.reservoir.fitted_trotter import MAX_FITTED_QUBITS
 from qxor_qiskit.circuits.transforms.normal_form import NOT_UNITARY
-from qxor_qiskit.execution.fingerprint import fingerprint, outline
+from qxor_qiskit.execution.fingerprint import fingerprint, outline, sketch_weights
 from qxor_qiskit.execution.measurement.engine import Request
 
 # Fits and training steps magnify rounding errors. No experiment could see an angle this small.
@@ -60,6 +60,8 @@ class Summary(NamedTuple):
     key: Sequence[Any] = ()
     notes: Sequence[str] = ()
     layouts: Sequence[Any] = ()
+    # Whether the call was not to wait for its jobs.
+    is_queued: bool = False
 
     def agrees_with(self, other: "Summary", has_drifted: bool) -> bool:
         """Whether both have the same circuits and rows, but for rounding."""
@@ -107,12 +109,10 @@ def sketched(value: object) -> tuple[str, Sketch]:
 
 
 def sketch(arrays: Iterable[Any]) -> Sketch:
-    """Four weighted sums. No weight is below 1 in size, so each shows any one number's change."""
-    # RandomState's stream is frozen, so the weights are the same in every NumPy release.
+    """Four weighted sums of all their numbers."""
     random, sums = np.random.RandomState(0), np.zeros(4)
     for array in arrays:
-        weights = random.uniform(-1, 1, (4, np.size(array)))
-        sums += np.sum((weights + np.copysign(1, weights)) * np.ravel(array), axis=1)
+        sums += np.sum(sketch_weights(random, np.size(array)) * np.ravel(array), axis=1)
     return sums.tolist()
 
 

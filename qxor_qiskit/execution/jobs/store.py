@@ -13,7 +13,7 @@ import sqlite3
 import time
 import uuid
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import StrEnum
@@ -160,6 +160,19 @@ class Store:
         with self._transaction() as database:
             runs = database.execute("SELECT DISTINCT run FROM entries WHERE NOT finished")
             ended = [(run,) for (run,) in runs.fetchall() if not self._is_alive(run)]
+            database.executemany("UPDATE entries SET finished = 1 WHERE run = ?", ended)
+
+    def close_jobs(self, collected: Sequence[str], cancelled: Sequence[str]) -> None:
+        """End the run whose tagged jobs were all collected elsewhere, and note cancelled ones."""
+        with self._transaction() as database:
+            database.executemany(
+                "UPDATE entries SET state = 'failed' WHERE tag = ? AND state = 'submitted'",
+                zip(cancelled),
+            )
+            listed = database.execute("SELECT tag, run FROM entries WHERE NOT finished").fetchall()
+            wanted = set(collected)
+            runs = {run for tag, run in listed if tag in wanted}
+            ended = zip(run for run in runs if not self._is_alive(run))
             database.executemany("UPDATE entries SET finished = 1 WHERE run = ?", ended)
 
     def abandoned_notes(self, key: str, kind: str) -> list[tuple[str, str, str, Any]]:

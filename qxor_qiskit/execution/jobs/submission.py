@@ -13,7 +13,6 @@ import numpy as np
 
 from qxor_qiskit._typing import FloatArray
 from qxor_qiskit.execution.adapter import Outcome
-from qxor_qiskit.execution.compiled_circuit import Readings
 from qxor_qiskit.execution.engine import Call
 from qxor_qiskit.execution.fingerprint import fingerprint
 from qxor_qiskit.execution.jobs import version_1
@@ -57,9 +56,9 @@ class Submission:
     def __post_init__(self) -> None:
         self._headroom: float | None = None
         self._waiting: deque[_Started] = deque()
-        self._tally = OutcomeTally(self.batcher)
+        self._tally = OutcomeTally(self.batcher, self.call.log)
 
-    def run(self) -> list[Readings]:
+    def run(self) -> OutcomeTally:
         if budget := self.call.budget:
             self.call.check(plan := self.batcher.plan())
             self._headroom = budget.headroom(self.call.spent, plan)
@@ -77,15 +76,16 @@ class Submission:
                 # A command or a notebook shows nothing of a KeyboardInterrupt.
                 (error.add_note if isinstance(error, Exception) else logger.warning)(note)
             raise
-        readings, wanted = self._tally.readings(), self.batcher.shots or 1
-        fewest = min((one.shots.min(initial=wanted) for one in readings), default=wanted)
-        if fewest < _ENOUGH * wanted:
+        for contents, _, job in self._waiting:
+            self._tally.expect(contents, job.record())
+        wanted = self.batcher.shots or 1
+        if not self._waiting and (fewest := self._tally.fewest_shots) < _ENOUGH * wanted:
             warnings.warn(
                 f"{self.service.name} returned only {fewest:,.0f} of {wanted:,} shots for some "
                 "circuits. Standard errors and usage count the shots returned.",
                 stacklevel=2,
             )
-        return readings
+        return self._tally
 
     def _rescue(self, wait: bool) -> None:
         """Save what the other jobs of a failed call have cost."""
@@ -111,7 +111,8 @@ class Submission:
             ):
                 in_flight -= waiting[0].contents.size
                 yield waiting[0]
-        while waiting:
+        is_left_queued = self.call.mode == "queue" and self.service.is_remote
+        while waiting and not is_left_queued:
             yield waiting[0]
 
     def _cut(self) -> Cut:
@@ -149,7 +150,9 @@ class Submission:
         # All jobs are in flight together, so each gets its share of what the budget leaves.
         share = self._headroom and cost.device_seconds and self._headroom * cost.device_seconds
         tag, advance = entry.tag or "", self._counter.advance
-        ticket = Ticket(tag, circuits, contents.shots, cost, share or None, advance)
+        ticket = Ticket(
+            tag, circuits, contents.shots, cost, share or None, advance, bool(self.call.mode)
+        )
         job = Job(service, self.batcher, self.call, entry, ticket, prepare)
         job.start()
         return _Started(contents, seed, job)
@@ -200,7 +203,8 @@ class Submission:
         shots = np.array([self._shots_in(outcome, contents.shots) for outcome in outcomes], float)
         if contents.shots:
             job.count_shots(int(shots.sum()))
-        self._tally.add(contents, outcomes, shots)
+        present = [one if count else None for one, count in zip(outcomes, shots, strict=True)]
+        self._tally.add(contents, present, job.record())
         return shots
 
     def _shots_in(self, outcome: Outcome, asked: int) -> int:

@@ -1,6 +1,6 @@
 """Answering a query with a backend's measurements.
 
-`engine` is the way in. A `program` holds a query's circuits, one for each basis, and combines their
-results, with `mitigation` if asked. `parameter_shift` gives gradients. `batching` cuts the
-circuits into jobs, and prices them.
+`engine` is the way in. A `program` holds a query's circuits, one for each basis. A `combiner`
+turns their results into values, with `mitigation` if asked. `parameter_shift` gives gradients.
+`batching` cuts the circuits into jobs, prices them, and adds up what comes back.
 """

@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import groupby
+from itertools import groupby, islice
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -11,12 +11,14 @@ from qiskit.exceptions import QiskitError
 from qiskit.transpiler import Target
 
 from qxor_common.checks import invalid
-from qxor_qiskit._typing import FloatArray
+from qxor_qiskit._typing import IndexArray
 from qxor_qiskit.execution.adapter import BackendAdapter, Outcome, Parts
 from qxor_qiskit.execution.compiled_circuit import CompiledCircuit, Readings, Work
 from qxor_qiskit.execution.cost import Plan
 from qxor_qiskit.execution.device import least
 from qxor_qiskit.execution.options import ExecutionOptions
+from qxor_qiskit.execution.raw.outcomes import Outcomes
+from qxor_qiskit.execution.raw.records import CallLog, CircuitRecord, JobRecord
 
 # Outcomes that one job may return, which bounds its memory.
 _OUTCOMES_PER_JOB = 10_000_000
@@ -182,30 +184,55 @@ class Batcher:
 
 
 class OutcomeTally:
-    """Adds up the outcomes of jobs, which may each hold only some of a circuit's shots."""
+    """Adds up the outcomes of jobs, which may each hold only some of a circuit's shots.
 
-    def __init__(self, batcher: Batcher) -> None:
-        self._adapter, self._work, self._wanted = batcher.adapter, batcher.work, batcher.shots or 1
-        self._sums = [
-            Readings(np.zeros((one.count, len(one.compiled.observables))), np.zeros(one.count))
-            for one in self._work
-        ]
+    Attributes:
+        circuits: For each item of work, what goes into the call's record.
+    """
 
-    def add(self, batch: JobContents, outcomes: Sequence[Outcome], shots: FloatArray) -> None:
-        """`shots` has those that each circuit really got, and 0 where it has no outcome."""
-        offset = 0
+    def __init__(self, batcher: Batcher, log: CallLog) -> None:
+        self._adapter, self._work, self._log = batcher.adapter, batcher.work, log
+        self.circuits: list[list[CircuitRecord]] = [[] for _ in self._work]
+        self._sums = [np.zeros((one.count, len(one.compiled.observables))) for one in self._work]
+        self._shots = [np.zeros(one.count) for one in self._work]
+
+    def add(self, batch: JobContents, outcomes: Sequence[Outcome], job: JobRecord) -> None:
+        """An outcome is None for a circuit that gave none."""
+        remaining = iter(outcomes)
+        self._log.jobs.append(job)
         for item, start, stop in batch.spans:
-            own = shots[offset : offset + stop - start]
-            if len(rows := np.flatnonzero(own)):
-                present = [outcomes[offset + row] for row in rows.tolist()]
-                values = self._adapter.reduce(self._work[item].compiled, present, batch.shots)
-                self._sums[item].values[start + rows] += own[rows, None] / self._wanted * values
-            self._sums[item].shots[start:stop] += own
-            offset += stop - start
+            own = list(islice(remaining, stop - start))
+            if present := [one for one in own if one is not None]:
+                rows = start + np.flatnonzero([one is not None for one in own])
+                compiled = self._work[item].compiled
+                gathered = self._adapter.gather(compiled, present, batch.shots)
+                self._sums[item][rows] += gathered.sums(compiled.observables)
+                self._shots[item][rows] += gathered.shots
+                if self._log.fits(gathered.nbytes):
+                    self._keep(item, rows, gathered)
+
+    def expect(self, batch: JobContents, job: JobRecord) -> None:
+        """Note a job whose outcomes are still to come."""
+        self._log.jobs.append(job)
+        self._log.has_open_jobs = True
+        for item, start, stop in batch.spans:
+            self._keep(item, np.arange(start, stop), None)
+
+    @property
+    def fewest_shots(self) -> float:
+        return min((shots.min() for shots in self._shots), default=np.inf)
 
     def readings(self) -> list[Readings]:
         """For each item of work, the means over all its shots."""
-        return [Readings(sums * (self._wanted / n)[:, None], n) for sums, n in self._sums]
+        items = zip(self._sums, self._shots, self._work, strict=True)
+        return [Readings(sums / n[:, None], n, one.setting.qubits) for sums, n, one in items]
+
+    def _keep(self, item: int, rows: IndexArray, outcomes: Outcomes | None) -> None:
+        work, job = self._work[item], len(self._log.jobs) - 1
+        values = work.compiled.select(work.rows(rows))
+        record = CircuitRecord(work.compiled.circuit, work.setting, rows, values, job, outcomes)
+        if self._log.fits(values.nbytes):
+            self.circuits[item].append(record)
 
 
 def _duration(compiled: CompiledCircuit, target: Target) -> float | None:

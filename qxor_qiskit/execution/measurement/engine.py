@@ -1,34 +1,44 @@
 """Engines for a backend: compile a query once, run its circuits, and combine the results."""
 
 import threading
-from collections.abc import Sequence
-from dataclasses import replace
+import uuid
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, replace
 from functools import partial
-from typing import NamedTuple, cast
+from itertools import chain
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 from qiskit.circuit import QuantumCircuit
 
 from qxor_common.progress import Progress, start_stage
 from qxor_qiskit._typing import FloatArray, IndexArray
-from qxor_qiskit.circuits.bit_strings import BitStrings
 from qxor_qiskit.circuits.query import Pullback, Query
 from qxor_qiskit.execution.adapter import BackendAdapter, Simulator
-from qxor_qiskit.execution.compiled_circuit import Readings, RowSource, Work
+from qxor_qiskit.execution.compiled_circuit import RowSource, Work
 from qxor_qiskit.execution.cost import NOTHING, Plan
 from qxor_qiskit.execution.device import Device
 from qxor_qiskit.execution.engine import Call, CopyableLock, Estimate
-from qxor_qiskit.execution.measurement.batching import Batcher, JobContents, OutcomeTally
+from qxor_qiskit.execution.fingerprint import fingerprint
+from qxor_qiskit.execution.measurement.batching import Batcher, JobContents, OutcomeTally, RowSpan
+from qxor_qiskit.execution.measurement.parameter_shift import ShiftRule
 from qxor_qiskit.execution.measurement.program import (
-    BitStringsFromCounts,
-    BitStringsFromStates,
     CountsProgram,
     Program,
     WholeStateProgram,
 )
 from qxor_qiskit.execution.options import ExecutionOptions
+from qxor_qiskit.execution.raw.records import (
+    CallLog,
+    CallRecord,
+    JobRecord,
+    QueryRecord,
+    now,
+    versions,
+)
 from qxor_qiskit.execution.transpilation.transpiler import Layout, Transpiler
 
+T = TypeVar("T")
 _CORRECTIONS = ("readout_mitigation", "zero_noise_factors")
 # A time series is replayed by one query for each length of window and readout time.
 _CACHED_PROGRAMS = 256
@@ -44,7 +54,7 @@ class Request(NamedTuple):
 
 
 class BackendEngine:
-    """What the engines for a simulator and for a service share. A subclass has `_measure`.
+    """What the engines for a simulator and for a service share. A subclass has `_run`.
 
     With a `simulator`, plans say how long simulating takes, and gradients may skip the shifts.
     """
@@ -57,11 +67,12 @@ class BackendEngine:
         self._lock = CopyableLock()
         self._transpiler: Transpiler | None = None
         self._programs: dict[Query, Program] = {}
+        self._calibration: tuple[Device, frozenset[int], dict[str, object]] | None = None
         if set(options.changed()) & {*_CORRECTIONS, "rows_per_circuit"}:
             _check_options(adapter.device, options)
 
     def __getstate__(self) -> dict[str, object]:
-        return vars(self) | {"_transpiler": None, "_programs": {}}
+        return vars(self) | {"_transpiler": None, "_programs": {}, "_calibration": None}
 
     def circuits(self, query: Query) -> Sequence[QuantumCircuit]:
         return [compiled.circuit for compiled in self._program(query).compiled_circuits]
@@ -89,14 +100,15 @@ class BackendEngine:
         query.check_angles(rows, weights)
         if not len(rows):
             return Estimate(*np.zeros((2, 0, query.n_values)))
-        return self._measure([plain_request(query, rows, weights)], shots, call)[0]
+        requests = [plain_request(query, rows, weights)]
+        return self._combined(requests, *self._run(requests, shots, call), shots, call)[0]
 
     def differentiate(
         self, query: Query, rows: FloatArray, weights: FloatArray, shots: int, call: Call
     ) -> tuple[FloatArray, Pullback]:
         program, plain = self._program(query), plain_request(query, rows, weights)
         rule, table = program.shift_rule, plain.rows(np.arange(len(rows)))
-        if not (count := len(rows) * rule.n_shifts):
+        if not len(rows) * rule.n_shifts:
             values = self.estimate(query, rows, weights, shots, call).values
             return values, partial(rule.gradient, table, np.empty(0))
         if self._simulator and self._has_adjoint(program, shots):
@@ -105,15 +117,94 @@ class BackendEngine:
             whole, done = (self.plan(query, len(rows), shots, each) for each in (True, False))
             call.spend(replace(whole - done, simulation=(), simulation_seconds=0.0))
             return values, partial(cast(CountsProgram, program).gradient, self._simulator, table)
-        shifts = Request(
-            rule.query, count, rule.shifted_rows(plain.rows), ["shifts", rows, weights]
-        )
+        shifts = shift_request(rule, plain)
         found, shifted = self._measure([plain, shifts], shots, call)
         return found.values, partial(rule.gradient, table, shifted.values)
 
-    def _measure(self, requests: Sequence[Request], shots: int, call: Call) -> list[Estimate]:
-        """An estimate for each request. They share jobs, and each has at least one row."""
+    def submit(
+        self, query: Query, rows: FloatArray, weights: FloatArray, shots: int, call: Call
+    ) -> None:
+        """Put these rows into the call's record, as its `mode` says, and compute nothing."""
+        query.check_angles(rows, weights)
+        requests = [plain_request(query, rows, weights)]
+        if call.mode != "prepare":
+            return self._log(requests, *self._run(requests, shots, call), shots, call)
+        programs = [self._program(query)]
+        batcher = self._batcher(work_of(programs, requests), shots)
+        tally = OutcomeTally(batcher, call.log)
+        spans = [RowSpan(item, 0, work.count) for item, work in enumerate(batcher.work)]
+        tally.expect(JobContents(spans, shots), JobRecord(shots, NOTHING))
+        return self._log(requests, programs, tally, shots, call)
+
+    def record(self, log: CallLog, **facts: Any) -> CallRecord:
+        """What is kept of a call. The executor knows the other `facts`."""
+        adapter, device, prices = self.adapter, self.adapter.device, self.options.prices
+        error, tags = device.error_without_shots, [job.tag for job in log.jobs if job.tag]
+        return CallRecord(
+            # A call that takes over the jobs of another is the same measurement.
+            id=fingerprint(tags)[:32] if tags else uuid.uuid4().hex,
+            device=adapter.name,
+            time=log.jobs[0].submitted or now(),
+            queries=log.queries,
+            jobs=log.jobs,
+            versions=versions(type(adapter.backend).__module__),
+            address=adapter.address,
+            is_remote=adapter.is_remote,
+            min_shots=device.terms.min_shots,
+            error_without_shots=None if np.isnan(error) else error,
+            options=self.options.described()
+            | {"adaptive_shots": self.options.adaptive_shots, "prices": prices and asdict(prices)},
+            service_options=adapter.stated_options(),
+            calibration=self._stated(),
+            service=adapter if log.has_open_jobs else None,
+            store=log.store,
+            **facts,
+        )
+
+    def _stated(self) -> dict[str, object]:
+        """What the device states of the qubits that have been compiled for."""
+        with self._lock:
+            compiled = (one for each in self._programs.values() for one in each.compiled_circuits)
+            qubits = frozenset().union(*(one.active_qubits for one in compiled))
+            if self._calibration is None or self._calibration[:2] != (self.adapter.device, qubits):
+                self._calibration = self.adapter.device, qubits, self.adapter.calibration(qubits)
+            return self._calibration[2]
+
+    def _run(
+        self, requests: Sequence[Request], shots: int, call: Call
+    ) -> tuple[list[Program], OutcomeTally]:
+        """Each request's program, and their outcomes. They share jobs, and each has a row."""
         raise NotImplementedError
+
+    def _measure(self, requests: Sequence[Request], shots: int, call: Call) -> list[Estimate]:
+        return self._combined(requests, *self._run(requests, shots, call), shots, call)
+
+    def _combined(
+        self,
+        requests: Sequence[Request],
+        programs: Sequence[Program],
+        tally: OutcomeTally,
+        shots: int,
+        call: Call,
+    ) -> list[Estimate]:
+        self._log(requests, programs, tally, shots, call)
+        shares = _by_request(programs, requests, tally.readings())
+        return [program.combine(one.n_rows, own, bool(shots)) for program, one, own in shares]
+
+    def _log(
+        self,
+        requests: Sequence[Request],
+        programs: Sequence[Program],
+        tally: OutcomeTally,
+        shots: int,
+        call: Call,
+    ) -> None:
+        for _, (query, n_rows, source, _), own in _by_request(programs, requests, tally.circuits):
+            columns = [one.name for one in (*query.inputs, *query.weights)]
+            if call.log.fits(8 * n_rows * len(columns)):
+                rows, copies = source(np.arange(n_rows)), self.options.rows_per_circuit
+                circuits = list(chain.from_iterable(own))
+                call.log.queries.append(QueryRecord(query, columns, rows, shots, copies, circuits))
 
     def _batcher(self, work: Sequence[Work], shots: int) -> Batcher:
         for item in work:
@@ -137,8 +228,6 @@ class BackendEngine:
             known = self._programs.get(query)
             if known is None or (layout and list(layout) != list(known.layout or ())):
                 kind = WholeStateProgram if device.reads_states else CountsProgram
-                if isinstance(query.observables, BitStrings):
-                    kind = BitStringsFromStates if device.reads_states else BitStringsFromCounts
                 if len(self._programs) >= _CACHED_PROGRAMS:
                     del self._programs[next(iter(self._programs))]
                 self._programs[query] = kind(query, self._transpiler, layout)
@@ -150,20 +239,23 @@ class SimulatedEngine(BackendEngine):
 
     adapter: Simulator
 
-    def _measure(self, requests: Sequence[Request], shots: int, call: Call) -> list[Estimate]:
+    def _run(
+        self, requests: Sequence[Request], shots: int, call: Call
+    ) -> tuple[list[Program], OutcomeTally]:
         programs = [self._program(request.query) for request in requests]
         batcher = self._batcher(work_of(programs, requests), shots)
         if call.budget:
             call.check(batcher.plan())
-        batches, tally = list(batcher.batches(batcher.cut)), OutcomeTally(batcher)
+        batches, tally = list(batcher.batches(batcher.cut)), OutcomeTally(batcher, call.log)
         counter = CircuitCounter(call.progress, batches)
+        run = self.adapter.count if call.mode else self.adapter.simulate
         for batch in batches:
-            call.spend(batcher.cost(batch))
+            call.spend(cost := batcher.cost(batch))
             parts, seed = batcher.parts(batch), call.ledger.next_seed()
-            outcomes = self.adapter.simulate(parts, batch.shots, seed, counter.advance)
-            tally.add(batch, outcomes, np.full(batch.size, batch.shots or 1.0))
+            outcomes = run(parts, batch.shots, seed, counter.advance)
+            tally.add(batch, outcomes, JobRecord(batch.shots, cost))
             counter.finish(batch)
-        return combined(programs, requests, tally.readings(), shots)
+        return programs, tally
 
 
 class CircuitCounter:
@@ -194,21 +286,25 @@ def plain_request(query: Query, rows: FloatArray, weights: FloatArray) -> Reques
     return Request(query, len(rows), source, [rows, weights])
 
 
+def shift_request(rule: ShiftRule, plain: Request) -> Request:
+    """The shifted rows that the gradient at the `plain` ones takes."""
+    count = plain.n_rows * rule.n_shifts
+    return Request(rule.query, count, rule.shifted_rows(plain.rows), ["shifts", *plain.values])
+
+
 def work_of(programs: Sequence[Program], requests: Sequence[Request]) -> list[Work]:
     """The work of each request in turn."""
     pairs = zip(programs, requests, strict=True)
     return [item for program, one in pairs for item in program.work(one.n_rows, one.rows)]
 
 
-def combined(
-    programs: Sequence[Program], requests: Sequence[Request], readings: list[Readings], shots: int
-) -> list[Estimate]:
-    """Each request's estimate, from the readings of `work_of`."""
-    estimates, remaining = [], iter(readings)
-    for program, request in zip(programs, requests, strict=True):
-        own = [next(remaining) for _ in program.work(request.n_rows, request.rows)]
-        estimates.append(program.combine(request.n_rows, own, bool(shots)))
-    return estimates
+def _by_request(
+    programs: Sequence[Program], requests: Sequence[Request], results: Sequence[T]
+) -> Iterator[tuple[Program, Request, list[T]]]:
+    """Each request's share of the results of `work_of`."""
+    remaining = iter(results)
+    for program, one in zip(programs, requests, strict=True):
+        yield program, one, [next(remaining) for _ in program.work(one.n_rows, one.rows)]
 
 
 def _example_rows(query: Query, indices: IndexArray) -> FloatArray:

@@ -100,9 +100,9 @@ class ReadoutCorrection:
 def calibration_circuits(qubits: Sequence[int]) -> list[QuantumCircuit]:
     """All of these physical qubits in 0, and all in 1."""
     zeros, ones = (QuantumCircuit(max(qubits) + 1, len(qubits)) for _ in range(2))
-    ones.x(qubits)
+    ones.x(list(qubits))
     for circuit in (zeros, ones):
-        circuit.measure(qubits, circuit.clbits)
+        circuit.measure(list(qubits), circuit.clbits)
     return [zeros, ones]
 
 

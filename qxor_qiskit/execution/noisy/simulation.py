@@ -22,6 +22,7 @@ from qxor_qiskit.execution.noisy.channels import IS_ZERO, SIGN, Noise, Product
 from qxor_qiskit.execution.noisy.lowering import lower
 from qxor_qiskit.execution.noisy.pauli_chain import BondTooLarge
 from qxor_qiskit.execution.noisy.sweep import EXACT, MAX_ENTRIES, Sweep, SweepMeans, in_chunks
+from qxor_qiskit.execution.raw.outcomes import Counts
 
 _ENTRIES_AT_ONCE = 2**21
 
@@ -57,15 +58,23 @@ class NoisySimulation:
         self._factorings: dict[bool, _Factoring] = {}
 
     def route(
-        self, values: FloatArray, n_rows: int, shots: int | None, is_example: bool = False
+        self,
+        values: FloatArray,
+        n_rows: int,
+        shots: int | None,
+        is_example: bool = False,
+        draws: bool = False,
     ) -> Route:
-        """The route for `n_rows` rows like these. Its `seconds` are infinite if there is none."""
+        """The route for `n_rows` rows like these. Its `seconds` are infinite if there is none.
+
+        With `draws`, outcomes are worth a wait.
+        """
         drawing = Route(EXACT, np.inf, None)
         if shots:
             reading = timings.ENTRY * self._table.size * min(shots, 2**self._n_bits)
             row_seconds = self.sweep.sample_cost(shots).row_seconds + reading
             drawing = Route(EXACT, n_rows * row_seconds, None)
-        if drawing.seconds < timings.NEGLIGIBLE:
+        if drawing.seconds < (timings.FOR_COUNTS if draws else timings.NEGLIGIBLE):
             return drawing
         factoring, angles = self._factoring(shots), self.circuit.angles(values, is_example)
         counting = n_rows * factoring.counting_seconds if shots else 0.0
@@ -84,9 +93,10 @@ class NoisySimulation:
         shots: int | None,
         rng: np.random.Generator,
         report: RowsDone,
-    ) -> FloatArray | None:
-        """The observables, shaped (rows, observables), or None if this route proves impossible."""
+    ) -> FloatArray | Counts | None:
+        """Counts, or means as (rows, observables), or None if the route proves impossible."""
         angles, results = self.circuit.angles(values), np.empty((len(values), len(self._products)))
+        drawn: dict[int, Counts] = {}
         if route.method:
             chunks = route.method.chunks(angles)
         else:
@@ -111,8 +121,9 @@ class NoisySimulation:
             else:
                 assert shots
                 outcomes, counts, firsts = self.sweep.sample(angles[:, rows], shots, own_rng)
-                totals = np.add.reduceat(self._table.values(outcomes) * counts, firsts, axis=1)
-                results[rows] = totals.T / shots
+                packed = np.packbits(outcomes, axis=0, bitorder="little").T
+                sizes = np.diff(firsts, append=len(counts))
+                drawn[rows[0]] = Counts(packed, counts.astype(np.uint32), sizes)
             advance(1)
             return error
 
@@ -122,6 +133,8 @@ class NoisySimulation:
                 errors = parallel_map(fill, list(zip(chunks, rng.spawn(len(chunks)), strict=True)))
             except BondTooLarge:
                 errors = [np.inf]
+        if drawn:
+            return Counts.joined([drawn[rows[0]] for rows in chunks])
         if not any(errors):
             return results
         factoring = self._factoring(shots)

@@ -10,6 +10,8 @@ NEGLIGIBLE = 0.1
 LEAST_GAIN = 2.0
 # Truncated means that miss the tolerance are replaced by exact ones, if those take less than this.
 PATIENCE = 600
+# Where counts are asked for, outcomes are drawn if a job's rows of one circuit take less.
+FOR_COUNTS = 60
 
 # A pass over one entry of a density matrix, or of a table of outcomes.
 ENTRY = 1e-9

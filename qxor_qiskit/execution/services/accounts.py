@@ -93,3 +93,12 @@ def _opening(
         # Each client has errors of its own for a missing account, device or connection.
         reason = getattr(error, "message", None) or str(error) or type(error).__name__
         raise RuntimeError(f"cannot open {kind}:{device} with {account}: {reason}") from error
+
+
+PROVIDERS = {
+    "ibm": open_ibm,
+    "braket": open_braket,
+    "iqm": open_iqm,
+    "aqt": open_aqt,
+    "ionq": open_ionq,
+}

@@ -20,6 +20,10 @@ class AQTService(Service):
     can_retrieve = True
     _kind = "cloud"
 
+    @property
+    def address(self) -> str:
+        return f"aqt:{self.name}"
+
     def check(self, compiled: CompiledCircuit, shots: int) -> None:
         # All measurements are one operation.
         count = 1 + compiled.gates

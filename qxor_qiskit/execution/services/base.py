@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence, Set
 from contextlib import suppress
 from json import JSONDecodeError
 from typing import Any, NamedTuple, Protocol
@@ -13,13 +13,11 @@ from qiskit.providers import BackendV2
 from qiskit.result import Result
 from qiskit.result.models import ExperimentResult
 
-from qxor_qiskit._typing import FloatArray
 from qxor_qiskit.execution.adapter import (
     BackendAdapter,
     Outcome,
     Parts,
     Simulator,
-    check_counts,
 )
 from qxor_qiskit.execution.compiled_circuit import CompiledCircuit
 from qxor_qiskit.execution.cost import Plan
@@ -27,6 +25,7 @@ from qxor_qiskit.execution.device import (
     Device,
     runs_locally,
 )
+from qxor_qiskit.execution.raw.outcomes import Outcomes, check_counts
 
 # Each circuit is named by its place in the job, which results may carry back.
 _NAME = "qxor_"
@@ -47,7 +46,8 @@ _FIRST_SECONDS, _LONGEST_SECONDS = 0.2, 10.0
 class JobHandle(Protocol):
     """What submitting returns. It may also have `job_id`, `status` and `cancel`.
 
-    Ours may also have `failures`, the reasons why some of their circuits have no outcome.
+    Ours may also have `failures`, the reasons why some of their circuits have no outcome, and then
+    `progress`, a status that may be an error although some have one.
     """
 
     def result(self) -> Result: ...
@@ -65,11 +65,12 @@ class Ticket(NamedTuple):
     max_seconds: float | None = None
     # A simulator tells it how many more circuits are done.
     advance: Callable[[int], None] = lambda _: None
+    wants_counts: bool = False
 
     @property
     def earliest_time(self) -> int:
         """A Unix time before the submission, even if our clock is a day ahead."""
-        return int(self.tag.split("-")[1]) - 24 * 3600
+        return tag_time(self.tag) - 24 * 3600
 
 
 # Sends one job. A service that can `find` jobs labels it with the ticket's tag.
@@ -158,7 +159,7 @@ class Service(BackendAdapter):
 
     def check_outcome(self, compiled: CompiledCircuit, outcome: Outcome) -> None:
         """Refuse an outcome that this circuit cannot have given."""
-        check_counts(outcome, compiled.circuit.num_clbits, self.name)
+        check_counts(outcome, compiled.circuit.num_clbits, f"{self.name} returned")
 
     def is_refusal(self, error: Exception) -> bool:
         """Whether an error in submitting shows that no job was accepted."""
@@ -194,18 +195,31 @@ class SimulatorService(Service):
         if not self.is_remote:
             self._simulator.check(compiled, shots)
 
+    def calibration(self, qubits: Set[int]) -> dict[str, object]:
+        return self._simulator.calibration(qubits)
+
     def prepare(self, parts: Parts, shots: int, seed: int) -> Submit:
         if self.is_remote:
             return super().prepare(parts, shots, seed)
-        return lambda ticket: Computed(self._simulator.simulate(parts, shots, seed, ticket.advance))
+
+        def submit(ticket: Ticket) -> Computed:
+            run = self._simulator.count if ticket.wants_counts else self._simulator.simulate
+            return Computed(run(parts, shots, seed, ticket.advance))
+
+        return submit
 
     def is_refusal(self, error: Exception) -> bool:
         return not self.is_remote or super().is_refusal(error)
 
-    def reduce(
+    def gather(
         self, compiled: CompiledCircuit, outcomes: Sequence[Outcome], shots: int
-    ) -> FloatArray:
-        return self._simulator.reduce(compiled, outcomes, shots)
+    ) -> Outcomes:
+        return self._simulator.gather(compiled, outcomes, shots)
+
+
+def tag_time(tag: str) -> int:
+    """The Unix time at which a ticket's tag was made."""
+    return int(tag.split("-")[1])
 
 
 def bound_circuits(parts: Parts) -> list[QuantumCircuit]:

@@ -54,6 +54,10 @@ class BraketService(Service):
         """The SDK's device, which has the limits, the prices and the user's session."""
         return self.backend._device
 
+    @property
+    def address(self) -> str:
+        return f"braket:{self._aws.arn}"
+
     def describe(self) -> Device:
         service, sets = (
             self._aws.properties.service,
@@ -168,6 +172,9 @@ class BraketTask:
     def status(self) -> str:
         # Never an error: a failed task may hold finished circuits, and the others run again.
         return "CANCELLED" if self.task.state() == "CANCELLED" else "RUNNING"
+
+    def progress(self) -> str:
+        return self.task.state()
 
     def cancel(self) -> None:
         self.task.cancel()

@@ -2,18 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import cast
 
 import numpy as np
-from qiskit.quantum_info import PauliList
 from qiskit.result import Result
 
 from qxor_nmr.instrument import InstrumentError, TaskLost
-from qxor_qiskit._typing import FloatArray
 from qxor_qiskit.execution.adapter import Outcome, Parts
 from qxor_qiskit.execution.compiled_circuit import CompiledCircuit
 from qxor_qiskit.execution.cost import Plan
 from qxor_qiskit.execution.device import Device
+from qxor_qiskit.execution.raw.outcomes import Arrays, Outcomes
 from qxor_qiskit.execution.services.base import Service, Submit, bound_circuits
 from qxor_qiskit.execution.simulators.nmr import SpinAdapter
 
@@ -60,11 +58,10 @@ class EnsembleService(SpinAdapter, Service):
         if np.shape(outcome) != shape or not np.isfinite(outcome).all():
             raise RuntimeError(f"{self.name} returned a result that is not finite, or not {shape}")
 
-    def reduce(
+    def gather(
         self, compiled: CompiledCircuit, outcomes: Sequence[Outcome], shots: int
-    ) -> FloatArray:
+    ) -> Outcomes:
         if not self.device.reads_states:
-            return super().reduce(compiled, outcomes, shots)
+            return super().gather(compiled, outcomes, shots)
         real, imaginary = np.array(outcomes).swapaxes(0, 1)
-        paulis = cast(PauliList, compiled.observables).to_matrix(array=True)
-        return np.einsum("nij,pji->np", real + 1j * imaginary, paulis).real
+        return Arrays.of("states", real + 1j * imaginary)

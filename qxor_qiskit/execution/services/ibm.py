@@ -70,6 +70,15 @@ class IBMSamplerService(SamplerService):
         noise = getattr(options.simulator, "noise_model", None) or None
         return [*super().identity(), noise, *(repr(getattr(options, name)) for name in changed)]
 
+    def stated_options(self) -> dict[str, object]:
+        groups = {name: getattr(self.sampler.options, name) for name in _OPTIONS_THAT_DECIDE[:3]}
+        return {
+            f"{group}.{name}": value
+            for group, options in groups.items()
+            for name, value in vars(options).items()
+            if type(value) in (bool, int, float, str)
+        }
+
     def prepare(self, parts: Parts, shots: int, seed: int) -> Submit:
         sampler = with_own_options(self.sampler)
         sampler.options.simulator.seed_simulator = seed
@@ -83,6 +92,10 @@ class IBMService(IBMSamplerService):
     can_retrieve = True
     # The service takes five jobs a minute.
     throttled_pause_factor = 30
+
+    @property
+    def address(self) -> str:
+        return f"ibm:{self.name}"
 
     def prepare(self, parts: Parts, shots: int, seed: int) -> Submit:
         mode = self._mode()

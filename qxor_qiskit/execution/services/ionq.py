@@ -51,6 +51,13 @@ class IonQService(Service):
         chosen = getattr(self.option("error_mitigation"), "value", block)
         return bool(chosen.get("debiasing"))
 
+    @property
+    def address(self) -> str:
+        return f"ionq:{self.name.removeprefix('ionq_')}"
+
+    def stated_options(self) -> dict[str, object]:
+        return {"debiasing": self.settings()}
+
     def describe(self) -> Device:
         backend = self.backend
         gate_bytes = _MS_BYTES if "ms" in backend.target else _GATE_BYTES
@@ -174,6 +181,9 @@ class IonQFamily:
     def status(self) -> str:
         # Never an error: a failed job may hold finished circuits, and the others run again.
         return "CANCELLED" if self._state(self.parent) == "canceled" else "RUNNING"
+
+    def progress(self) -> str:
+        return self._state(self.parent)
 
     def cancel(self) -> None:
         self.backend.cancel_job(self.parent)

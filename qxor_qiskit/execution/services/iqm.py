@@ -24,6 +24,10 @@ _TRANSIENT = {
 class IQMService(Service):
     """Jobs are retrieved by id. The server states no limits, and lists no jobs by label."""
 
+    @property
+    def address(self) -> str:
+        return f"iqm:{self.name}"
+
     def describe(self) -> Device:
         return describe(self.backend, self._calibrated_target())
 

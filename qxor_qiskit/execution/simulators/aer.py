@@ -16,10 +16,11 @@ from qxor_qiskit.circuits.bit_strings import BitStrings
 from qxor_qiskit.circuits.transforms.normal_form import STANDARD_GATES, normalise
 from qxor_qiskit.circuits.transforms.rewriting import name_angles
 from qxor_qiskit.exceptions import BackendTooSmall
-from qxor_qiskit.execution.adapter import CircuitsDone, Outcome, Parts, Simulator, exact_means
+from qxor_qiskit.execution.adapter import CircuitsDone, Outcome, Parts, Simulator
 from qxor_qiskit.execution.compiled_circuit import CompiledCircuit, Work
 from qxor_qiskit.execution.cost import NOTHING, Plan
 from qxor_qiskit.execution.device import Device, describe
+from qxor_qiskit.execution.raw.outcomes import Arrays, Outcomes
 from qxor_qiskit.execution.simulators.aer_private import (
     compiled_in,
     draw_counts,
@@ -154,14 +155,18 @@ class AerAdapter(Simulator):
         saved = [vars(one.data) for one in self._run(parts, True, bool(shots), shots=1, **method)]
         return draw_counts([one["0"] for one in saved], shots, seed) if shots else saved
 
-    def reduce(
+    def gather(
         self, compiled: CompiledCircuit, outcomes: Sequence[Outcome], shots: int
-    ) -> FloatArray:
+    ) -> Outcomes:
         if shots:
-            return super().reduce(compiled, outcomes, shots)
+            return super().gather(compiled, outcomes, shots)
         observables, groups = compiled.observables, _saved_bits(compiled)
+        saved = [
+            Arrays.of("probabilities", [outcome[str(index)] for outcome in outcomes])
+            for index in range(len(groups))
+        ]
         if len(groups) == 1 and len(groups[0]) == observables.num_qubits:
-            return exact_means([outcome["0"] for outcome in outcomes], observables)
+            return saved[0]
         columns = []
         for index, bits in enumerate(groups):
             own = (
@@ -169,8 +174,8 @@ class AerAdapter(Simulator):
                 if isinstance(observables, BitStrings)
                 else PauliList("Z" * len(bits))
             )
-            columns.append(exact_means([outcome[str(index)] for outcome in outcomes], own))
-        return np.hstack(columns)
+            columns.append(saved[index].sums(own))
+        return Arrays.of("means", np.hstack(columns), read=observables)
 
     def _run(
         self, parts: Parts, saves: bool, has_shots: bool, **options: object

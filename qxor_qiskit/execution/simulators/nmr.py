@@ -1,5 +1,6 @@
 """The pulse-level model of an NMR machine."""
 
+from collections.abc import Set
 from dataclasses import replace
 
 from qiskit.providers import BackendV2
@@ -31,6 +32,10 @@ class SpinAdapter(BackendAdapter):
     def identity(self) -> list[object]:
         machine = self.backend.device.model_dump(exclude={"name", "provenance"})
         return [*super().identity(), machine, self.backend.get_scheduling_stage_plugin()]
+
+    def calibration(self, qubits: Set[int]) -> dict[str, object]:
+        machine = self.backend.device.model_dump(mode="json", exclude={"provenance"})
+        return super().calibration(qubits) | {"molecule": machine}
 
 
 class NMRAdapter(SpinAdapter, Simulator):

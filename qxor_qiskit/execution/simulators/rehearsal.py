@@ -1,6 +1,7 @@
 """Devices simulated under their noise: rehearsals, and the snapshots that IBM ships."""
 
 import pickle
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -19,6 +20,7 @@ from qxor_qiskit.execution.compiled_circuit import CompiledCircuit, Work
 from qxor_qiskit.execution.cost import Plan
 from qxor_qiskit.execution.device import AER_SIMULATOR, FAKE_DEVICE, Device, Terms, is_a, nmr_device
 from qxor_qiskit.execution.noisy.simulation import NoisySimulation
+from qxor_qiskit.execution.raw.outcomes import Arrays, Counts, Outcomes
 from qxor_qiskit.execution.simulators import aer_private
 from qxor_qiskit.execution.simulators.aer import AerAdapter
 from qxor_qiskit.execution.simulators.device_noise import ModelNoise, StatedNoise
@@ -115,7 +117,10 @@ class Rehearsal(BackendV2):
 
 
 class RehearsalAdapter(Simulator):
-    """For a `Rehearsal` or a snapshot. An outcome is the circuit's observables, shots included."""
+    """For a `Rehearsal` or a snapshot.
+
+    An outcome is the `bits` and `counts` that were drawn, or else the circuit's observables.
+    """
 
     is_noisy = True
     # A snapshot's rehearsal, with the noise model that the snapshot had when that was made.
@@ -128,22 +133,38 @@ class RehearsalAdapter(Simulator):
     def identity(self) -> list[object]:
         return [self._rehearsal.noise.identity(), self._rehearsal.tolerance]
 
-    def simulate(self, parts: Parts, shots: int, seed: int, report: CircuitsDone) -> list[Outcome]:
+    def simulate(
+        self, parts: Parts, shots: int, seed: int, report: CircuitsDone, draws: bool = False
+    ) -> list[Outcome]:
         rng, outcomes = np.random.default_rng(seed), []
         for compiled, values in parts:
-            simulation, table = self._simulation(compiled), None
-            while table is None:
-                if (route := simulation.route(values, len(values), shots)).seconds < np.inf:
-                    table = simulation.run(route, values, shots, rng, report)
+            simulation, found = self._simulation(compiled), None
+            while found is None:
+                route = simulation.route(values, len(values), shots, draws=draws)
+                if route.seconds < np.inf:
+                    found = simulation.run(route, values, shots, rng, report)
                 else:
-                    table = self._simulate_on_aer(compiled, values, shots, rng, report)
-            outcomes += list(table)
+                    found = self._simulate_on_aer(compiled, values, shots, rng, report)
+            if isinstance(found, Counts):
+                outcomes += [{"bits": bits, "counts": counts} for bits, counts in found.each()]
+            else:
+                outcomes += list(found)
         return outcomes
 
-    def reduce(
+    def count(self, parts: Parts, shots: int, seed: int, report: CircuitsDone) -> list[Outcome]:
+        return self.simulate(parts, shots, seed, report, draws=True)
+
+    def gather(
         self, compiled: CompiledCircuit, outcomes: Sequence[Outcome], shots: int
-    ) -> FloatArray:
-        return np.array(outcomes)
+    ) -> Outcomes:
+        if not isinstance(outcomes[0], dict):
+            return Arrays.of("means", outcomes, shots, compiled.observables)
+        bits, counts = ([one[name] for one in outcomes] for name in ("bits", "counts"))
+        return Counts(
+            np.concatenate(bits).astype(np.uint8),
+            np.concatenate(counts).astype(np.uint32),
+            np.array(list(map(len, counts))),
+        )
 
     def cost(self, work: Work, shots: int) -> Plan:
         sample = work.rows(np.arange(min(work.count, self.job_size)))
@@ -181,17 +202,16 @@ class RehearsalAdapter(Simulator):
         shots: int,
         rng: np.random.Generator,
         report: CircuitsDone,
-    ) -> FloatArray:
+    ) -> Counts:
         aer = self._aer(compiled, shots)
         limit = aer.shot_limit(len(compiled.active_qubits)) or shots
-        total = np.zeros((len(values), len(compiled.observables)))
-        for row in range(len(values)):
+        tables = [Counter[str]() for _ in values]
+        for row, table in zip(values, tables, strict=True):
             for share in np.diff([*range(0, shots, limit), shots]).tolist():
                 seed = int(rng.integers(2**53))
-                counts = aer.simulate([(compiled, values[[row]])], share, seed, report)
-                total[row] += share * aer.reduce(compiled, counts, share)[0]
+                table.update(aer.simulate([(compiled, row[None])], share, seed, report)[0])
             report(1)
-        return total / shots
+        return Counts.from_dicts(tables, compiled.circuit.num_clbits)
 
     def _aer(self, compiled: CompiledCircuit, shots: int) -> AerAdapter:
         """Aer, for a circuit that is beyond the noisy engine. Raises if it is beyond Aer too."""

@@ -9,7 +9,6 @@ import rustworkx as rx
 from qiskit.circuit import Parameter, QuantumCircuit
 from qiskit.dagcircuit import DAGCircuit
 from qiskit.providers import BackendV2
-from qiskit.quantum_info import PauliList
 from qiskit.transpiler import (
     CouplingMap,
     PassManager,
@@ -20,6 +19,7 @@ from qiskit.transpiler.basepasses import BasePass
 from qiskit.transpiler.passes import Optimize1qGatesDecomposition
 
 from qxor_common.checks import invalid
+from qxor_qiskit.circuits.bit_strings import Readable
 from qxor_qiskit.exceptions import BackendTooSmall
 from qxor_qiskit.execution.compiled_circuit import CompiledCircuit
 from qxor_qiskit.execution.device import Device, bounded_gates
@@ -108,7 +108,7 @@ class Transpiler:
         return translated
 
     def checked(
-        self, circuit: QuantumCircuit, parameters: tuple[Parameter, ...], observables: PauliList
+        self, circuit: QuantumCircuit, parameters: tuple[Parameter, ...], observables: Readable
     ) -> CompiledCircuit:
         """Wrap a compiled circuit for submission, having checked that its gates are native."""
         device = self.device

@@ -121,10 +121,10 @@ class Training:
     regresses: bool = False
     filters: bool = False
 
-    def all_rows(self, n_values: int) -> FloatArray:
-        """The reference rows, and as many more as a correction of `n_values` values needs."""
+    def typical_rows(self, n_values: int) -> FloatArray:
+        """As many rows besides the reference rows as a correction of `n_values` values needs."""
         more = max(_FILTER_ROWS, 3 * n_values) if self.is_filtered(n_values) else _TYPICAL_ROWS
-        return self.rows(ROW_COUNTS[-1] + more)
+        return self.rows(ROW_COUNTS[-1] + more)[ROW_COUNTS[-1] :]
 
     def is_filtered(self, n_values: int) -> bool:
         return self.filters and n_values <= MAX_FILTERED
@@ -133,8 +133,9 @@ class Training:
 class Correction:
     """Undoes a backend's distortion, and then applies any that the model was trained under.
 
-    `exact` has the exact values of `training.all_rows`. A noisy backend has given `references` for
-    the first few. An ideal one needs none, and any `sample` of its values shows its shot noise.
+    `typical` has the exact values of `training.typical_rows`. A noisy backend has given
+    `references` for rows whose exact values are `known`. An ideal one needs none, and a `sample`
+    of its values shows any shot noise that is not that of plain circuits.
 
     Attributes:
         excess: The variance in each corrected value beyond that of the training values.
@@ -144,17 +145,18 @@ class Correction:
         self,
         query: Query,
         training: Training,
-        exact: FloatArray,
+        typical: FloatArray,
         shots: int | None,
         references: Estimate | None,
+        known: FloatArray,
         sample: Estimate | None = None,
     ) -> None:
         self._training, self._view = training, query.derived(PauliView)
         view, self._filter = self._view, None
-        known, self._typical = np.split(view.enter(exact), [ROW_COUNTS[-1]])
+        self._typical = view.enter(typical)
         self._n_rows = len(references.values) if references else 0
         if references:
-            found, known = view.enter_estimate(references), known[: self._n_rows]
+            found, known = view.enter_estimate(references), view.enter(known)
             response = fit_response(view.query, known, found, training.distortion, self._typical)
         elif sample:
             response = ideal_response(view.query, np.mean(view.enter_estimate(sample)[1] ** 2, 0))

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from math import inf
 from typing import TypeVar, cast
@@ -12,10 +12,11 @@ from numpy.typing import ArrayLike
 
 from qxor_qiskit._typing import FloatArray
 from qxor_qiskit.circuits.query import Pullback, Query, stack_rows
+from qxor_qiskit.exceptions import NotMeasured
 from qxor_qiskit.execution.cost import NOTHING, Plan
 from qxor_qiskit.execution.engine import Estimate
 from qxor_qiskit.execution.executor import Executor
-from qxor_qiskit.execution.fourier import FourierSeries, measure_series, plan_series
+from qxor_qiskit.execution.fourier import FourierSeries, measure_series, plan_series, series_rows
 from qxor_qiskit.models.measuring.correction import (
     ROW_COUNTS,
     Adaptation,
@@ -130,6 +131,9 @@ class Meter:
             # One correction serves a whole call, such as all the steps of a forecast.
             correction = cast(Correction | None, call.kept.get(self))
             for angles in batches:
+                if corrects and not self.once and (values := self._by_call(angles)) is not None:
+                    results.append(use(values))
+                    continue
                 series = self.fourier_series(angles) if self.once else None
                 is_due = corrects and not correction
                 if is_due and (series or rounds or self._began_apart(angles, references)):
@@ -142,11 +146,11 @@ class Meter:
                         self.estimate, self.query, angles, rounds, scores
                     )
                 elif corrects and not correction:
-                    measured = executor.estimate(
-                        self.query, stack_rows(angles, references), self.weights
-                    )
+                    rows = stack_rows(angles, references)
+                    measured = executor.estimate(self.query, rows, self.weights)
+                    call.log.mark_references(len(references), len(self.query.parts))
                     values = measured.values[: len(angles)]
-                    correction = call.kept[self] = self.correction(measured, len(angles))
+                    correction = call.kept[self] = self.correction(measured, references)
                 else:
                     values = executor.expectations(self.query, angles, self.weights)
                 if correction:
@@ -155,6 +159,24 @@ class Meter:
                 # Or two batches would be in memory at once.
                 del values
         return results
+
+    def submit(self, angles: FloatArray) -> None:
+        """Within `Executor.record`: have measured what `measure` would, and compute nothing."""
+        executor, references = self.executor, _NO_ROWS
+        with executor.call_scope(NOTHING) as call:
+            if self.once:
+                angles, references = series_rows(executor, self.query, angles, self.weights)
+            elif self in call.kept:
+                pass
+            elif self.needs_correction():
+                references = self._references(len(self.query.plain_rows(angles)), [])
+            elif call.mode == "prepare" and self.training and self.training.adapts:
+                # Nobody knows yet what will run these circuits.
+                references = self.reference_rows(len(self.query.plain_rows(angles)))
+            call.kept[self] = None
+            executor.submit(
+                self.query, stack_rows(angles, references), self.weights, len(references)
+            )
 
     def estimate(self, angles: FloatArray, shots: int | None = None) -> Estimate:
         """The values as measured, with their standard errors. `shots` replaces the executor's."""
@@ -211,6 +233,12 @@ class Meter:
             return has_fewer_shots and is_simulable and (training.filters or training.classifies)
         # A real device drifts, so it is never known to be as it was.
         may_drift = executor.is_remote or (self.once and self.grid.origin)
+        if (
+            executor.replay
+            and not self.once
+            and len(executor.replay.references(self.query, self.weights))
+        ):
+            may_drift = any(call.is_remote for call in executor.replay.record.calls)
         return bool(
             (has_fewer_shots and training.filters) or may_drift or self.origin != training.origin
         )
@@ -218,6 +246,13 @@ class Meter:
     def reference_rows(self, n_rows: float) -> FloatArray:
         """The made-up rows that a correction for a call on `n_rows` rests on, if there is noise."""
         assert self.training
+        if (replay := self.executor.replay) and not self.once:
+            if not len(rows := replay.references(self.query, self.weights)):
+                raise NotMeasured(
+                    "The record has no reference rows for this circuit, which the model needs to "
+                    "correct for the device. Set `adapt=False`, or fit the model on the record"
+                )
+            return rows
         rows = self.training.rows(ROW_COUNTS[-1])
         # From a Fourier series they cost nothing.
         return rows if self.once else rows[: rows_worth_measuring(n_rows)]
@@ -226,19 +261,36 @@ class Meter:
         """Measure any reference rows by themselves, and fit the correction."""
         if self.once and not len(references):
             # The shot noise of a Fourier series is not that of one circuit.
-            return self.correction(self.estimate(self.reference_rows(0)), ROW_COUNTS[-1])
-        return self.correction(self.estimate(references) if len(references) else None, 0)
+            return self.correction(self.estimate(self.reference_rows(0)), _NO_ROWS)
+        if not len(references):
+            return self.correction(None, references)
+        with self.executor.call_scope(NOTHING) as call:
+            measured = self.estimate(references)
+            call.log.mark_references(0 if self.once else len(references), len(self.query.parts))
+        return self.correction(measured, references)
 
-    def correction(self, measured: Estimate | None, n_own: int) -> Correction:
-        """The correction, from values of `n_own` rows that any `reference_rows` follow."""
+    def correction(self, measured: Estimate | None, references: FloatArray) -> Correction:
+        """The correction, from values of any rows of the model's own and then of `references`."""
         assert self.training
-        own = references = None
+        own = found = None
         if measured:
+            n_own = len(measured.values) - len(references)
             parts = zip(*(np.split(part, [n_own]) for part in measured), strict=True)
-            own, references = (Estimate(*part) if len(part[0]) else None for part in parts)
-        references = references if self._is_noisy else None
-        known = self.query, self.training, self._exact, self.executor.shots
-        self.latest = Correction(*known, references, own)
+            own, found = (Estimate(*part) if len(part[0]) else None for part in parts)
+        found = found if self._is_noisy else None
+        known = self.exact_values(references) if found else _NO_ROWS
+        options = self.executor.options
+        # Plain shots need no sample, so a row's values do not depend on the others.
+        is_plain = not (self.once or options.readout_mitigation or options.zero_noise_factors)
+        self.latest = Correction(
+            self.query,
+            self.training,
+            self._exact,
+            self.executor.shots,
+            found,
+            known,
+            None if is_plain else own,
+        )
         return self.latest
 
     def valid_series(self) -> FourierSeries | None:
@@ -287,6 +339,18 @@ class Meter:
             return plan(n_rows + n_references)
         return sum((plan(n_rows, shots=shots) for shots in rounds), plan(n_references))
 
+    def _by_call(self, angles: FloatArray) -> FloatArray | None:
+        """On a joined record: each row, corrected by the reference rows of its own call."""
+        replay = self.executor.replay
+        if not (replay and (parts := replay.split(self.query, angles, self.weights))):
+            return None
+        values = np.empty((len(angles), self.query.n_values))
+        for arguments, rows in parts:
+            meter = replace(self, executor=Executor(*arguments))
+            values[rows] = meter.measure(angles[rows])
+            self.latest, self.adaptation = meter.latest, meter.adaptation
+        return values
+
     def _began_apart(self, *parts: FloatArray) -> bool:
         # A job store of format 2 may hold these as separate jobs, which must not be paid again.
         has_begun = partial(self.executor.has_begun, self.query, weights=self.weights)
@@ -321,7 +385,7 @@ class Meter:
     def _exact(self) -> FloatArray:
         assert self.training
         try:
-            return self.exact_values(self.training.all_rows(self.query.n_values))
+            return self.exact_values(self.training.typical_rows(self.query.n_values))
         except ValueError as error:
             error.add_note("Adapting to a backend needs exact values. `adapt=False` does without.")
             raise

@@ -190,15 +190,20 @@ class ReplayedSeries(SeriesReader[FloatArray]):
         return past[max(0, len(past) - self.window + 1) :]
 
     def read(self, state: FloatArray, rows: FloatArray) -> tuple[FloatArray, FloatArray]:
-        past, blocks = np.concatenate([state, rows]), []
-        for length, count in self._lengths(len(state), len(rows)):
-            windows = sliding_window_view(past, (length, past.shape[1]))[:count].reshape(count, -1)
-            meter = self.meter_for(length)
+        blocks = []
+        for meter, windows in self.windows(state, rows):
             blocks.append(meter.measure(windows))
             self._meter.latest, self._meter.adaptation = meter.latest, meter.adaptation
-            if self.sample is None and length == self.window:
+            if self.sample is None and meter is self._by_length.get(self.window):
                 self.sample = windows, blocks[-1]
         return np.concatenate(blocks), self.skip(state, rows)
+
+    def windows(self, state: FloatArray, rows: FloatArray) -> Iterator[tuple[Meter, FloatArray]]:
+        """The windows that end at each of `rows`, by their length, with the meter for that."""
+        past = np.concatenate([state, rows])
+        for length, count in self._lengths(len(state), len(rows)):
+            windows = sliding_window_view(past, (length, past.shape[1]))[:count]
+            yield self.meter_for(length), windows.reshape(count, -1)
 
     def plan(self, n_before: int, n_steps: int) -> Plan:
         plan = NOTHING

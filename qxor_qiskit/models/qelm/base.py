@@ -4,13 +4,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from copy import copy
 from dataclasses import dataclass
-from typing import cast
+from typing import Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.base import clone
 from sklearn.utils import check_array
+from sklearn.utils.validation import validate_data
 
-from qxor_qiskit._typing import FloatArray
+from qxor_qiskit._typing import BackendLike, FloatArray
 from qxor_qiskit.circuits.preparation import qubits_for, state_rows
 from qxor_qiskit.circuits.reservoir.settings import Reservoir, ReservoirSettings, reservoir_inputs
 from qxor_qiskit.execution.cost import Plan
@@ -104,16 +106,27 @@ class QELMBase(QuantumEstimator):
             )
         return rows
 
-    def _fit_inputs(self, X: FloatArray, weights: FloatArray | None) -> FittedInputs:
+    def _fit_inputs(
+        self, X: FloatArray, weights: FloatArray | None, backend: BackendLike = None
+    ) -> FittedInputs:
         self._measures_once()
         spec = self.spec()
         if not spec.takes_states:
-            return spec.fit_inputs(X, weights)
+            return spec.fit_inputs(X, weights, backend)
         self.n_features_in_ = self._n_amplitudes
         return spec.fit_inputs(np.empty((0, self._n_amplitudes)))
 
+    def _for_measuring(self, X: ArrayLike) -> Self:
+        twin = clone(self)
+        rows = validate_data(twin, twin._as_rows(X), dtype=np.float64)
+        with twin._fitting(rows, None, measures=False):
+            # It then has no `Training`, like bare features, and reads values as measured.
+            vars(twin).pop("adapt", None)
+        return twin
+
     def _plan_fit(self, X: FloatArray) -> Plan:
-        query = self.spec().build(*self._fit_inputs(X, None)[1:], seed=0)
+        self.scaling_, n_qubits, n_inputs = self._fit_inputs(X, None)
+        query = self.spec().build(n_qubits, n_inputs, seed=0)
         return self._meter_on(self._new_executor(), query).plan(self._count(query, X))
 
     @contextmanager
@@ -122,7 +135,7 @@ class QELMBase(QuantumEstimator):
     ) -> Iterator[Meter]:
         """Build the circuit, and count as fitted after a block that `measures` the rows or not."""
         spec, executor = self.spec(), self._new_executor()
-        self.scaling_, n_qubits, n_inputs = self._fit_inputs(X, weights)
+        self.scaling_, n_qubits, n_inputs = self._fit_inputs(X, weights, executor.backend)
         query = spec.build(n_qubits, n_inputs, self.random_state)
         meter = self._meter_on(executor, query)
         # Planning refuses a circuit that the backend cannot run, even if none is to run yet.

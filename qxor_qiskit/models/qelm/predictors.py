@@ -15,11 +15,12 @@ from sklearn.utils.validation import has_fit_parameter, validate_data
 
 from qxor_common.checks import check_positive, invalid
 from qxor_qiskit._docstrings import shares_parameters
-from qxor_qiskit._typing import FloatArray
+from qxor_qiskit._typing import BackendLike, FloatArray
 from qxor_qiskit.circuits.encoding import ROTATIONS
 from qxor_qiskit.circuits.observables import Observables
 from qxor_qiskit.circuits.query import CombinedQuery, Query
 from qxor_qiskit.circuits.reservoir.settings import reservoir_inputs
+from qxor_qiskit.execution.by_name import record_in
 from qxor_qiskit.models.base import all_or_nothing
 from qxor_qiskit.models.linear.logistic import class_scores, fit_logistic, labels_of
 from qxor_qiskit.models.linear.ridge import DOWN_TO_NONE, fit_ridge
@@ -28,6 +29,7 @@ from qxor_qiskit.models.qelm.features import QELMFeatures, fitted_features
 from qxor_qiskit.models.qelm.spec import QELMSpec
 from qxor_qiskit.models.scaling import LINEAR_RANGE
 from qxor_qiskit.models.validation import ClassWeight, check_labels, check_weights, weigh_classes
+from qxor_qiskit.models.width import FittedInputs
 
 # Rows need only a shallow circuit. A state must first spread over all the qubits that are read.
 _TIME_FOR_ROWS, _TIME_FOR_STATES = 0.25, 4.0
@@ -70,11 +72,21 @@ class QELMPredictor(QELMBase):
         is_ours = is_ours and not reservoir_inputs(self.reservoir)
         return spec.replace(alpha=self._scaled_alpha if is_ours else 1.0)
 
+    def _fit_inputs(
+        self, X: FloatArray, weights: FloatArray | None, backend: BackendLike = None
+    ) -> FittedInputs:
+        inputs = super()._fit_inputs(X, weights, backend)
+        record = record_in(backend)
+        is_own = isinstance(self.alpha, str) and not (record and record.calls[0].scalings)
+        if inputs.scaling and is_own and (alpha := self.spec().alpha) > 1:
+            # Far values are eased in sooner, so that the wider angles still never wrap.
+            return inputs._replace(
+                scaling=replace(inputs.scaling, linear_range=LINEAR_RANGE / alpha)
+            )
+        return inputs
+
     def _fit(self, data: TrainingSet, train: Trainer) -> Self:
         with self._fitting(data.rows, data.weights, measures=True) as meter:
-            if self.scaling_ and isinstance(self.alpha, str) and (alpha := self.spec().alpha) > 1:
-                # Far values are eased in sooner, so that the wider angles still never wrap.
-                self.scaling_ = replace(self.scaling_, linear_range=LINEAR_RANGE / alpha)
             angles = self._to_angles(data.rows)
             features = meter.measure(angles)
             self.note_training(meter, angles, features)

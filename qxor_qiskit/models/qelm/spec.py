@@ -11,7 +11,7 @@ from qiskit.circuit import ParameterExpression, QuantumCircuit
 from qiskit.quantum_info import SparsePauliOp
 
 from qxor_common.checks import check_finite, check_positive_int, invalid
-from qxor_qiskit._typing import FloatArray, RandomState
+from qxor_qiskit._typing import BackendLike, FloatArray, RandomState
 from qxor_qiskit.circuits.bit_strings import BitStrings, Readable
 from qxor_qiskit.circuits.encoding import (
     PREPARED,
@@ -128,7 +128,9 @@ class QELMSpec:
         )
         return stated_width(self.n_qubits, encoding=encoding, reservoir=reservoir, observables=read)
 
-    def fit_inputs(self, X: FloatArray, weights: FloatArray | None = None) -> FittedInputs:
+    def fit_inputs(
+        self, X: FloatArray, weights: FloatArray | None = None, backend: BackendLike = None
+    ) -> FittedInputs:
         """Learn the scaling from the rows `X` with their `weights`, and choose the width.
 
         With `encoding="state"`, only the number of columns counts: that of a state's amplitudes.
@@ -141,6 +143,7 @@ class QELMSpec:
             widen=self._widen,
             blend=True,
             most_inputs=driven,
+            backend=backend,
         )
 
     def build(self, n_qubits: int, n_inputs: int, seed: RandomState = None) -> Query:

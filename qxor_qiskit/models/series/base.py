@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from numbers import Integral
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from sklearn.base import clone
@@ -14,6 +15,7 @@ from qxor_qiskit._typing import FloatArray
 from qxor_qiskit.circuits.query import Query
 from qxor_qiskit.execution.cost import Plan
 from qxor_qiskit.execution.device import nmr_device
+from qxor_qiskit.execution.engine import Mode
 from qxor_qiskit.execution.executor import Executor
 from qxor_qiskit.models.base import QuantumEstimator
 from qxor_qiskit.models.measuring.correction import coarsened
@@ -29,6 +31,11 @@ from qxor_qiskit.models.measuring.series import (
 from qxor_qiskit.models.series import step
 from qxor_qiskit.models.series.capacity import Capacity, find_capacity, list_products
 from qxor_qiskit.models.series.sequences import PerSeries, Series, check_series, like
+from qxor_qiskit.models.validation import check_flag
+
+if TYPE_CHECKING:
+    from qxor_qiskit.execution.records.measurements import Measurements
+
 
 MAX_WINDOW = 1_000
 _VALUES_PER_BLOCK = 2**20
@@ -106,6 +113,28 @@ class QRCBase(step.StepSettings, QuantumEstimator):
         reader, series = self._plan_fit(X)
         known = len(series[-1])
         return self._plan(reader, [(np.empty((known + n_steps, 0)), known)])
+
+    def measure(
+        self, X: Series, *, after: Series | None = None, wait: bool = True
+    ) -> "Measurements":
+        """Run the circuits for every step of `X`, and return what the backend gave.
+
+        A model that is not fitted takes the scaling of a fit to `X`, and stays as it is.
+
+        Parameters
+        ----------
+        X : array shaped (steps, inputs), or a list of them
+        after : the same, or None
+            The steps that came just before `X`.
+        wait : bool
+            False returns once the jobs are queued. Save that record, and `collect` it later.
+
+        Returns
+        -------
+        Measurements
+        """
+        mode: Mode = "measure" if check_flag("wait", wait) else "queue"
+        return self._measuring(X)._record(X, mode, after)
 
     def capacity(
         self, n_steps: int = 4000, *, max_delay: int = 30, max_degree: int = 2
@@ -191,6 +220,31 @@ class QRCBase(step.StepSettings, QuantumEstimator):
                     rest[: len(block)], rest = function(block), rest[len(block) :]
         return like(X, results)
 
+    def _for_measuring(self, X: Series) -> Self:
+        twin = clone(self)
+        with twin._fitting(check_series(twin, X, reset=True)):
+            # It then has no `Training`, like bare features, and reads values as measured.
+            vars(twin).pop("adapt", None)
+        return twin
+
+    def _record(self, X: Series, mode: Mode, after: Series | None = None) -> "Measurements":
+        runs, reader = self._runs(X, after), self._reader
+        if not isinstance(reader, ReplayedSeries):
+            raise ValueError(
+                "Here the series carries its state from step to step, and runs no circuits: name "
+                "a gate-based `backend`, such as 'aer'"
+            )
+
+        def ask() -> None:
+            for rows, skip in runs:
+                angles = self._to_angles(rows)
+                for block in _blocks(reader, len(rows), skip):
+                    state = reader.skip(reader.at_rest(), angles[: block.start])
+                    for meter, windows in reader.windows(state, angles[block]):
+                        meter.submit(windows)
+
+        return self.meter_.executor.record(ask, self._plan(reader, runs), mode)
+
     def _plan_fit(self, X: Series) -> tuple[SeriesReader, list[FloatArray]]:
         """A reader like the one that a fit would use, and the checked series."""
         twin = clone(self).set_params(random_state=0)
@@ -220,7 +274,10 @@ class QRCBase(step.StepSettings, QuantumEstimator):
             layout = step.fit_molecule_layout(rows, self.scale, self.n_qubits, device)
             query = step.molecule_step(self, layout, device)
         else:
-            layout, seed = step.fit_layout(self, rows, self.scale, self.n_qubits), self.random_state
+            layout, seed = (
+                step.fit_layout(self, rows, self.scale, self.n_qubits, executor.backend),
+                self.random_state,
+            )
             if seed is None and step.is_random(self):
                 # An interrupted script can resume only if it asks for the same circuits again.
                 settings = [getattr(self, name) for name in step.StepSettings.__dataclass_fields__]

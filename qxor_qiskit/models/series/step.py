@@ -10,7 +10,7 @@ from qiskit.quantum_info import Pauli, PauliList, SparsePauliOp
 
 from qxor_common.checks import check_finite, check_positive, check_positive_int, invalid
 from qxor_nmr.device import NMRDevice
-from qxor_qiskit._typing import FloatArray, RandomState
+from qxor_qiskit._typing import BackendLike, FloatArray, RandomState
 from qxor_qiskit.circuits.encoding import check_encoding, encoding_circuit, spread
 from qxor_qiskit.circuits.observables import pauli_bank
 from qxor_qiskit.circuits.query import Query
@@ -73,7 +73,11 @@ def is_random(settings: StepSettings) -> bool:
 
 
 def fit_layout(
-    settings: StepSettings, rows: FloatArray, scale: bool | str, n_qubits: int | None
+    settings: StepSettings,
+    rows: FloatArray,
+    scale: bool | str,
+    n_qubits: int | None,
+    backend: BackendLike = None,
 ) -> StepLayout:
     """Learn the scaling of `rows`, and choose the width and input qubits if they are not given."""
     width = stated_width(n_qubits, reservoir=reservoir_width(settings.reservoir))
@@ -81,7 +85,7 @@ def fit_layout(
     n_fed = stated_width(None, input_qubits=len(chosen) or None, encoding=circuit_width(encoding))
     most = max(1, width // 2) if width else _MOST_INPUT_QUBITS
     scaling, n_fed, n_inputs = fit_inputs(
-        rows, None, scale, encoding, n_fed, widest=most, widen=int
+        rows, None, scale, encoding, n_fed, widest=most, widen=int, backend=backend
     )
     is_open = not chosen and not isinstance(encoding, QuantumCircuit)
     if is_open and n_inputs == 1 and (width or _MOST_QUBITS) > 4:

@@ -112,7 +112,12 @@ class VQCBase(QuantumEstimator):
         takes_bits = self._has_encoding("basis")
         stated = not takes_bits and self.scale, template, stated_width(self.n_qubits, **widths)
         self.scaling_, n_qubits, n_inputs = fit_inputs(
-            X, weights, *stated, widest=self._widest(), widen=partial(max, self._narrowest, n_read)
+            X,
+            weights,
+            *stated,
+            widest=self._widest(),
+            widen=partial(max, self._narrowest, n_read),
+            backend=self.backend,
         )
         if n_qubits < n_read:
             requirement = f"at least {n_read} to read the classes as outcomes"

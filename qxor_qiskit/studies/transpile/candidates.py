@@ -216,7 +216,7 @@ def _scored(
     def scorer(measured: Estimate, executor: Executor) -> float:
         meter, values = replace(model.meter_, executor=executor), measured.values[:n_rows]
         if meter.needs_correction():
-            values = meter.correction(measured, n_rows).apply(values)
+            values = meter.correction(measured, work.rows[n_rows:]).apply(values)
         return score(values)
 
     return replace(candidate, scorer=scorer, ideal_score=score(ideal[:n_rows]))

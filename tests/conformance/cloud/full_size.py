@@ -3,6 +3,7 @@
 It takes minutes, so pytest collects it only by name, as `.ci/providers` does.
 """
 
+import os
 import pickle
 import signal
 import subprocess
@@ -84,3 +85,14 @@ def test_ionq_takes_a_hundred_rows_of_twelve_qubits(service, monkeypatch):
 
 if __name__ == "__main__":
     die_while_waiting(sys.argv[1], Path(sys.argv[2]))
+
+
+@pytest.mark.parametrize("name", ["ibm-cloud", "braket-garnet"])
+def test_one_process_submits_another_collects_and_a_third_fits(name, tmp_path):
+    path = os.pathsep.join([str(Path(__file__).parents[3]), *sys.path])
+    for step, code in [("submit", 0), ("die", 9), ("collect", 0), ("fit", 0)]:
+        own = {"QXOR_JOB_STORE": str(tmp_path / step), "HOME": str(tmp_path), "PYTHONPATH": path}
+        command = [sys.executable, "-m", "tests.conformance.cloud.processes", step, name]
+        assert subprocess.run(command, cwd=tmp_path, env=os.environ | own).returncode == code
+    jobs = pickle.loads((tmp_path / "ledger.pickle").read_bytes()).values()
+    assert sum(job.shots * len(job.programs) for job in jobs) == 30 * 3 * 400

@@ -1,5 +1,7 @@
 """An instrument that returns density matrices, served by the emulator on loopback."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -34,6 +36,23 @@ def test_one_task_gives_every_pauli_of_a_row(emulator, instrument, query):
     assert np.isnan(errors).all()
     assert len(emulator.tasks) == plan.circuits == 3 + setup
     assert executor.usage == plan
+
+
+def test_a_record_of_states_replays_exactly_and_gives_any_pauli(emulator, instrument, tmp_path):
+    few, rows = chain(2), random_rows(QUERY, 3)
+    live = Executor(instrument)
+    values, tasks = live.expectations(few, rows), len(emulator.tasks)
+    live.measurements.save(tmp_path / "run.qxm")
+    replay = Executor(tmp_path / "run.qxm")
+    np.testing.assert_array_equal(replay.expectations(few, rows[::-1]), values[::-1])
+    more = replace(few, observables=QUERY.observables)
+    np.testing.assert_allclose(
+        replay.expectations(more, rows), statevector_answer(more, rows), atol=1e-3
+    )
+    assert np.shape(replay.backend.arrays()) == (3, 4, 4)
+    assert len(emulator.tasks) == tasks
+    with pytest.raises(ValueError, match="cannot find its jobs again"):
+        live.measure(few, rows, wait=False)
 
 
 def test_tomography_takes_one_task(emulator, instrument):

@@ -22,7 +22,7 @@ from qxor_qiskit.models.qelm.base import QELMBase
 from qxor_qiskit.models.qelm.spec import QELMSpec
 from qxor_qiskit.models.scaling import fit_scaling
 from qxor_qiskit.models.validation import check_flag
-from qxor_qiskit.models.width import FittedInputs
+from qxor_qiskit.models.width import FittedInputs, note_scaling
 
 # Widths for `n_qubits=None`: enough pairs of qubits for a rich bank, and still quick to simulate.
 NARROWEST, WIDEST = 8, 10
@@ -138,7 +138,8 @@ def list_circuits(
         n_qubits = template.n_qubits or 0
         key = template.scale, min(n_columns, count_angles(template.encoding, n_qubits))
         if key not in scalings:
-            scalings[key] = template.fit_inputs(X, weights)
+            scalings[key] = template.fit_inputs(X, weights, executor.backend)
+            note_scaling(executor, scalings[key].scaling)
         inputs = scalings[key]._replace(n_qubits=n_qubits)
         names = [_names(bank, n_qubits) for bank in banks]
         position = {name: index for index, name in enumerate(dict.fromkeys(chain(*names)))}

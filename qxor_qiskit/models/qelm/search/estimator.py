@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import product
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,6 +18,7 @@ from qxor_qiskit.circuits.observables import Observables
 from qxor_qiskit.execution.by_name import rehearsal
 from qxor_qiskit.execution.cost import Plan
 from qxor_qiskit.execution.executor import Executor
+from qxor_qiskit.models.base import QuantumEstimator
 from qxor_qiskit.models.linear.logistic import one_blas_thread
 from qxor_qiskit.models.linear.ridge import merge_repeats
 from qxor_qiskit.models.qelm.base import QELMBase
@@ -214,6 +215,9 @@ class QELMSearch(QELMBase):
         for circuit, place in product(circuits, filter(None, (target, executor))):
             check_width(circuit.meter.query, place)
         return circuits
+
+    def _for_measuring(self, X: ArrayLike) -> Self:
+        return QuantumEstimator._for_measuring(self, X)
 
     def _plan_fit(self, X: FloatArray) -> Plan:
         circuits = self._circuits(self._new_executor(), self._target(), X, None, 0)

@@ -199,8 +199,10 @@ class Rehearsed:
         draws = int(np.clip(_NOISY_ROWS // len(X), 1, _MOST_DRAWS))
         values = imitate(np.tile(meter.estimate(angles).values, (draws, 1))).values
         if adapt:
-            references = meter.estimate(meter.reference_rows(_TYPICAL_CALL)).values
-            values = meter.correction(imitate(references), 0).apply(values)
+            references = meter.reference_rows(_TYPICAL_CALL)
+            values = meter.correction(imitate(meter.estimate(references).values), references).apply(
+                values
+            )
         self._exact = meter.exact_values(angles)
         self._errors = values.reshape(draws, *self._exact.shape) - self._exact
         self.chances = np.full(draws, 1 / draws)
