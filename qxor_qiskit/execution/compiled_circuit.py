@@ -11,6 +11,7 @@ from qiskit.circuit import CircuitError, Parameter, QuantumCircuit
 from qxor_qiskit._typing import FloatArray, IndexArray
 from qxor_qiskit.circuits.bit_strings import Readable
 from qxor_qiskit.circuits.transforms.rewriting import name_angles
+from qxor_qiskit.execution.device import NO_SUPPRESSION, Suppression
 from qxor_qiskit.execution.raw.records import Setting
 
 T = TypeVar("T")
@@ -28,12 +29,14 @@ class CompiledCircuit:
         observables: Products of Z, or bit strings, on the classical bits. For a device that reads
             whole states, any Paulis on the physical qubits.
         finish: The provider's own last passes, where they need bound angles.
+        by_service: What the provider's service adds to the circuit by itself.
     """
 
     circuit: QuantumCircuit
     parameters: tuple[Parameter, ...]
     observables: Readable
     finish: Callable[[QuantumCircuit], QuantumCircuit] | None = None
+    by_service: Suppression = NO_SUPPRESSION
     _derived: dict = field(default_factory=dict, init=False, repr=False)
 
     def select(self, values: FloatArray) -> FloatArray:

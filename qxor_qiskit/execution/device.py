@@ -6,7 +6,7 @@ Other packages' classes are recognised by name, which spares the slow import of 
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from qiskit.providers import BackendV2
 from qiskit.transpiler import Target
@@ -73,6 +73,17 @@ class Terms:
         shots = self.shots_run(shots)
         fitting = self.max_executions and shots and max(1, self.max_executions // shots)
         return least(self.max_circuits, fitting)
+
+
+class Suppression(NamedTuple):
+    """Pauli twirling of two-qubit `gates` and of the `readout`, and dynamical `decoupling`."""
+
+    gates: bool = False
+    readout: bool = False
+    decoupling: bool = False
+
+
+NO_SUPPRESSION = Suppression()
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
