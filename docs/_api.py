@@ -15,7 +15,7 @@ _PLUMBING = re.compile(
     r"|changed|refuse|of|extra_repr|beliefs|native_circuits|note_training"
     r"|checked_rows|parts|compilation|plain_rows|plan_steps"
     r"|has_begun|is_in_call|resumable_seed|differentiator|conditions|call_scope"
-    r"|record|submit|described|index|by_call"
+    r"|record|submit|described|asked|avoid|allows|recall|outlook|index|by_call"
 )
 
 

@@ -1,7 +1,7 @@
 """Type aliases that every layer uses."""
 
 import os
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,3 +19,5 @@ FilePath = str | os.PathLike[str]
 RandomState = int | np.random.Generator | np.random.RandomState | None
 # What `backend=` takes. It is text, since IBM's runtime is slow to import.
 BackendLike: TypeAlias = "BackendV2 | BaseSamplerV2 | Session | str | None"
+# What `shots=` takes.
+Shots: TypeAlias = int | Literal["auto"] | None

@@ -11,7 +11,7 @@ import numpy as np
 from qiskit.circuit import Parameter, QuantumCircuit
 
 from qxor_common.checks import check_choice, invalid
-from qxor_qiskit._typing import BackendLike, RandomState
+from qxor_qiskit._typing import BackendLike, RandomState, Shots
 from qxor_qiskit.circuits.observables import Observables, parse_observables
 from qxor_qiskit.circuits.query import InputGradientQuery, Query
 from qxor_qiskit.circuits.user_circuits import model_part, ordered_parameters
@@ -82,7 +82,7 @@ class QuantumLayer(torch.nn.Module):
         *,
         observables: Observables | None = None,
         backend: BackendLike = None,
-        shots: int | None = None,
+        shots: Shots = None,
         random_state: RandomState = None,
         execution: ExecutionOptions | None = None,
     ) -> None:

@@ -10,7 +10,7 @@ from qiskit.exceptions import QiskitError
 from sklearn.base import BaseEstimator
 
 from qxor_common.checks import invalid
-from qxor_qiskit._typing import BackendLike
+from qxor_qiskit._typing import BackendLike, Shots
 from qxor_qiskit.execution.by_name import get_backend
 from qxor_qiskit.execution.cost import Plan, Prices
 from qxor_qiskit.execution.device import FAKE_DEVICE, is_a
@@ -34,7 +34,7 @@ def compare_plans(
     ----------
     model : estimator
         One of this package's, which is left as it is. Its `shots` and `execution` apply to all.
-        Without `shots`, a `fake:` device or a rehearsal is planned with its original's 4096.
+        Without `shots`, a `fake:` device or a rehearsal is planned with "auto", as its original is.
     X : array-like
         The rows to predict, or to fit on.
     y : array-like, optional
@@ -86,15 +86,14 @@ def compare_plans(
     return pd.DataFrame(rows, index, list(_COLUMNS)).astype(_COLUMNS)
 
 
-def _as_on_the_device(backend: BackendLike, shots: int | None) -> dict[str, object]:
+def _as_on_the_device(backend: BackendLike, shots: Shots) -> dict[str, object]:
     """A simulation of a device draws no shots by default, but the device would."""
-    from qxor_qiskit.execution.registry import DEFAULT_SHOTS
     from qxor_qiskit.execution.simulators.rehearsal import Rehearsal
 
     if isinstance(backend, str):
         backend = get_backend(backend) or backend
     if shots is None and (isinstance(backend, Rehearsal) or is_a(backend, FAKE_DEVICE)):
-        return {"backend": backend, "shots": DEFAULT_SHOTS}
+        return {"backend": backend, "shots": "auto"}
     return {"backend": backend}
 
 

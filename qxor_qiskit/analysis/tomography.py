@@ -17,7 +17,7 @@ from qiskit.circuit import QuantumCircuit, Qubit
 from qiskit.quantum_info import DensityMatrix, PauliList
 
 from qxor_common.checks import check_choice, invalid
-from qxor_qiskit._typing import BackendLike, ComplexArray, FloatArray, RandomState
+from qxor_qiskit._typing import BackendLike, ComplexArray, FloatArray, RandomState, Shots
 from qxor_qiskit.analysis import state_fit
 from qxor_qiskit.circuits.bases import Basis, GroupedQuery
 from qxor_qiskit.circuits.query import Query
@@ -151,7 +151,7 @@ def tomography(
     backend: BackendLike = None,
     *,
     qubits: Sequence[int | Qubit] | None = None,
-    shots: int | None = None,
+    shots: Shots = None,
     method: Literal["physical", "linear"] = "physical",
     random_state: RandomState = None,
     execution: ExecutionOptions | None = None,
@@ -240,7 +240,7 @@ def plan_tomography(
     backend: BackendLike = None,
     *,
     qubits: Sequence[int | Qubit] | None = None,
-    shots: int | None = None,
+    shots: Shots = None,
     execution: ExecutionOptions | None = None,
 ) -> Plan:
     """What `tomography` would spend, without submitting anything.
@@ -268,7 +268,7 @@ def plan_tomography(
 def _executor(
     circuit: QuantumCircuit,
     backend: BackendLike,
-    shots: int | None,
+    shots: Shots,
     random_state: RandomState,
     execution: ExecutionOptions | None,
 ) -> Executor:

@@ -36,6 +36,13 @@ class GroupedQuery(Query):
     bases: Sequence[Basis] = ()
 
 
+@dataclass(frozen=True, eq=False)
+class RepeatedQuery(Query):
+    """A query whose bases are each measured so many times over, in the order of their list."""
+
+    repeats: Sequence[int] = ()
+
+
 def measurement_bases(query: Query) -> Sequence[Basis]:
     """Few bases that cover the observables. Each is read from every basis that determines it."""
     if isinstance(query, GroupedQuery):

@@ -73,7 +73,7 @@ def plan(
 ) -> None:
     """Set side by side what a model would spend on several backends. Submits nothing.
 
-    Without shots, a fake: or rehearse: device is planned with the 4,096 that its original takes.
+    Without shots, a fake: or rehearse: device is planned with --shots auto, as its original is.
     """
     from sklearn.base import is_regressor
 
@@ -189,8 +189,6 @@ def measure(
         blocks = read_inputs(data, model_columns(whole), form=file.table_format(), note=common.note)
         rows = before.transform(join_blocks(blocks)[0])
         remote = estimator.meter_.executor.is_remote
-        if remote and output.exists():
-            raise FileExistsError(f"{output} holds earlier measurements; choose another name")
         common.confirm_remote(estimator.plan_predict(rows), remote=remote, yes=run.yes)
         record = estimator.measure(rows, wait=wait)
         record.save(output)

@@ -45,6 +45,10 @@ def _check_kind(kind: str | None) -> str | None:
     return kind
 
 
+def _parse_shots(text: str) -> int | str:
+    return text if text == "auto" else int(text)
+
+
 def _make_folder(folder: Path | None) -> Path | None:
     """An unusable folder should fail before the measurements, not after them."""
     if folder is not None:
@@ -56,7 +60,10 @@ def _make_folder(folder: Path | None) -> Path | None:
 Backend = Annotated[
     str | None, Option(help="Where to run, such as aer, fake:fez or run.qxm. See `qxor backends`.")
 ]
-Shots = Annotated[int | None, Option(help="Shots per circuit.")]
+Shots = Annotated[
+    Any,
+    Option(parser=_parse_shots, metavar="N|auto", help="For each row and basis. Hardware: auto."),
+]
 Seed = Annotated[int, Option(min=0, help="Seeds weights, folds and simulated shots.")]
 Data = Annotated[Path, Argument(help="A table: a CSV or text file, or an .xlsx workbook.")]
 Model = Annotated[Path, Argument(help="A model file, from `qxor fit` or `save_model`.")]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, cast
@@ -10,6 +11,7 @@ from typer import Option
 
 from qxor_qiskit.cli import common
 from qxor_qiskit.cli.groups import FileOptions, RunOptions, TableOptions
+from qxor_qiskit.exceptions import NotMeasured
 from qxor_qiskit.io.writing import MODEL_FILE
 
 if TYPE_CHECKING:
@@ -46,7 +48,10 @@ def fit(
         save_model(whole.fit(X, y), output)
         usage = estimator.usage_
         # Scoring would measure every row again, which on hardware is not in the plan.
-        predicted = None if remote else whole.predict(X)
+        predicted = None
+        # A fit's record lacks them too, if an encoder gave its training rows other values.
+        with suppress(NotMeasured):
+            predicted = None if remote else whole.predict(X)
 
     metric, scorer = ("r2", r2_score) if is_regressor(estimator) else ("accuracy", accuracy_score)
     score = None if predicted is None else scorer(y, predicted)
@@ -124,7 +129,11 @@ def compare(
     summary = {"summary": result.summary, "folds": result.folds, "verdict": result.verdict}
     try:
         rows = split_pipeline(whole).before.fit_transform(X, y)
-        found = diagnose(exact_copy(estimator, seed).fit(rows, y), rows, run.shots or 1024)
+        found = diagnose(
+            exact_copy(estimator, seed).fit(rows, y),
+            rows,
+            run.shots if isinstance(run.shots, int) else 1024,
+        )
     except ValueError as error:
         common.note(f"No diagnostics: {error}")
     else:

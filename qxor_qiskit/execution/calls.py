@@ -2,7 +2,7 @@
 
 import math
 import uuid
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from copy import copy
@@ -16,7 +16,7 @@ from qiskit.transpiler import Target
 
 from qxor_common.checks import check_positive_int, invalid
 from qxor_common.progress import Progress, as_progress
-from qxor_qiskit._typing import BackendLike, FloatArray, RandomState
+from qxor_qiskit._typing import BackendLike, FloatArray, RandomState, Shots
 from qxor_qiskit.circuits.query import Query, checked_array
 from qxor_qiskit.execution.by_name import get_backend, record_in
 from qxor_qiskit.execution.cost import NOTHING, Plan
@@ -39,14 +39,16 @@ if TYPE_CHECKING:
     from qxor_qiskit.execution.jobs.engine import JobEngine
     from qxor_qiskit.execution.jobs.resuming import Seed
     from qxor_qiskit.execution.measurement.engine import BackendEngine
+    from qxor_qiskit.execution.measurement.programs import Outlook
     from qxor_qiskit.execution.records.measurements import Measurements
     from qxor_qiskit.execution.records.replay import ReplayEngine
 
 _DEFAULT_OPTIONS = ExecutionOptions()
+_PRECISION = 1 / 32
 _BACKEND_OPTIONS = (
     *("optimization_level", "initial_layout", "pass_manager", "seed_transpiler"),
     *("max_circuits", "max_shots", "readout_mitigation", "zero_noise_factors", "rows_per_circuit"),
-    "adaptive_shots",
+    *("adaptive_shots", "precision"),
 )
 # The call that each executor has open in this thread.
 _OPEN_CALLS: ContextVar[Mapping["BackendCalls", Call]] = ContextVar(
@@ -60,19 +62,21 @@ class BackendCalls:
     def __init__(
         self,
         backend: BackendLike = None,
-        shots: int | None = None,
+        shots: Shots = None,
         random_state: RandomState = None,
         options: ExecutionOptions | None = None,
     ) -> None:
         if not isinstance(options, ExecutionOptions | None):
             raise invalid("execution", "an ExecutionOptions or None", options)
-        if shots is not None:
+        if isinstance(shots, str) and shots != "auto":
+            raise invalid("shots", 'a positive integer, "auto" or None', shots)
+        if not isinstance(shots, str | None):
             shots = check_positive_int("shots", shots, at_most=MAX_SHOTS)
         if record := record_in(backend):
             backend = record
         elif isinstance(backend, str):
             backend = get_backend(backend)
-            if backend is None and shots is not None:
+            if backend is None and shots not in (None, "auto"):
                 raise invalid("shots", "None on the backend 'exact'", shots)
         elif backend is None and shots is not None:
             backend = get_backend("aer")
@@ -84,7 +88,9 @@ class BackendCalls:
         self.history = CallHistory()
         # The engine, if `backend` is a record.
         self.replay: ReplayEngine | None = None
-        self._shots: int | None = None
+        # Whether each call may choose its shots. Those that do not take `default_shots`.
+        self.is_auto = False
+        self.default_shots: int | None = None
         self._engine: Engine = ExactEngine()
         self._adapter: BackendAdapter | None = None
         self._jobs: JobEngine | None = None
@@ -95,14 +101,17 @@ class BackendCalls:
             from qxor_qiskit.execution.records import replay
 
             self._engine = self.replay = replay.ReplayEngine(
-                record, shots, self.options, random_state
+                record, None if shots == "auto" else shots, self.options, random_state
             )
-            self._shots = self.replay.shots
+            self.default_shots = self.replay.shots
         else:
             from qxor_qiskit.execution.measurement.engine import SimulatedEngine
             from qxor_qiskit.execution.registry import open_engine
 
-            engine, self._shots = open_engine(backend, shots, self.options)
+            engine, shots = open_engine(backend, shots, self.options)
+            self.is_auto = shots == "auto"
+            by_precision = math.ceil((self.options.precision or _PRECISION) ** -2 - 1e-9)
+            self.default_shots = by_precision if shots == "auto" else shots
             self._engine, self._adapter = engine, engine.adapter
             self._jobs = None if isinstance(engine, SimulatedEngine) else engine
             _check_random_state(random_state)
@@ -146,8 +155,9 @@ class BackendCalls:
 
     @property
     def shots(self) -> int | None:
-        """Shots per measured circuit, or None where nothing is sampled."""
-        return self._shots
+        """Shots for each row and basis, as the open call has chosen them, or None for none."""
+        call = _OPEN_CALLS.get().get(self)
+        return (call and call.chosen_shots) or self.default_shots
 
     @property
     def min_shots(self) -> int:
@@ -165,6 +175,13 @@ class BackendCalls:
     def usage(self) -> Plan:
         """What this executor has submitted. A job taken from the job store counts too, once."""
         return self._ledger.usage
+
+    @property
+    def avoided(self) -> frozenset[int]:
+        """The device's qubits that earlier calls have found to be bad."""
+        return (
+            cast("BackendEngine", self._engine).programs.avoided if self._adapter else frozenset()
+        )
 
     @property
     def measurements(self) -> "Measurements | None":
@@ -189,7 +206,9 @@ class BackendCalls:
             call = Call(self._ledger, self.options.budget, self.progress, log=log, mode=mode)
             call.check(plan)
             jobs, seeds = self._jobs, self.seeds.values()
-            recording = jobs.recording(call, seeds, self._shots) if jobs else nullcontext(call)
+            recording = (
+                jobs.recording(call, seeds, self.default_shots) if jobs else nullcontext(call)
+            )
             with self._lock, recording as call:
                 token = _OPEN_CALLS.set({**_OPEN_CALLS.get(), self: call})
                 try:
@@ -197,6 +216,7 @@ class BackendCalls:
                 finally:
                     _OPEN_CALLS.reset(token)
                 self._keep(call)
+                self.avoid(call.distrusted)
 
     def resumable_seed(self, *arrays: ArrayLike, about: object = "") -> int:
         """A fresh seed for an unseeded model, or the one that its interrupted run had.
@@ -215,7 +235,7 @@ class BackendCalls:
             settings = list(about.items()) if isinstance(about, Mapping) else about
             seed = draw_seed(key, [settings, values], self.options.store)
             if self._jobs and (call := _OPEN_CALLS.get().get(self)):
-                seed = self._jobs.keep_seed(seed, values, self._shots or 0, call)
+                seed = self._jobs.keep_seed(seed, values, self.shots or 0, call)
             self.seeds[key] = seed
         return self.seeds[key].value
 
@@ -225,7 +245,22 @@ class BackendCalls:
             return False
         rows, weights = check_values(query, rows, weights)
         first = query.parts[0]
-        return self._jobs.has_begun(first, query.plain_rows(rows), weights, self._shots or 0, call)
+        return self._jobs.has_begun(first, query.plain_rows(rows), weights, self.shots or 0, call)
+
+    def recall(self, query: Query, n_rows: int, choice: Any) -> Any:
+        """In a call's scope: a `choice` for these rows as JSON, or that of an interrupted run."""
+        call = _OPEN_CALLS.get()[self]
+        return self._jobs.recall(query.parts[0], n_rows, choice, call) if self._jobs else choice
+
+    def outlook(self, query: Query) -> "Outlook":
+        """How the query would run on a backend, with the default shots."""
+        programs = cast("BackendEngine", self._engine).programs
+        return programs.outlook(query.parts[-1], self.default_shots or 0)
+
+    def avoid(self, qubits: Set[int]) -> None:
+        """Have later calls keep off these qubits of the device, where there is room elsewhere."""
+        if self._adapter and qubits:
+            cast("BackendEngine", self._engine).programs.avoided |= qubits
 
     def conditions(self) -> str:
         """A hash of what decides the expectation values: the backend, its noise and the options.
@@ -234,7 +269,7 @@ class BackendCalls:
         """
         if self._adapter is None:
             return self.replay.conditions() if self.replay else "exact"
-        compilation = self.options.compilation()
+        compilation = cast("BackendEngine", self._engine).options.compilation()
         return fingerprint([*self._adapter.label, self._adapter.identity(), compilation])
 
     def record(self, ask: Callable[[], object], plan: Plan, mode: Mode) -> "Measurements":
@@ -270,10 +305,10 @@ class BackendCalls:
         call, plain = _OPEN_CALLS.get()[self], query.plain_rows(rows)
         for part in query.parts if len(plain) else ():
             if self.replay:
-                self.replay.estimate(part, plain, weights, self._shots or 0, call)
+                self.replay.estimate(part, plain, weights, self.shots or 0, call)
             else:
                 cast("BackendEngine", self._engine).submit(
-                    part, plain, weights, self._shots or 0, call
+                    part, plain, weights, self.shots or 0, call
                 )
                 call.log.mark_references(n_references, 1)
 
@@ -291,7 +326,7 @@ class BackendCalls:
             seeds = [seed.value for seed in self.seeds.values()]
             record = cast("BackendEngine", self._engine).record(
                 call.log,
-                shots=self._shots,
+                shots=call.chosen_shots or self.default_shots,
                 conditions=conditions,
                 scalings=self.scalings,
                 seeds=seeds,

@@ -46,6 +46,12 @@ class Plan:
         On a rehearsal or a `fake:` device, the methods by which it will be simulated.
     simulation_seconds : float
         Roughly how long that takes on one core. Neither counts when plans are compared.
+    remarks : tuple of str
+        What was chosen: the shots, the places on the chip, and the accuracy to expect.
+    expected_loss : float or None
+        What shot noise is expected to cost a prediction: a share of its rows, or of R².
+    allowance : float or None
+        The device time of the provider's free plan.
     once : Plan or None
         The part of these totals that further calls do not repeat, such as an instrument's check.
 
@@ -65,6 +71,9 @@ class Plan:
     once: "Plan | None" = field(default=None, repr=False)
     simulation: tuple[str, ...] = field(default=(), repr=False)
     simulation_seconds: float = field(default=0.0, repr=False)
+    remarks: tuple[str, ...] = field(default=(), repr=False)
+    expected_loss: float | None = field(default=None, repr=False)
+    allowance: float | None = field(default=None, repr=False)
 
     def __add__(self, other: "Plan") -> "Plan":
         total = self._plus(other)
@@ -107,7 +116,8 @@ class Plan:
             parts.append(f"about {_duration(self.device_seconds)} of device time")
         if self.cost is not None:
             parts.append(_money(self.cost, self.currency))
-        return ", ".join(parts) + (f"; simulated {self._simulated()}" if self.simulation else "")
+        text = ", ".join(parts) + (f"; simulated {self._simulated()}" if self.simulation else "")
+        return ". ".join([text, *(one.removesuffix(".") for one in self._remarks())])
 
     def describe(self) -> dict[str, str]:
         """Each figure as text, with its unit.
@@ -126,7 +136,13 @@ class Plan:
                 "Cost": "unknown" if cost is None else _money(cost, self.currency),
             }
             | ({"Simulated": self._simulated()} if self.simulation else {})
+            | ({"Remarks": " ".join(self._remarks())} if self._remarks() else {})
         )
+
+    def _remarks(self) -> tuple[str, ...]:
+        if not (self.allowance and (self.device_seconds or 0) > self.allowance):
+            return self.remarks
+        return *self.remarks, f"This exceeds the {_duration(self.allowance)} of IBM's free plan."
 
     def _simulated(self) -> str:
         seconds = float(f"{self.simulation_seconds:.2g}")
@@ -157,6 +173,9 @@ class Plan:
         if self.cost is None:
             totals |= {"cost": None} if other.cost is None else {"currency": other.currency}
         totals["simulation"] = tuple(dict.fromkeys(self.simulation + other.simulation))
+        totals["remarks"] = tuple(dict.fromkeys(self.remarks + other.remarks))
+        for name in ("expected_loss", "allowance"):
+            totals[name] = getattr(other if getattr(self, name) is None else self, name)
         totals["simulation_seconds"] = self.simulation_seconds + other.simulation_seconds
         return replace(self, **totals)
 
@@ -281,6 +300,14 @@ class Budget:
                 raise BudgetExceeded(
                     f"the budget for `{name}` is {limit:,}, but this call needs {plan}"
                 )
+
+    def allows(self, plan: Plan) -> bool:
+        """Whether `check` accepts the plan."""
+        try:
+            self.check(plan)
+        except BudgetExceeded:
+            return False
+        return True
 
     def headroom(self, spent: Plan, plan: Plan) -> float | None:
         """How many times its planned time and cost some work may take.

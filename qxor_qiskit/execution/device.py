@@ -60,6 +60,8 @@ class Terms:
     # The time that a circuit takes whatever its gates and shots, as one NMR acquisition does.
     circuit_seconds: float | None = None
     prices: Prices | None = None
+    # The device time that the provider's free plan gives.
+    free_seconds: float | None = None
 
     def shots_run(self, asked: int) -> int:
         """The shots that a circuit gets and is billed for. Twirling runs whole randomisations."""
@@ -93,6 +95,10 @@ class Device:
     name: str
     target: Target
     terms: Terms = Terms()
+    # Whether it is gate-based hardware, or stands for some. Errors are then suppressed by default.
+    is_hardware: bool = False
+    # Where the service has its own options for a `Suppression`: what the user has set of each.
+    service_choices: tuple[bool | None, ...] | None = None
     # Whether qubit k belongs on physical qubit k, as it does on a molecule's spins.
     has_fixed_layout: bool = False
     # The names and labels of the gates to which a user's noise model gives errors.
@@ -127,6 +133,8 @@ def describe(backend: BackendV2, target: Target, terms: Terms | None = None) -> 
             max_circuits=least(terms.max_circuits, backend.max_circuits),
             max_shots=least(terms.max_shots, _declared_shots(backend)),
         ),
+        is_hardware=is_ibm(backend),
+        service_choices=(None, None, None) if is_ibm(backend) else None,
         limits_zz_angle="rzz" in target and ("rzz" in bounded or is_ibm(backend)),
         binds_first=any(hasattr(backend, hook) for hook in hooks) or bool(bounded - {"rzz"}),
         final_target=backend.target_with_resonators if has_resonators else None,
@@ -146,8 +154,19 @@ def ibm_terms(device: BackendV2, rep_delay: float | None = None) -> Terms:
         # Not IBM's limit but ours, on the size of a request.
         max_circuits=10_000,
         job_seconds=2.0,
+        free_seconds=600.0,
         repetition_seconds=rep_delay + reset,
     )
+
+
+def states_errors(target: Target) -> bool:
+    return any(cost and cost.error for costs in target.values() for cost in costs.values())
+
+
+def randomisations(shots: int) -> int:
+    """How many twirls to ask a service for: the most, up to 16, that share the shots evenly."""
+    most = min(16, max(2, shots // 8))
+    return next(count for count in range(most, 0, -1) if shots % count == 0)
 
 
 def least(*limits: int | None) -> int | None:

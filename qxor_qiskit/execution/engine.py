@@ -1,7 +1,7 @@
 """What an `Executor` asks of an `Engine`, and the account of one `Call`."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, NamedTuple, NoReturn, Protocol
@@ -11,7 +11,7 @@ from qiskit.circuit import QuantumCircuit
 from scipy.sparse import csr_array
 
 from qxor_common.progress import Progress, no_progress
-from qxor_qiskit._typing import FloatArray, RandomState
+from qxor_qiskit._typing import BoolArray, FloatArray, RandomState
 from qxor_qiskit.circuits.bases import measurement_bases
 from qxor_qiskit.circuits.query import CombinedQuery, Pullback, Query
 from qxor_qiskit.execution.cost import NOTHING, Budget, Plan
@@ -36,8 +36,31 @@ class Estimate(NamedTuple):
     standard_errors: FloatArray
 
 
+class Visits(NamedTuple):
+    """An estimate before the places on the chip, which every row has visited, are averaged.
+
+    Attributes:
+        values, errors: Shaped (rows, places, observables).
+        touches: For each qubit of the device, the values that read it: (places, observables).
+    """
+
+    values: FloatArray
+    errors: FloatArray
+    touches: dict[int, BoolArray]
+
+    def without(self, qubits: Set[int]) -> Estimate:
+        """Averaged over the places where a value reads none of these qubits, if it has any such."""
+        is_bad = np.zeros(self.values.shape[1:], dtype=bool)
+        for qubit in qubits & self.touches.keys():
+            is_bad |= self.touches[qubit]
+        weights = (~is_bad | is_bad.all(axis=0)).astype(float)
+        weights /= weights.sum(axis=0)
+        variances = np.sum((self.errors * weights) ** 2, axis=1)
+        return Estimate(np.sum(self.values * weights, axis=1), np.sqrt(variances))
+
+
 class CountedEstimate(Estimate):
-    """An estimate from counts, with the fewest shots that any of its circuits got.
+    """An estimate from counts, with the fewest shots that any of its rows got in a basis.
 
     After readout mitigation, `readings` is shaped (2, qubits): what Z read on each qubit of the
     first basis, after preparing 0 and after preparing 1.
@@ -45,6 +68,7 @@ class CountedEstimate(Estimate):
 
     fewest_shots: int
     readings: FloatArray | None = None
+    visits: Visits | None = None
 
 
 @dataclass
@@ -84,6 +108,10 @@ class Call:
     kept: dict[object, object] = field(default_factory=dict)
     log: CallLog = field(default_factory=CallLog)
     mode: Mode | None = None
+    # With `shots="auto"`, those that a model has worked out for this call.
+    chosen_shots: int | None = None
+    # The device's qubits that have shown themselves to be bad, which later calls keep off.
+    distrusted: set[int] = field(default_factory=set)
 
     def check(self, plan: Plan) -> None:
         """Raise `BudgetExceeded` unless the call can still afford `plan`."""
@@ -154,20 +182,41 @@ class CombiningEngine:
     ) -> Estimate:
         plain, shares, owners = query.unmixed(rows)
         mixing = csr_array((shares, (owners, np.arange(len(plain)))), (len(rows), len(plain)))
-        values, variances = [], []
-        for part in query.parts:
-            found, errors = self._engine.estimate(part, plain, weights, shots, call)
-            if query.sums is not None:
-                found, errors = found @ query.sums, _errors_of_sums(part, errors, query.sums)
-            values.append(mixing @ found)
-            variances.append(mixing.power(2) @ errors**2)
-        return Estimate(np.hstack(values), np.sqrt(np.hstack(variances)))
+        estimates = [self._engine.estimate(one, plain, weights, shots, call) for one in query.parts]
+
+        def mixed(tables: Iterable[Sequence[FloatArray]]) -> Estimate:
+            """From each part's values and errors."""
+            values, variances = [], []
+            for part, (found, errors) in zip(query.parts, tables, strict=True):
+                if query.sums is not None:
+                    found, errors = found @ query.sums, _errors_of_sums(part, errors, query.sums)
+                values.append(mixing @ found)
+                variances.append(mixing.power(2) @ errors**2)
+            return Estimate(np.hstack(values), np.sqrt(np.hstack(variances)))
+
+        whole = CountedEstimate(*mixed(estimates))
+        visits = [own for one in estimates if (own := getattr(one, "visits", None))]
+        if len(visits) == len(estimates) and len({one.values.shape for one in visits}) == 1:
+            places = range(visits[0].values.shape[1])
+            each = [mixed((v.values[:, at], v.errors[:, at]) for v in visits) for at in places]
+            values, errors = (np.stack(part, axis=1) for part in zip(*each, strict=True))
+            whole.visits = Visits(values, errors, _touches(visits, query.sums))
+        return whole
 
     def differentiate(self, *_: object, **__: object) -> NoReturn:
         raise ValueError("A combined query has no gradient: differentiate its `parts`")
 
     def circuits(self, query: CombinedQuery) -> Sequence[QuantumCircuit]:
         return [circuit for part in query.parts for circuit in self._engine.circuits(part)]
+
+
+def _touches(parts: Sequence[Visits], sums: FloatArray | None) -> dict[int, BoolArray]:
+    """Those of the parts' values side by side."""
+    nothing, touches = np.zeros(parts[0].values.shape[1:], dtype=bool), {}
+    for qubit in set().union(*(one.touches for one in parts)):
+        masks = [one.touches.get(qubit, nothing) for one in parts]
+        touches[qubit] = np.hstack([one if sums is None else one @ abs(sums) > 0 for one in masks])
+    return touches
 
 
 def _errors_of_sums(query: Query, errors: FloatArray, sums: FloatArray) -> FloatArray:

@@ -33,9 +33,9 @@ class Executor(BackendCalls):
     ----------
     backend : BackendV2, V2 sampler, IBM Batch or Session, Measurements, str or None
         None is the exact engine, or Aer once `shots` is set. Text is a name for `get_backend`.
-    shots : int or None
-        For each measured circuit. None means no sampling noise on a simulator, such as Aer, a
-        rehearsal or the NMR model, and 4096 on anything else.
+    shots : int, "auto" or None
+        For each row and basis. "auto" is as many as the options' `precision` takes. None is "auto"
+        on hardware, and no sampling noise on Aer, a rehearsal or the NMR model.
     random_state : int, generator or None
         Successive calls draw fresh shot noise. A new executor with the same `random_state` repeats
         them, where the backend takes a seed.
@@ -145,7 +145,7 @@ class Executor(BackendCalls):
 
         The arrays must be finite and rightly shaped, and stay unchanged until the pullback.
         """
-        differentiate, shots = self._engine_for(query).differentiate, self._shots or 0
+        differentiate, shots = self._engine_for(query).differentiate, self.default_shots or 0
         if self.is_exact:
             return partial(differentiate, query, shots=shots, call=Call(self._ledger))
 
@@ -211,7 +211,7 @@ class Executor(BackendCalls):
     def _taken(self, shots: int | None) -> int:
         """The shots to hand to the engine, for which 0 is none."""
         if shots is None:
-            return self._shots or 0
-        if self._shots is None:
+            return self.shots or 0
+        if self.shots is None:
             raise ValueError("`shots` cannot apply: this executor was made without `shots`")
         return check_positive_int("shots", shots, at_most=MAX_SHOTS)

@@ -8,12 +8,14 @@ from typing import Literal
 
 from qiskit.transpiler import PassManager
 
-from qxor_common.checks import check_choice, check_positive_int, invalid
+from qxor_common.checks import check_choice, check_positive, check_positive_int, invalid
 from qxor_common.progress import Progress
 from qxor_qiskit.execution.cost import Budget, Prices
 
 _PRESET_OPTIONS = ("optimization_level", "initial_layout", "seed_transpiler")
 _COMPILATION = (*_PRESET_OPTIONS, "rows_per_circuit", "readout_mitigation", "zero_noise_factors")
+# With these values, an option that is on by default asks for nothing, and so applies anywhere.
+SWITCHED_OFF = {"rows_per_circuit": 1, "suppress_errors": False}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,12 +53,19 @@ class ExecutionOptions:
     adaptive_shots : bool
         Let a classifier's `predict` stop measuring each row once its class is settled. `shots` is
         then the most that a circuit gets.
+    precision : float or None
+        With `shots="auto"`, the standard error for values that no readout judges: those of bare
+        features, kernels, tomography and training steps. None is 1/32, which takes 1,024 shots.
     readout_mitigation : bool
         Undo each qubit's readout error, measured with two more circuits.
     zero_noise_factors : sequence of int or None
         Odd factors, such as (1, 3), by which gate noise is amplified before extrapolating to none.
-    rows_per_circuit : int
-        How many rows run side by side on a wide device. Crosstalk between them is not modelled.
+    rows_per_circuit : int or "auto"
+        How many rows run side by side on a wide device. On hardware and its rehearsals, "auto"
+        fills the chip's good places, and gives every row an equal share of each.
+    suppress_errors : bool
+        On gate-based hardware and its rehearsals: twirl two-qubit gates and the readout, and
+        decouple qubits that wait.
     progress : bool, callable or None
         True shows how far any call is that takes over three seconds, and False never does. None
         does so on a backend. A function is called with the stage, the steps done and the total.
@@ -79,17 +88,24 @@ class ExecutionOptions:
     retries: int = 2
     resubmit: bool | Callable[[str], bool] = False
     adaptive_shots: bool = False
+    precision: float | None = None
     readout_mitigation: bool = False
     zero_noise_factors: Sequence[int] | None = None
-    rows_per_circuit: int = 1
+    rows_per_circuit: int | Literal["auto"] = "auto"
+    suppress_errors: bool = True
     progress: Progress | bool | None = None
 
     def __post_init__(self) -> None:
         self._check_compilation()
         self._check_jobs()
-        for name in ("readout_mitigation", "adaptive_shots"):
+        for name in ("readout_mitigation", "adaptive_shots", "suppress_errors"):
             if not isinstance(getattr(self, name), bool):
                 raise invalid(name, "True or False", getattr(self, name))
+        if (
+            self.precision is not None
+            and not 1e-4 <= check_positive("precision", self.precision) <= 1
+        ):
+            raise invalid("precision", "from 1e-4 to 1", self.precision)
         if self.zero_noise_factors is not None:
             requirement = "two or more different odd positive integers, such as (1, 3)"
             factors = self._freeze("zero_noise_factors", requirement)
@@ -104,25 +120,31 @@ class ExecutionOptions:
         """The names of the options that are not at their default."""
         return [field.name for field in fields(self) if getattr(self, field.name) != field.default]
 
+    def asked(self) -> list[str]:
+        """Those `changed` that ask for something, and do not just switch a default off."""
+        return [name for name in self.changed() if getattr(self, name) != SWITCHED_OFF.get(name)]
+
     def compilation(self) -> list[object]:
         """The options that decide which circuits run. Stored keys hash this list as it is."""
-        return [*(getattr(self, name) for name in _COMPILATION), self.pass_manager is None]
+        listed = [*(getattr(self, name) for name in _COMPILATION), self.pass_manager is None]
+        return [*listed, "suppress_errors"] if self.suppress_errors else listed
 
     def described(self) -> dict[str, object]:
         """The options that decide which circuits run, by name and as JSON."""
-        values = {name: getattr(self, name) for name in _COMPILATION}
+        values = {name: getattr(self, name) for name in (*_COMPILATION, "suppress_errors")}
         lists = {name: list(one) for name, one in values.items() if isinstance(one, tuple)}
         return values | lists | {"pass_manager": self.pass_manager is not None}
 
     def refuse(self, names: Sequence[str], reason: str) -> None:
         """Raise if any of these options is set."""
-        for name in self.changed():
+        for name in self.asked():
             if name in names:
                 raise ValueError(f"`{name}` cannot apply: {reason}")
 
     def _check_compilation(self) -> None:
         check_choice("optimization_level", self.optimization_level, (None, 0, 1, 2, 3))
-        check_positive_int("rows_per_circuit", self.rows_per_circuit)
+        if not (isinstance(self.rows_per_circuit, str) and self.rows_per_circuit == "auto"):
+            check_positive_int("rows_per_circuit", self.rows_per_circuit)
         if self.initial_layout is not None:
             self._freeze("initial_layout", "a list of different qubit numbers")
         if self.seed_transpiler is not None and not _is_count(self.seed_transpiler):

@@ -11,7 +11,7 @@ from qiskit.providers import BackendV2
 
 from qxor_common.checks import invalid
 from qxor_nmr.instrument import EnsembleInstrument
-from qxor_qiskit._typing import BackendLike
+from qxor_qiskit._typing import BackendLike, Shots
 from qxor_qiskit.execution.adapter import BackendAdapter, Simulator
 from qxor_qiskit.execution.device import (
     AER_SIMULATOR,
@@ -38,6 +38,7 @@ from qxor_qiskit.execution.simulators.rehearsal import Rehearsal, RehearsalAdapt
 if TYPE_CHECKING:
     from qxor_qiskit.execution.jobs.engine import JobEngine
 
+# For a sampler or another backend that simulates on this machine, and cannot do without shots.
 DEFAULT_SHOTS = 4096
 # The first match counts.
 _SERVICES = {
@@ -52,22 +53,23 @@ _SERVICES = {
 
 
 def open_engine(
-    backend: BackendLike, shots: int | None, options: ExecutionOptions
-) -> tuple["SimulatedEngine | JobEngine", int | None]:
+    backend: BackendLike, shots: Shots, options: ExecutionOptions
+) -> tuple["SimulatedEngine | JobEngine", Shots]:
     """The engine for a backend, and the shots that it takes where `shots` are asked for."""
     # A sampler draws shots, whatever is behind it.
-    shots = shots or (DEFAULT_SHOTS if isinstance(backend, BaseSamplerV2) else None)
-    adapter = choose_adapter(backend, bool(shots))
+    adapter = choose_adapter(backend, bool(shots) or isinstance(backend, BaseSamplerV2))
     if isinstance(adapter, EnsembleService):
-        if shots:
+        if shots not in (None, "auto"):
             warnings.warn(
                 f"{adapter.name} measures an ensemble, which has no shots: its results are "
                 f"used as measured, and `shots={shots}` has no effect",
                 stacklevel=3,
             )
         shots = None
-    elif not isinstance(adapter, Simulator):
-        shots = shots or DEFAULT_SHOTS
+    elif not isinstance(adapter, Simulator) or isinstance(backend, BaseSamplerV2):
+        shots = shots or ("auto" if adapter.is_remote else DEFAULT_SHOTS)
+    if shots != "auto":
+        options.refuse(("precision",), 'it is for `shots="auto"`')
     if shots is None:
         options.refuse(("max_shots", "adaptive_shots"), f"{adapter.name} draws no shots here")
     simulator = adapter if isinstance(adapter, Simulator) else None

@@ -14,7 +14,7 @@ from sklearn.base import BaseEstimator, clone, is_classifier, is_regressor
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import validate_data
 
-from qxor_qiskit._typing import BackendLike, FloatArray, RandomState
+from qxor_qiskit._typing import BackendLike, FloatArray, RandomState, Shots
 from qxor_qiskit.circuits.preparation import amplitude_angles
 from qxor_qiskit.circuits.query import Query
 from qxor_qiskit.execution.cost import Plan
@@ -76,7 +76,7 @@ class QuantumEstimator(RecordingMixin, BaseEstimator):
     scale: bool | str = True
     encoding: str | QuantumCircuit | None = "angle"
     backend: BackendLike = None
-    shots: int | None = None
+    shots: Shots = None
     random_state: RandomState = None
     execution: ExecutionOptions | None = None
 
@@ -103,7 +103,7 @@ class QuantumEstimator(RecordingMixin, BaseEstimator):
             copied._runtime = replace(runtime, lock=CopyableLock())
             if meter:
                 own = replace(meter, executor=copy(meter.executor), grid=copy(meter.grid))
-                own.training, copied._runtime.meter = copied._training(own), own
+                copied._runtime.meter = copied._trained(own)
         return copied
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -149,6 +149,8 @@ class QuantumEstimator(RecordingMixin, BaseEstimator):
                 meter = self._meter_on(self._new_executor(), self.query_)
                 if runtime.meter:
                     runtime.earlier = runtime.latest
+                    if _same(self.backend, runtime.where[0]):
+                        meter.executor.avoid(runtime.meter.executor.avoided)
                     # If a call is interrupted there, the script must draw this reservoir again.
                     meter.executor.seeds.update(runtime.meter.executor.seeds)
                     # A measured grid knows which options it depends on. A budget is none of them.
@@ -157,7 +159,7 @@ class QuantumEstimator(RecordingMixin, BaseEstimator):
                 runtime.meter, runtime.where, runtime.how = meter, where, ()
             if runtime.how != how:
                 meter = replace(runtime.meter, weights=weights, once=how[0], adaptation=None)
-                meter.training, runtime.meter, runtime.how = self._training(meter), meter, how
+                runtime.meter, runtime.how = self._trained(meter), how
             return runtime.meter
 
     @property
@@ -176,10 +178,12 @@ class QuantumEstimator(RecordingMixin, BaseEstimator):
         Returns
         -------
         Plan
-            With any reference rows that adapting needs, and every round of adaptive shots.
+            With any reference rows that adapting needs, and every round of shots. On hardware, its
+            remarks give the shots, the places on the chip and the accuracy to expect.
         """
         rows = self._check_rows(X)
-        return self.meter_.plan(self._count(self.query_, rows), labels_only=True)
+        sample = self._to_angles(rows[: self._batch_size()])
+        return self.meter_.plan_rows(sample, self._count(self.query_, rows), labels_only=True)
 
     def angles(self, X: ArrayLike) -> FloatArray:
         """The values that the circuit's inputs take for each row of `X`, before `alpha`.
@@ -292,6 +296,12 @@ class QuantumEstimator(RecordingMixin, BaseEstimator):
         self.fitted_distortion_ = None if distortion is None else np.array(distortion)
         meter.grid.is_trained_on = meter.once
 
+    def _trained(self, meter: Meter) -> Meter:
+        """The meter, told what this model's readout expects."""
+        meter.training = training = self._training(meter)
+        meter.judge = training if training and (training.classifies or training.regresses) else None
+        return meter
+
     def _training(self, meter: Meter) -> Training | None:
         if "adapt" not in vars(self):
             return None
@@ -323,16 +333,18 @@ class QuantumEstimator(RecordingMixin, BaseEstimator):
         self, X: ArrayLike, readout: Callable[[FloatArray], np.ndarray], labels_only: bool = False
     ) -> np.ndarray:
         """Apply `readout` to the values of `X`, without holding them all at once."""
-        rows, query = self._check_rows(X), self.query_
-        step = max(1, _VALUES_PER_BATCH // max(32, query.n_values, len(query.inputs)))
+        rows, query, step = self._check_rows(X), self.query_, self._batch_size()
         batches = (self._to_angles(rows[at : at + step]) for at in range(0, len(rows), step))
         return np.concatenate(
             self.meter_.read(batches, self._count(query, rows), readout, labels_only)
         )
 
+    def _batch_size(self) -> int:
+        return max(1, _VALUES_PER_BATCH // max(32, self.query_.n_values, len(self.query_.inputs)))
+
     def _record(self, X: ArrayLike, mode: Mode) -> "Measurements":
         angles, meter = self.angles(X), self.meter_
-        plan = meter.plan(self._count(meter.query, angles))
+        plan = meter.plan_rows(angles, self._count(meter.query, angles))
         return meter.executor.record(partial(meter.submit, angles), plan, mode)
 
     def _has_encoding(self, name: str) -> bool:

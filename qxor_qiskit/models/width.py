@@ -70,7 +70,7 @@ def fit_inputs(
     max_angles = most_inputs if encoding is None else count_angles(encoding, n_qubits or widest)
     max_angles = min(max_angles, most_inputs or max_angles)
     scaling, wanted = None, [X.shape[1], min(max_angles, X.shape[1]), int(whiten)]
-    if scale and not (scaling := _recorded_scaling(backend, wanted)):
+    if scale and not (scaling := _recorded_scaling(backend, wanted, X)):
         scaling = replace(fit_scaling(X, max_angles, weights, whiten, blend), fitted_for=wanted)
     n_inputs = scaling.n_angles if scaling else X.shape[1]
     if n_qubits is None:
@@ -92,10 +92,17 @@ def note_scaling(executor: Executor, scaling: Scaling | None) -> None:
         executor.scalings = [*executor.scalings, own]
 
 
-def _recorded_scaling(backend: BackendLike, wanted: list[int]) -> Scaling | None:
-    record = record_in(backend)
-    stored = (one for call in (record.calls if record else ()) for one in call.scalings)
-    return next((Scaling.from_lists(one) for one in stored if one["fitted_for"] == wanted), None)
+def _recorded_scaling(backend: BackendLike, wanted: list[int], X: FloatArray) -> Scaling | None:
+    """Of several, the first that gives the most of the angles that its call has measured."""
+    record, best, most = record_in(backend), None, -1
+    for call in record.calls if record else ():
+        for scaling in (
+            Scaling.from_lists(one) for one in call.scalings if one["fitted_for"] == wanted
+        ):
+            measured = np.concatenate([query.rows for query in call.queries], axis=None)
+            if (count := np.isin(scaling.apply(X[:100]).round(7), measured.round(7)).sum()) > most:
+                best, most = scaling, count
+    return best
 
 
 def _prepared_inputs(

@@ -16,6 +16,7 @@ from qxor_qiskit.execution.jobs.recognition import (
     OTHER_ROUNDING,
     Summary,
     other_settings,
+    sketched,
     summarise,
 )
 from qxor_qiskit.execution.jobs.resuming import Seed, begin_call, end_call
@@ -27,7 +28,6 @@ from qxor_qiskit.execution.measurement.engine import (
     BackendEngine,
     Request,
     plain_request,
-    work_of,
 )
 from qxor_qiskit.execution.measurement.program import Program
 from qxor_qiskit.execution.options import ExecutionOptions
@@ -44,6 +44,7 @@ _DEFAULTS_0_2: dict[str, Any] = {
     "rows_per_circuit": 1,
     "readout_mitigation": False,
     "zero_noise_factors": None,
+    "suppress_errors": False,
 }
 
 
@@ -65,7 +66,7 @@ class JobEngine(BackendEngine):
     @contextmanager
     def recording(self, call: Call, seeds: Iterable[Seed], shots: int | None) -> Iterator[Call]:
         """The call, with a journal if it is to be recorded. `seeds` are those of its model."""
-        folder = self.options.store
+        folder = self.programs.given.store
         if folder is None and self.adapter.is_remote:
             folder = default_folder()
         if not folder or call.mode == "prepare":
@@ -89,6 +90,13 @@ class JobEngine(BackendEngine):
             seed = seed._replace(value=call.journal.recall(key, seed.value))
         seed.note(call.journal)
         return seed
+
+    def recall(self, query: Query, n_rows: int, choice: Any, call: Call) -> Any:
+        """The choice may rest on a calibration, which a resumed call no longer has."""
+        if not isinstance(call, RecordedCall):
+            return choice
+        key = self._key(["choice", query.derived(sketched)[0], n_rows], 0)
+        return call.journal.recall(key, choice)
 
     def has_begun(
         self, query: Query, rows: FloatArray, weights: FloatArray, shots: int, call: Call
@@ -118,15 +126,14 @@ class JobEngine(BackendEngine):
         self, requests: Sequence[Request], shots: int, call: Call
     ) -> tuple[list[Program], OutcomeTally]:
         if not isinstance(call, RecordedCall):
-            programs = [self._program(request.query) for request in requests]
-            batcher = self._batcher(work_of(programs, requests), shots)
+            programs, batcher = self._prepared(requests, shots)
             return programs, Submission(self.adapter, batcher, call).run()
         journal = call.journal
         summary = self._resumed_or_new(requests, shots, call)
         journal.subject = Subject(self._kind(requests[0]), json.dumps(summary._asdict()))
-        pairs = zip(requests, summary.layouts, strict=True)
-        programs = [self._program(request.query, layout) for request, layout in pairs]
-        batcher = self._batcher(work_of(programs, requests), shots)
+        for request, note in zip(requests, summary.layouts, strict=True):
+            self.programs.resume(request.query, shots, note)
+        programs, batcher = self._prepared(requests, shots)
         return programs, Submission(self.adapter, batcher, call, journal, Key(*summary.key)).run()
 
     def _resumed_or_new(
@@ -156,8 +163,7 @@ class JobEngine(BackendEngine):
         if settings := self._earlier_defaults(first, shots, journal):
             doubt = other_settings(settings, ours.settings)
         if doubt and not (call.may_pay_again or journal.has_paid_after(own_key)):
-            programs = [self._program(request.query) for request in requests]
-            plan = self._batcher(work_of(programs, requests), shots).plan()
+            plan = self._prepared(requests, shots)[1].plan()
             ask_to_pay_again(self.adapter.name, doubt, plan, self.options)
             call.may_pay_again = True
         return self._keyed(ours, requests, shots, journal)
@@ -167,16 +173,15 @@ class JobEngine(BackendEngine):
     ) -> Summary:
         """With the exact keys, which also find jobs that have no summary."""
         notes = [self._layout_key(request, shots, journal) for request in requests]
-        # A resumed call stays on the qubits where it began.
-        programs = [
-            self._program(one.query, journal.recall(note, self._program(one.query).layout))
+        # A resumed call stays on the qubits where it began, in the same twirls.
+        layouts = [
+            journal.recall(note, self.programs.note(one.query, shots))
             for one, note in zip(requests, notes, strict=True)
         ]
-        layouts = [program.layout for program in programs]
         asked: list[object] = [[_identity("jobs", one, self.options) for one in requests], layouts]
         if self.options.pass_manager is not None:
             notes.append(self._key(["passes", *asked], shots))
-            batcher = self._batcher(work_of(programs, requests), shots)
+            programs, batcher = self._prepared(requests, shots)
             asked += [self._pass_manager_output(notes[-1], programs[0], batcher, journal)]
         key = self._key(asked, shots, self._version_1(shots, journal).jobs(requests, layouts[0]))
         return summary._replace(key=key, notes=[one.current for one in notes], layouts=layouts)
@@ -184,7 +189,9 @@ class JobEngine(BackendEngine):
     def _summary(self, requests: Sequence[Request], shots: int, call: RecordedCall) -> Summary:
         options, compiled = self.options, []
         if options.pass_manager is not None:
-            compiled = [one.example for one in self._program(requests[0].query).compiled_circuits]
+            compiled = [
+                one.example for one in self.programs.plain(requests[0].query).compiled_circuits
+            ]
         settings = _settings(call.shots if options.adaptive_shots else shots, options)
         summary = summarise(
             requests, compiled, fingerprint([shots, options.compilation()]), settings
@@ -221,8 +228,9 @@ class JobEngine(BackendEngine):
         """A hash of the circuits that a user's pass manager gives, by which it is known."""
         output = fingerprint([item.compiled.example for item in batcher.work])
         if journal.recall(note, output) != output:
-            with self._lock:
-                trials = [type(program)(program.query, program.transpiler) for _ in range(4)]
+            with self.programs.lock:
+                parts = program.query, program.transpiler, None, program.packing
+                trials = [type(program)(*parts) for _ in range(4)]
             outputs = ([one.example for one in trial.compiled_circuits] for trial in trials)
             if len(set(map(fingerprint, outputs))) > 1:
                 fate = "`pass_manager` has no seed, and gave an interrupted run other circuits"
@@ -236,8 +244,9 @@ class JobEngine(BackendEngine):
         journal: Journal,
         options: ExecutionOptions | None = None,
     ) -> Key:
-        old = self._version_1(shots, journal).layout(request)
-        return self._key(_identity("layout", request, options or self.options), shots, old)
+        options = options or self.options
+        old = self._version_1(shots, journal)._replace(options=options).layout(request)
+        return self._key(_identity("layout", request, options), shots, old)
 
     def _key(self, identity: Sequence[object], shots: int, version_1: str | None = None) -> Key:
         try:
@@ -253,7 +262,7 @@ class JobEngine(BackendEngine):
         return [*self.adapter.label, shots or None]
 
     def _version_1(self, shots: int, journal: Journal) -> Version1Keys:
-        return Version1Keys(journal, self, self._where(shots))
+        return Version1Keys(journal, self.adapter.is_remote, self.options, self._where(shots))
 
 
 def _identity(subject: str, request: Request, options: ExecutionOptions) -> list[object]:

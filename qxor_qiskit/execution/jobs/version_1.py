@@ -18,7 +18,8 @@ from qxor_qiskit.circuits.query import Query
 from qxor_qiskit.execution.adapter import Outcome, Parts
 from qxor_qiskit.execution.jobs.store import Journal, Key
 from qxor_qiskit.execution.measurement.batching import Batcher, Cut
-from qxor_qiskit.execution.measurement.engine import BackendEngine, Request
+from qxor_qiskit.execution.measurement.engine import Request
+from qxor_qiskit.execution.options import ExecutionOptions
 from qxor_qiskit.execution.services.base import (
     Computed,
     JobHandle,
@@ -40,7 +41,8 @@ class Version1Keys(NamedTuple):
     """
 
     journal: Journal
-    engine: BackendEngine
+    is_remote: bool
+    options: ExecutionOptions
     where: list[object]
 
     def seed(self, arrays: Sequence[object]) -> str | None:
@@ -62,13 +64,13 @@ class Version1Keys(NamedTuple):
     @property
     def _may_resume(self) -> bool:
         # The keys left out a simulator's noise.
-        return self.journal.oldest_format == 1 and self.engine.adapter.is_remote
+        return self.journal.oldest_format == 1 and self.is_remote
 
     def _parts(self, request: Request) -> list[object] | None:
-        is_sound = self._may_resume and self.engine.options.pass_manager is None
+        is_sound = self._may_resume and self.options.pass_manager is None
         if not (is_sound and _had_sound_key(request.query.circuit)):
             return None
-        return [request.query, self.engine.options.compilation(), *request.values]
+        return [request.query, self.options.compilation(), *request.values]
 
 
 def earlier_cut(batcher: Batcher) -> Cut:

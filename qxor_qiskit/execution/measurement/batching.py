@@ -17,7 +17,7 @@ from qxor_qiskit.execution.compiled_circuit import CompiledCircuit, Readings, Wo
 from qxor_qiskit.execution.cost import Plan
 from qxor_qiskit.execution.device import least
 from qxor_qiskit.execution.options import ExecutionOptions
-from qxor_qiskit.execution.raw.outcomes import Outcomes
+from qxor_qiskit.execution.raw.outcomes import Outcomes, flipped
 from qxor_qiskit.execution.raw.records import CallLog, CircuitRecord, JobRecord
 
 # Outcomes that one job may return, which bounds its memory.
@@ -193,8 +193,11 @@ class OutcomeTally:
     def __init__(self, batcher: Batcher, log: CallLog) -> None:
         self._adapter, self._work, self._log = batcher.adapter, batcher.work, log
         self.circuits: list[list[CircuitRecord]] = [[] for _ in self._work]
-        self._sums = [np.zeros((one.count, len(one.compiled.observables))) for one in self._work]
-        self._shots = [np.zeros(one.count) for one in self._work]
+        # The twirls of a circuit follow each other, and are added up as one.
+        self._firsts = [one for one in self._work if not one.setting.twirl]
+        self._pool = np.cumsum([not one.setting.twirl for one in self._work]) - 1
+        self._sums = [np.zeros((one.count, len(one.compiled.observables))) for one in self._firsts]
+        self._shots = [np.zeros(one.count) for one in self._firsts]
 
     def add(self, batch: JobContents, outcomes: Sequence[Outcome], job: JobRecord) -> None:
         """An outcome is None for a circuit that gave none."""
@@ -204,10 +207,14 @@ class OutcomeTally:
             own = list(islice(remaining, stop - start))
             if present := [one for one in own if one is not None]:
                 rows = start + np.flatnonzero([one is not None for one in own])
-                compiled = self._work[item].compiled
-                gathered = self._adapter.gather(compiled, present, batch.shots)
-                self._sums[item][rows] += gathered.sums(compiled.observables)
-                self._shots[item][rows] += gathered.shots
+                compiled, flips = self._work[item].compiled, self._work[item].setting.flips
+                gathered, pool = (
+                    self._adapter.gather(compiled, present, batch.shots),
+                    self._pool[item],
+                )
+                read = flipped(compiled.observables, flips)
+                self._sums[pool][rows] += gathered.flipped(flips).sums(read)
+                self._shots[pool][rows] += gathered.shots
                 if self._log.fits(gathered.nbytes):
                     self._keep(item, rows, gathered)
 
@@ -220,11 +227,13 @@ class OutcomeTally:
 
     @property
     def fewest_shots(self) -> float:
-        return min((shots.min() for shots in self._shots), default=np.inf)
+        """Of any circuit, as the mean over its twirls."""
+        pairs = zip(self._shots, np.bincount(self._pool), strict=True)
+        return min((shots.min() / count for shots, count in pairs), default=np.inf)
 
     def readings(self) -> list[Readings]:
-        """For each item of work, the means over all its shots."""
-        items = zip(self._sums, self._shots, self._work, strict=True)
+        """For each item of work that is no further twirl, the means over all its shots."""
+        items = zip(self._sums, self._shots, self._firsts, strict=True)
         return [Readings(sums / n[:, None], n, one.setting.qubits) for sums, n, one in items]
 
     def _keep(self, item: int, rows: IndexArray, outcomes: Outcomes | None) -> None:

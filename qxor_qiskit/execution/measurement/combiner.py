@@ -1,17 +1,20 @@
 """From what a query's circuits read to its values. It is the same for a backend and a record."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import product
 from typing import NamedTuple, cast
 
 import numpy as np
 
-from qxor_qiskit._typing import FloatArray, IndexArray
+from qxor_qiskit._typing import BoolArray, FloatArray, IndexArray
 from qxor_qiskit.circuits.bases import Basis, z_products
 from qxor_qiskit.circuits.bit_strings import BitStrings, Readable, all_outcomes
 from qxor_qiskit.execution.compiled_circuit import Readings
-from qxor_qiskit.execution.engine import CountedEstimate, Estimate
+from qxor_qiskit.execution.engine import CountedEstimate, Estimate, Visits
 from qxor_qiskit.execution.measurement import mitigation
 from qxor_qiskit.execution.options import ExecutionOptions
+from qxor_qiskit.execution.raw.records import Packing
 
 
 class Group(NamedTuple):
@@ -28,9 +31,13 @@ class Combiner:
     """For Paulis. Readings come in the order of `combine`."""
 
     def __init__(
-        self, observables: Readable, bases: Sequence[Basis], copies: int, options: ExecutionOptions
+        self,
+        observables: Readable,
+        bases: Sequence[Basis],
+        packing: Packing,
+        options: ExecutionOptions,
     ) -> None:
-        self._observables, self._copies = observables, copies
+        self._observables, self._copies, self._visits = observables, packing.copies, packing.visits
         self.factors = options.zero_noise_factors or (1,)
         self.mitigates = options.readout_mitigation and bool(bases)
         self.groups = list(map(self._group, bases))
@@ -47,21 +54,31 @@ class Combiner:
         """
         remaining = iter(results)
         calibrations = [next(remaining) for _ in range(2 * self.mitigates)]
-        values, variances, shared_errors = np.zeros((3, count, len(self._observables)))
+        size, visits = len(self._observables), self._visits
+        values, variances, shared_errors = np.zeros((3, count * visits, size))
+        touches: dict[int, BoolArray] = defaultdict(lambda: np.zeros((visits, size), dtype=bool))
         for group in self.groups:
             members, own = group.basis.members, [next(remaining) for _ in self.factors]
             parts = self._extrapolate(group, own, _calibrated(calibrations, own[0].qubits))
             for total, part in zip((values, variances, shared_errors), parts, strict=True):
-                total[:, members] += part[:, group.columns].reshape(-1, len(members))[:count]
+                total[:, members] += part[:, group.columns].reshape(-1, len(members))[: len(total)]
+            if visits == self._copies:
+                self._note_touches(touches, group.basis, own[0].qubits)
         values[:, self._reads == 0] = 1
         reads = np.maximum(self._reads, 1)
         shots = min((one.shots[0] for one in calibrations), default=1)
+        fewest = min((one.shots.min() for one in results), default=1)
+        if visits > 1 and error is None:
+            # The variance that a few shots show is too small by one of them.
+            variances = variances * fewest / (fewest - 1) if fewest > 1 else variances + reads
         errors = np.sqrt(np.maximum(variances, 0) + shared_errors**2 / shots) / reads
         if error is not None:
             errors[:] = error
         values *= (1 - self._observables.phase) / reads
-        estimate = CountedEstimate(values, errors)
-        estimate.fewest_shots = int(min((one.shots.min() for one in results), default=1))
+        shape = count, visits, size
+        each = Visits(values.reshape(shape), errors.reshape(shape), dict(touches))
+        estimate = CountedEstimate(*(each.without(set()) if visits > 1 else (values, errors)))
+        estimate.fewest_shots, estimate.visits = int(fewest) * visits, each if touches else None
         if calibrations:
             estimate.readings = _calibrated(calibrations, results[2].qubits)
         return estimate
@@ -73,6 +90,13 @@ class Combiner:
             own = np.zeros((len(group.read), len(cotangent)))
             np.add.at(own, group.columns[0], shares.T[group.basis.members])
             yield from (weight * own.T for weight in self._weights)
+
+    def _note_touches(
+        self, touches: dict[int, BoolArray], basis: Basis, qubits: Sequence[int]
+    ) -> None:
+        acts = self._observables.x[basis.members] | self._observables.z[basis.members]
+        for bit, (place, own) in enumerate(product(range(self._copies), basis.qubits)):
+            touches[qubits[bit]][place, basis.members] |= acts[:, own]
 
     def _group(self, basis: Basis) -> Group:
         observables = self._observables
@@ -140,10 +164,10 @@ class BitStringCombiner(Combiner):
 
 
 def combiner_for(
-    observables: Readable, bases: Sequence[Basis], copies: int, options: ExecutionOptions
+    observables: Readable, bases: Sequence[Basis], packing: Packing, options: ExecutionOptions
 ) -> Combiner:
     kind = BitStringCombiner if isinstance(observables, BitStrings) else Combiner
-    return kind(observables, bases, copies, options)
+    return kind(observables, bases, packing, options)
 
 
 def each_bit(width: int) -> Readable:

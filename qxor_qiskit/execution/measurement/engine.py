@@ -5,7 +5,7 @@ import uuid
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 from functools import partial
-from itertools import chain
+from itertools import chain, islice
 from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
@@ -18,15 +18,15 @@ from qxor_qiskit.execution.adapter import BackendAdapter, Simulator
 from qxor_qiskit.execution.compiled_circuit import RowSource, Work
 from qxor_qiskit.execution.cost import NOTHING, Plan
 from qxor_qiskit.execution.device import Device
-from qxor_qiskit.execution.engine import Call, CopyableLock, Estimate
+from qxor_qiskit.execution.engine import Call, Estimate
 from qxor_qiskit.execution.fingerprint import fingerprint
 from qxor_qiskit.execution.measurement.batching import Batcher, JobContents, OutcomeTally, RowSpan
 from qxor_qiskit.execution.measurement.parameter_shift import ShiftRule
 from qxor_qiskit.execution.measurement.program import (
     CountsProgram,
     Program,
-    WholeStateProgram,
 )
+from qxor_qiskit.execution.measurement.programs import Programs, example_rows
 from qxor_qiskit.execution.options import ExecutionOptions
 from qxor_qiskit.execution.raw.records import (
     CallLog,
@@ -36,12 +36,10 @@ from qxor_qiskit.execution.raw.records import (
     now,
     versions,
 )
-from qxor_qiskit.execution.transpilation.transpiler import Layout, Transpiler
 
 T = TypeVar("T")
 _CORRECTIONS = ("readout_mitigation", "zero_noise_factors")
-# A time series is replayed by one query for each length of window and readout time.
-_CACHED_PROGRAMS = 256
+_IBM_OPTIONS = ("twirling.enable_gates", "twirling.enable_measure", "dynamical_decoupling.enable")
 
 
 class Request(NamedTuple):
@@ -62,36 +60,37 @@ class BackendEngine:
     def __init__(
         self, adapter: BackendAdapter, options: ExecutionOptions, simulator: Simulator | None
     ) -> None:
-        self.adapter, self.options, self._simulator = adapter, options, simulator
-        # Qiskit's pass managers cannot run in two threads at once.
-        self._lock = CopyableLock()
-        self._transpiler: Transpiler | None = None
-        self._programs: dict[Query, Program] = {}
-        self._calibration: tuple[Device, frozenset[int], dict[str, object]] | None = None
-        if set(options.changed()) & {*_CORRECTIONS, "rows_per_circuit"}:
+        self.adapter, self._simulator = adapter, simulator
+        self.programs = Programs(adapter, options)
+        if set(options.asked()) & {*_CORRECTIONS, "rows_per_circuit"}:
             _check_options(adapter.device, options)
 
-    def __getstate__(self) -> dict[str, object]:
-        return vars(self) | {"_transpiler": None, "_programs": {}, "_calibration": None}
+    @property
+    def options(self) -> ExecutionOptions:
+        return self.programs.options
 
     def circuits(self, query: Query) -> Sequence[QuantumCircuit]:
-        return [compiled.circuit for compiled in self._program(query).compiled_circuits]
+        return [compiled.circuit for compiled in self.programs.plain(query).compiled_circuits]
 
     def plan(self, query: Query, n_rows: int, shots: int, gradient: bool) -> Plan:
         if n_rows == 0:
             return NOTHING
-        program, examples = self._program(query), partial(_example_rows, query)
-        work, shifts = program.work(n_rows, examples), []
-        if gradient and (rule := program.shift_rule).n_shifts:
-            count = n_rows * rule.n_shifts
-            shifts = self._program(rule.query).work(count, rule.shifted_rows(examples))
-        plan = self._batcher(work + shifts, shots).plan()
+        requests = [Request(query, n_rows, partial(example_rows, query), ())]
+        if gradient and (rule := query.derived(ShiftRule)).n_shifts:
+            requests.append(shift_request(rule, requests[0]))
+        programs, batcher = self._prepared(requests, shots)
+        plan, work = batcher.plan(), batcher.work
+        if shots and self.adapter.device.is_hardware:
+            plan = replace(
+                plan, remarks=(_arranged(programs[0]),), allowance=batcher.terms.free_seconds
+            )
         if simulator := self._simulator:
-            if shifts and self._has_adjoint(program, shots):
+            if len(requests) > 1 and self._has_adjoint(programs[0], shots):
+                work = work_of(programs[:1], requests[:1])
                 seconds = (one.count * simulator.gradient_seconds(one.compiled) for one in work)
-                plan, shifts = plan + Plan(simulation_seconds=sum(seconds)), []
-            for item in work + shifts:
-                plan += simulator.cost(item, shots)
+                plan += Plan(simulation_seconds=sum(seconds))
+            for item in work:
+                plan += simulator.cost(item, batcher.shots)
         return plan
 
     def estimate(
@@ -106,8 +105,8 @@ class BackendEngine:
     def differentiate(
         self, query: Query, rows: FloatArray, weights: FloatArray, shots: int, call: Call
     ) -> tuple[FloatArray, Pullback]:
-        program, plain = self._program(query), plain_request(query, rows, weights)
-        rule, table = program.shift_rule, plain.rows(np.arange(len(rows)))
+        program, plain = self.programs.arranged(query, shots), plain_request(query, rows, weights)
+        rule, table = query.derived(ShiftRule), plain.rows(np.arange(len(rows)))
         if not len(rows) * rule.n_shifts:
             values = self.estimate(query, rows, weights, shots, call).values
             return values, partial(rule.gradient, table, np.empty(0))
@@ -129,11 +128,10 @@ class BackendEngine:
         requests = [plain_request(query, rows, weights)]
         if call.mode != "prepare":
             return self._log(requests, *self._run(requests, shots, call), shots, call)
-        programs = [self._program(query)]
-        batcher = self._batcher(work_of(programs, requests), shots)
+        programs, batcher = self._prepared(requests, shots)
         tally = OutcomeTally(batcher, call.log)
         spans = [RowSpan(item, 0, work.count) for item, work in enumerate(batcher.work)]
-        tally.expect(JobContents(spans, shots), JobRecord(shots, NOTHING))
+        tally.expect(JobContents(spans, batcher.shots), JobRecord(batcher.shots, NOTHING))
         return self._log(requests, programs, tally, shots, call)
 
     def record(self, log: CallLog, **facts: Any) -> CallRecord:
@@ -153,22 +151,17 @@ class BackendEngine:
             min_shots=device.terms.min_shots,
             error_without_shots=None if np.isnan(error) else error,
             options=self.options.described()
-            | {"adaptive_shots": self.options.adaptive_shots, "prices": prices and asdict(prices)},
-            service_options=adapter.stated_options(),
-            calibration=self._stated(),
+            | {
+                "adaptive_shots": self.options.adaptive_shots,
+                "has_rounds": log.has_rounds,
+                "prices": prices and asdict(prices),
+            },
+            service_options=adapter.stated_options() | log.by_service,
+            calibration=self.programs.calibration(),
             service=adapter if log.has_open_jobs else None,
             store=log.store,
             **facts,
         )
-
-    def _stated(self) -> dict[str, object]:
-        """What the device states of the qubits that have been compiled for."""
-        with self._lock:
-            compiled = (one for each in self._programs.values() for one in each.compiled_circuits)
-            qubits = frozenset().union(*(one.active_qubits for one in compiled))
-            if self._calibration is None or self._calibration[:2] != (self.adapter.device, qubits):
-                self._calibration = self.adapter.device, qubits, self.adapter.calibration(qubits)
-            return self._calibration[2]
 
     def _run(
         self, requests: Sequence[Request], shots: int, call: Call
@@ -188,7 +181,7 @@ class BackendEngine:
         call: Call,
     ) -> list[Estimate]:
         self._log(requests, programs, tally, shots, call)
-        shares = _by_request(programs, requests, tally.readings())
+        shares = _by_request(programs, requests, tally.readings(), is_pooled=True)
         return [program.combine(one.n_rows, own, bool(shots)) for program, one, own in shares]
 
     def _log(
@@ -199,17 +192,32 @@ class BackendEngine:
         shots: int,
         call: Call,
     ) -> None:
-        for _, (query, n_rows, source, _), own in _by_request(programs, requests, tally.circuits):
+        for program, (query, n_rows, source, _), own in _by_request(
+            programs, requests, tally.circuits
+        ):
             columns = [one.name for one in (*query.inputs, *query.weights)]
             if call.log.fits(8 * n_rows * len(columns)):
-                rows, copies = source(np.arange(n_rows)), self.options.rows_per_circuit
-                circuits = list(chain.from_iterable(own))
-                call.log.queries.append(QueryRecord(query, columns, rows, shots, copies, circuits))
+                rows, circuits = source(np.arange(n_rows)), list(chain.from_iterable(own))
+                call.log.queries.append(
+                    QueryRecord(query, columns, rows, shots, program.packing, circuits)
+                )
+            if self.adapter.device.service_choices:
+                call.log.by_service = dict(zip(_IBM_OPTIONS, program.suppression, strict=True))
 
-    def _batcher(self, work: Sequence[Work], shots: int) -> Batcher:
+    def _prepared(self, requests: Sequence[Request], shots: int) -> tuple[list[Program], Batcher]:
+        """Each request's program, and all their work."""
+        first = self.programs.arranged(requests[0].query, shots)
+        programs = [
+            first,
+            *(self.programs.arranged(one.query, shots, first) for one in requests[1:]),
+        ]
+        work, each = (
+            work_of(programs, requests),
+            self.programs.arrangement(first.query, shots).shots,
+        )
         for item in work:
-            self.adapter.check(item.compiled, shots)
-        return Batcher(self.adapter, self.options, work, shots)
+            self.adapter.check(item.compiled, each)
+        return programs, Batcher(self.adapter, self.options, work, each)
 
     def _has_adjoint(self, program: Program, shots: int) -> bool:
         simulator = self._simulator
@@ -217,21 +225,6 @@ class BackendEngine:
             return False
         times = map(simulator.gradient_seconds, program.compiled_circuits)
         return program.is_differentiable and all(seconds < np.inf for seconds in times)
-
-    def _program(self, query: Query, layout: Layout = None) -> Program:
-        """The compiled query. A `layout` moves it to those qubits, for later calls too."""
-        with self._lock:
-            device = self.adapter.device
-            if self._transpiler is None or self._transpiler.device is not device:
-                self._transpiler = Transpiler(device, self.adapter.backend, self.options)
-                self._programs = {}
-            known = self._programs.get(query)
-            if known is None or (layout and list(layout) != list(known.layout or ())):
-                kind = WholeStateProgram if device.reads_states else CountsProgram
-                if len(self._programs) >= _CACHED_PROGRAMS:
-                    del self._programs[next(iter(self._programs))]
-                self._programs[query] = kind(query, self._transpiler, layout)
-            return self._programs[query]
 
 
 class SimulatedEngine(BackendEngine):
@@ -242,8 +235,7 @@ class SimulatedEngine(BackendEngine):
     def _run(
         self, requests: Sequence[Request], shots: int, call: Call
     ) -> tuple[list[Program], OutcomeTally]:
-        programs = [self._program(request.query) for request in requests]
-        batcher = self._batcher(work_of(programs, requests), shots)
+        programs, batcher = self._prepared(requests, shots)
         if call.budget:
             call.check(batcher.plan())
         batches, tally = list(batcher.batches(batcher.cut)), OutcomeTally(batcher, call.log)
@@ -299,18 +291,31 @@ def work_of(programs: Sequence[Program], requests: Sequence[Request]) -> list[Wo
 
 
 def _by_request(
-    programs: Sequence[Program], requests: Sequence[Request], results: Sequence[T]
+    programs: Sequence[Program],
+    requests: Sequence[Request],
+    results: Sequence[T],
+    is_pooled: bool = False,
 ) -> Iterator[tuple[Program, Request, list[T]]]:
-    """Each request's share of the results of `work_of`."""
+    """Each request's share of the results of `work_of`, in which twirls may be pooled."""
     remaining = iter(results)
     for program, one in zip(programs, requests, strict=True):
-        yield program, one, [next(remaining) for _ in program.work(one.n_rows, one.rows)]
+        count = sum(
+            not (is_pooled and item.setting.twirl) for item in program.work(one.n_rows, one.rows)
+        )
+        yield program, one, list(islice(remaining, count))
 
 
-def _example_rows(query: Query, indices: IndexArray) -> FloatArray:
-    """Values to plan with. As in a call, the rows differ and the weights do not."""
-    rows = np.cos(np.outer(indices + 1, np.arange(1, len(query.inputs) + 1)))
-    return np.hstack([rows, np.tile(1 + np.cos(np.arange(len(query.weights))), (len(rows), 1))])
+def _arranged(program: Program) -> str:
+    copies, visits, twirls = program.packing
+    parts = [
+        f"Each row runs on {visits} places of the chip"
+        if visits > 1
+        else "Each row runs on one place"
+    ]
+    parts += [f"{copies // visits} rows side by side"] * (copies > visits)
+    if twirls > 1 or (program.transpiler.device.service_choices and any(program.suppression[:2])):
+        parts.append(f"in {twirls} twirls" if twirls > 1 else "twirled by the service")
+    return ", ".join(parts) + "."
 
 
 def _check_options(device: Device, options: ExecutionOptions) -> None:

@@ -1,6 +1,6 @@
 """A query compiled for a backend: the circuits to run, and how their results combine."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -14,17 +14,20 @@ from qxor_qiskit.circuits.bases import (
     measurement_bases,
     side_by_side,
 )
+from qxor_qiskit.circuits.bit_strings import Readable
 from qxor_qiskit.circuits.query import Query
 from qxor_qiskit.circuits.transforms.light_cone import prune
 from qxor_qiskit.execution.adapter import Simulator
 from qxor_qiskit.execution.compiled_circuit import CompiledCircuit, Readings, RowSource, Work
+from qxor_qiskit.execution.device import NO_SUPPRESSION, states_errors
 from qxor_qiskit.execution.engine import Estimate
 from qxor_qiskit.execution.measurement import mitigation
 from qxor_qiskit.execution.measurement.combiner import combiner_for, each_bit
-from qxor_qiskit.execution.measurement.parameter_shift import ShiftRule
-from qxor_qiskit.execution.raw.outcomes import widened
-from qxor_qiskit.execution.raw.records import Setting
+from qxor_qiskit.execution.raw.outcomes import flipped, widened
+from qxor_qiskit.execution.raw.records import Packing, Setting
+from qxor_qiskit.execution.transpilation.packing import good_places
 from qxor_qiskit.execution.transpilation.splicing import Compile, spliced
+from qxor_qiskit.execution.transpilation.suppression import Twirl
 from qxor_qiskit.execution.transpilation.transpiler import Layout, Transpiler
 
 
@@ -34,38 +37,63 @@ class Program:
     compiled_circuits: list[CompiledCircuit]
     _settings: list[Setting]
 
-    def __init__(self, query: Query, transpiler: Transpiler, layout: Layout = None) -> None:
-        self.query = query
+    def __init__(
+        self, query: Query, transpiler: Transpiler, layout: Layout, packing: Packing
+    ) -> None:
+        self.query, self.packing = query, packing
         self.transpiler = transpiler
         self._circuit = query.normal_circuit
         own = (*query.inputs, *query.weights)
         self._copies = [
             [Parameter(f"{parameter.name} (row {index})") for parameter in own] if index else own
-            for index in range(transpiler.options.rows_per_circuit)
+            for index in range(packing.copies)
         ]
         self._parameters = tuple(parameter for copy in self._copies for parameter in copy)
         acts = np.isin(range(query.circuit.num_qubits), query.read_qubits)
         self._read = Pauli((acts, np.zeros_like(acts)))
         self.layout = layout or transpiler.choose_layout(self._measured(self._read))
+        self.suppression = transpiler.suppression(self._circuit)
 
     @cached_property
-    def shift_rule(self) -> ShiftRule:
-        return ShiftRule(self.query)
+    def places(self) -> list[list[int]]:
+        """The good places for a row, unless the user means particular qubits."""
+        transpiler, options = self.transpiler, self.transpiler.options
+        is_placed = options.initial_layout or options.pass_manager or transpiler.level == 0
+        if is_placed or isinstance(self.query, GroupedQuery) or options.rows_per_circuit != "auto":
+            return []
+        # A device that states no errors may be a simulator, for which width is anything but free.
+        if not (self.compiled_circuits and states_errors(transpiler.device.target)):
+            return []
+        longest = max((one.circuit for one in self.compiled_circuits), key=len)
+        return good_places(self._measured(self._read), longest, self.layout, transpiler.trusted)
+
+    def stated_error(self, width: int | None = None) -> float:
+        """The sum over its first circuit's operations, or over those on `width` qubits."""
+        target, total = self.transpiler.device.target, 0.0
+        for circuit in (one.circuit for one in self.compiled_circuits[:1]):
+            for step in (step for step in circuit.data if width in (None, len(step.qubits))):
+                on = tuple(circuit.find_bit(qubit).index for qubit in step.qubits)
+                total += getattr(target.get(step.name, {}).get(on), "error", None) or 0.0
+        return total
 
     def work(self, count: int, rows: RowSource) -> list[Work]:
         """What to run for `count` rows of values, inputs first and then weights."""
-        copies = len(self._copies)
+        copies, visits, _ = self.packing
 
         def wide_rows(indices: IndexArray) -> FloatArray:
             # The last circuit is filled up with the last row.
-            narrow = np.minimum(indices[:, None] * copies + np.arange(copies), count - 1)
+            narrow = np.minimum(
+                (indices[:, None] * copies + np.arange(copies)) // visits, count - 1
+            )
             return rows(narrow.ravel()).reshape(len(indices), len(self._parameters))
 
         pairs = zip(self.compiled_circuits, self._settings, strict=True)
-        return [Work(one, -(-count // copies), wide_rows, setting) for one, setting in pairs]
+        return [
+            Work(one, self.packing.n_circuits(count), wide_rows, setting) for one, setting in pairs
+        ]
 
     def combine(self, count: int, results: Sequence[Readings], has_shots: bool) -> Estimate:
-        """The answer, from the results of `work` in order."""
+        """The answer, from the readings of `work` in order."""
         raise NotImplementedError
 
     def _light_cone(self, pauli: Pauli) -> QuantumCircuit:
@@ -82,8 +110,10 @@ class Program:
 class WholeStateProgram(Program):
     """For an instrument that returns the whole state: one unmeasured circuit a row."""
 
-    def __init__(self, query: Query, transpiler: Transpiler, layout: Layout = None) -> None:
-        super().__init__(query, transpiler, layout)
+    def __init__(
+        self, query: Query, transpiler: Transpiler, layout: Layout, packing: Packing
+    ) -> None:
+        super().__init__(query, transpiler, layout, packing)
         circuit = transpiler.compile(self._light_cone(self._read), self.layout)
         qubits = range(query.circuit.num_qubits)
         if circuit.layout:
@@ -98,28 +128,31 @@ class WholeStateProgram(Program):
 
 
 class CountsProgram(Program):
-    """One measured circuit for each basis and noise factor, and two to calibrate the readout."""
+    """A measured circuit for each basis, noise factor and twirl, and any to calibrate readout."""
 
-    def __init__(self, query: Query, transpiler: Transpiler, layout: Layout = None) -> None:
-        super().__init__(query, transpiler, layout)
+    def __init__(
+        self, query: Query, transpiler: Transpiler, layout: Layout, packing: Packing
+    ) -> None:
+        super().__init__(query, transpiler, layout, packing)
         compile_basis: Compile = self._compile_basis
         # A pulse compiler or the user's pass manager may treat a change of basis as a whole.
         is_plain = transpiler.options.pass_manager is None and not transpiler.device.has_own_stages
         if isinstance(query, GroupedQuery) and is_plain and len(self._copies) == 1:
             compile_basis = spliced(compile_basis, self._read)
         self._combiner = combiner_for(
-            query.observables, measurement_bases(query), len(self._copies), transpiler.options
+            query.observables, measurement_bases(query), packing, transpiler.options
         )
         self.compiled_circuits, self._settings = [], []
-        for basis, read, *_ in self._combiner.groups:
+        repeats = getattr(query, "repeats", [1] * len(self._combiner.groups))
+        for (basis, read, *_), times in zip(self._combiner.groups, repeats, strict=True):
             plain = compile_basis(basis.pauli)
             for factor in self._combiner.factors:
                 circuit = (
                     transpiler.translate(mitigation.fold(plain, factor)) if factor > 1 else plain
                 )
-                compiled = transpiler.checked(circuit, self._parameters, read)
-                self.compiled_circuits.append(compiled)
-                self._settings.append(Setting(basis.names, tuple(compiled.measured_qubits), factor))
+                for compiled, setting in self._twirled(circuit, self._parameters, read, times):
+                    self.compiled_circuits.append(compiled)
+                    self._settings.append(setting._replace(basis=basis.names, noise_factor=factor))
 
     def work(self, count: int, rows: RowSource) -> list[Work]:
         return self._calibrations + super().work(count, rows)
@@ -132,7 +165,8 @@ class CountsProgram(Program):
     def is_differentiable(self) -> bool:
         """Whether a simulator's own gradients of the circuits add up to the query's."""
         is_plain = len(self._copies) == 1 and self.query.trained == self.query.weights
-        return is_plain and not self._combiner.mitigates
+        is_once = not any(one.twirl for one in self._settings)
+        return is_plain and is_once and not self._combiner.mitigates
 
     def gradient(
         self, simulator: Simulator, values: FloatArray, cotangent: FloatArray
@@ -153,9 +187,31 @@ class CountsProgram(Program):
         qubits = tuple(sorted({qubit for one in self._settings for qubit in one.qubits}))
         transpiler, work = self.transpiler, []
         for state, circuit in enumerate(mitigation.calibration_circuits(qubits)):
-            compiled = transpiler.checked(transpiler.translate(circuit), (), each_bit(len(qubits)))
-            work.append(Work(compiled, 1, _no_values, Setting((), qubits, prepared=state)))
+            for compiled, setting in self._twirled(
+                transpiler.translate(circuit), (), each_bit(len(qubits))
+            ):
+                work.append(Work(compiled, 1, _no_values, setting._replace(prepared=state)))
         return work
+
+    def _twirled(
+        self,
+        circuit: QuantumCircuit,
+        parameters: tuple[Parameter, ...],
+        read: Readable,
+        times: int = 1,
+    ) -> Iterator[tuple[CompiledCircuit, Setting]]:
+        """What runs for one compiled circuit, with its errors suppressed here or by the service."""
+        transpiler, found, by_service = self.transpiler, [Twirl(circuit, ())], NO_SUPPRESSION
+        if transpiler.device.service_choices is not None:
+            by_service = self.suppression
+        elif any(self.suppression):
+            found = transpiler.suppressed(circuit, self.packing.twirls, len(self._settings))
+        checked = [
+            (transpiler.checked(own, parameters, flipped(read, flips), by_service), flips)
+            for own, flips in found
+        ]
+        for number, (compiled, flips) in enumerate(checked * times):
+            yield compiled, Setting((), tuple(compiled.measured_qubits), twirl=number, flips=flips)
 
 
 def _no_values(indices: IndexArray) -> FloatArray:

@@ -66,6 +66,13 @@ class Counts:
         lines = np.repeat(chosen, self.sizes)
         return type(self)(self.bits[lines], self.counts[lines], self.sizes[chosen])
 
+    def flipped(self, flips: Sequence[int]) -> Self:
+        """With these bits of every outcome inverted."""
+        if not flips:
+            return self
+        mask = np.isin(range(8 * self.bits.shape[1]), flips)
+        return replace(self, bits=self.bits ^ np.packbits(mask, bitorder="little"))
+
     def sums(self, read: Readable) -> FloatArray:
         """The totals over each circuit's shots, shaped (circuits, observables).
 
@@ -121,6 +128,17 @@ class Arrays:
     def take(self, chosen: NDArray[np.bool_]) -> Self:
         return replace(self, table=self.table[chosen], shots=self.shots[chosen])
 
+    def flipped(self, flips: Sequence[int]) -> Self:
+        """With these bits of every outcome inverted."""
+        if not flips:
+            return self
+        if self.read is None:
+            order = np.arange(self.table.shape[1]) ^ sum(1 << bit for bit in flips)
+            return replace(self, table=self.table[:, order])
+        if isinstance(self.read, BitStrings):
+            return replace(self, read=flipped(self.read, flips))
+        return replace(self, table=self.table * (-1.0) ** self.read.z[:, list(flips)].sum(axis=1))
+
     def sums(self, read: Readable) -> FloatArray:
         """Each mean times the shots, shaped (circuits, observables)."""
         if self.kind == "means":
@@ -161,6 +179,13 @@ def widened(
         return BitStrings(z, other)
     other[:, places] = read.x[:, own]
     return PauliList.from_symplectic(z, other, read.phase)
+
+
+def flipped(read: Readable, flips: Sequence[int]) -> Readable:
+    """What to read in place of `read` where these bits are inverted. Products change only sign."""
+    if not (flips and isinstance(read, BitStrings)):
+        return read
+    return BitStrings(read.z, read.ones ^ (read.z & np.isin(range(read.num_qubits), flips)))
 
 
 def check_counts(counts: Mapping[str, int], width: int, subject: str) -> None:

@@ -17,11 +17,13 @@ from qiskit.circuit import QuantumCircuit
 from qxor_qiskit._typing import FloatArray, IndexArray
 from qxor_qiskit.circuits.query import Query
 from qxor_qiskit.execution.cost import Plan
+from qxor_qiskit.execution.fingerprint import fingerprint
 from qxor_qiskit.execution.raw.outcomes import Outcomes
 from qxor_qiskit.execution.raw.row_keys import RowKeys, row_keys
 
 # A simulation that gives more bytes than this in one call keeps none, unless it is asked to.
 SIMULATED_BYTES = 50_000_000
+NOT_COLLECTED = "The record's jobs have not been collected: use its `collect()`, or `qxor collect`"
 
 
 class Setting(NamedTuple):
@@ -33,12 +35,35 @@ class Setting(NamedTuple):
         qubits: The device's qubit behind each bit, for all the rows that run side by side.
         noise_factor: How many times each two-qubit gate is run.
         prepared: For a circuit that calibrates the readout, the state of all its qubits.
+        twirl: Its number among the copies of one circuit that differ in their Pauli frames.
+        flips: The bits that an X before the measurement has inverted.
     """
 
     basis: tuple[str, ...]
     qubits: tuple[int, ...]
     noise_factor: int = 1
     prepared: int | None = None
+    twirl: int = 0
+    flips: tuple[int, ...] = ()
+
+
+class Packing(NamedTuple):
+    """How a row's shots are spread over circuits.
+
+    A circuit has `copies` places on the chip. Each row takes the next `visits` of them, circuit
+    after circuit, and each circuit runs in so many `twirls`.
+    """
+
+    copies: int = 1
+    visits: int = 1
+    twirls: int = 1
+
+    def n_circuits(self, n_rows: int) -> int:
+        return -(-n_rows * self.visits // self.copies)
+
+    @property
+    def rows_per_circuit(self) -> int:
+        return self.copies // self.visits
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +71,7 @@ class CircuitRecord:
     """One circuit, as one job ran it at several `values` of its parameters.
 
     Attributes:
-        places: For each of those, the number of its row, or of its group of rows side by side.
+        places: For each of those, the number of its row, or of its rows that ran side by side.
         job: Its number among the call's jobs.
         outcomes: None until they have been collected.
     """
@@ -66,8 +91,7 @@ class QueryRecord:
     Attributes:
         source: The query, or in its place the keys that it gives.
         columns: The names of its inputs and weights, which `rows` has the values of.
-        shots: Those asked for each circuit, or 0 for none.
-        copies: How many rows run side by side.
+        shots: Those asked for each row and basis, or 0 for none.
         n_references: How many of the last rows are made up, to correct or check the others.
     """
 
@@ -75,7 +99,7 @@ class QueryRecord:
     columns: list[str]
     rows: FloatArray
     shots: int
-    copies: int
+    packing: Packing
     circuits: list[CircuitRecord]
     n_references: int = 0
 
@@ -85,7 +109,10 @@ class QueryRecord:
 
 
 class JobRecord(NamedTuple):
-    """`shots` were asked for each circuit. Times are ISO 8601. A simulation has no `id`."""
+    """`shots` were asked for each circuit. Times are ISO 8601. A simulation has no `id`.
+
+    `lacking` counts the circuits that gave no result when the job was to be collected.
+    """
 
     shots: int
     usage: Plan
@@ -93,6 +120,7 @@ class JobRecord(NamedTuple):
     tag: str | None = None
     submitted: str | None = None
     collected: str | None = None
+    lacking: int = 0
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -137,7 +165,30 @@ class CallRecord:
 
     @property
     def is_complete(self) -> bool:
-        return all(one.outcomes is not None for query in self.queries for one in query.circuits)
+        """Whether no job is still to be waited for."""
+        circuits = (one for query in self.queries for one in query.circuits)
+        return all(one.outcomes is not None or self.jobs[one.job].lacking for one in circuits)
+
+    @cached_property
+    def results(self) -> frozenset[object]:
+        """What tells its outcomes from all others: the tags of their jobs, or else their hashes."""
+        found = set[object]()
+        for query in self.queries:
+            for one in query.circuits:
+                if (outcomes := one.outcomes) is not None:
+                    arrays = [getattr(outcomes, name, None) for name in ("bits", "counts", "table")]
+                    found.add(
+                        self.jobs[one.job].tag or fingerprint([self.device, query.rows, arrays])
+                    )
+        return frozenset(found)
+
+    def lists(self, one: CircuitRecord) -> bool:
+        """Whether tables show these circuits. They leave out those of a job that failed."""
+        return one.outcomes is not None or not self.jobs[one.job].lacking
+
+    def covers(self, other: "CallRecord") -> bool:
+        """Whether it has all that the other has. A resumed call takes over the jobs of another."""
+        return (self.id == other.id or bool(other.results)) and other.results <= self.results
 
 
 @dataclass
@@ -147,6 +198,10 @@ class CallLog:
     room: float = math.inf
     queries: list[QueryRecord] = field(default_factory=list)
     jobs: list[JobRecord] = field(default_factory=list)
+    # The service's options against errors, as they were set for its jobs.
+    by_service: dict[str, bool] = field(default_factory=dict)
+    # Whether rows were measured in rounds that a replay does not repeat, but adds up.
+    has_rounds: bool = False
     has_open_jobs: bool = False
     # The folder of the job store that has those.
     store: Path | None = None

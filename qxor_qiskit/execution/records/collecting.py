@@ -3,7 +3,9 @@
 Each is followed by the same `Job` as in a call. Nothing is ever submitted here.
 """
 
+import logging
 import warnings
+from collections.abc import Iterator
 from contextlib import closing, suppress
 from dataclasses import replace
 from typing import NoReturn
@@ -11,6 +13,7 @@ from typing import NoReturn
 import numpy as np
 
 from qxor_qiskit._typing import BackendLike
+from qxor_qiskit.execution.adapter import Outcome
 from qxor_qiskit.execution.compiled_circuit import CompiledCircuit
 from qxor_qiskit.execution.cost import Prices
 from qxor_qiskit.execution.engine import Call, Ledger
@@ -24,11 +27,19 @@ from qxor_qiskit.execution.registry import choose_adapter
 from qxor_qiskit.execution.services import accounts
 from qxor_qiskit.execution.services.base import Service, Ticket
 
+logger = logging.getLogger(__name__)
+
 
 def statuses(call: CallRecord, backend: BackendLike) -> list[str]:
     """One for each of the call's jobs."""
-    jobs = _open_jobs(call, backend)
-    return [jobs[at].status() if at in jobs else "collected" for at in range(len(call.jobs))]
+    found = ["failed in part" if job.lacking else "collected" for job in call.jobs]
+    for number, job in _open_jobs(call, backend).items():
+        try:
+            found[number] = job.status()
+        except Exception as error:
+            logger.warning("%s from %s", type(error).__name__, call.device)
+            found[number] = "unknown"
+    return found
 
 
 def cancel(call: CallRecord, backend: BackendLike) -> int:
@@ -50,32 +61,28 @@ def collect(call: CallRecord, backend: BackendLike) -> CallRecord:
     if not (jobs := _open_jobs(call, backend)):
         return call
     filled: dict[CircuitRecord, CircuitRecord] = {}
-    records, lacking = list(call.jobs), 0
+    records, cause = list(call.jobs), None
     for number, job in jobs.items():
-        outcomes = job.collect() or [None] * len(job.ticket.circuits)
-        job.count_shots(sum(sum(one.values()) for one in outcomes if one))
-        records[number], remaining = (
-            job.record(),
-            iter(zip(outcomes, job.ticket.circuits, strict=True)),
-        )
-        for one in _circuits_of(call, number):
-            own, compiled = zip(*(next(remaining) for _ in one.places), strict=True)
-            has = np.array([bool(each) and any(each.values()) for each in own])
-            present = [each for each, is_there in zip(own, has, strict=True) if is_there]
-            gathered = job.service.gather(compiled[0], present, job.ticket.shots)
-            filled[one] = replace(
-                one, places=one.places[has], values=one.values[has], outcomes=gathered
-            )
-            lacking += len(has) - len(present)
-    total = sum(len(job.ticket.circuits) for job in jobs.values())
-    if lacking:
+        try:
+            outcomes = job.collect()
+        except Exception as error:
+            # The other jobs are worth having, and this one can be asked for again.
+            outcomes, cause = None, cause or error
+        if outcomes and any(outcomes):
+            job.count_shots(sum(sum(one.values()) for one in outcomes if one))
+            filled |= _filled(_circuits_of(call, number), job, outcomes)
+            records[number] = job.record()._replace(lacking=sum(not one for one in outcomes))
+        else:
+            records[number] = records[number]._replace(lacking=len(job.ticket.circuits))
+    if lacking := sum(job.lacking for job in records):
         finding = (
-            f"{lacking:,} of the {total:,} queued circuits have no result, since their jobs "
-            f"failed, were cancelled or are no longer on {call.device}. The same `measure`, on the "
-            "machine that queued them, runs only those again"
+            f"{lacking:,} of the {sum(job.usage.circuits for job in records):,} queued circuits "
+            f"have no result, since their jobs failed, were cancelled or cannot be had from "
+            f"{call.device}{f' ({type(cause).__name__})' if cause else ''}. On the machine that "
+            "queued them, the same `measure` resumes from the others"
         )
-        if lacking == total:
-            raise RuntimeError(finding)
+        if not (filled or call.results):
+            raise RuntimeError(finding) from cause
         warnings.warn(finding, stacklevel=4)
     else:
         _tell_store(call, [job.ticket.tag for job in jobs.values()], [])
@@ -83,18 +90,31 @@ def collect(call: CallRecord, backend: BackendLike) -> CallRecord:
         replace(query, circuits=[filled.get(one, one) for one in query.circuits])
         for query in call.queries
     ]
-    return replace(call, queries=queries, jobs=records, service=None, store=None)
+    return replace(call, queries=queries, jobs=records, service=call.service if lacking else None)
+
+
+def _filled(
+    circuits: list[CircuitRecord], job: Job, outcomes: list[Outcome]
+) -> Iterator[tuple[CircuitRecord, CircuitRecord]]:
+    """Each of a job's records, and the same with its outcomes and only the rows that have one."""
+    start = 0
+    for one in circuits:
+        own, compiled = outcomes[start : start + len(one.places)], job.ticket.circuits[start]
+        start, has = start + len(own), np.array(list(map(bool, own)))
+        gathered = job.service.gather(compiled, list(filter(None, own)), job.ticket.shots)
+        yield one, replace(one, places=one.places[has], values=one.values[has], outcomes=gathered)
 
 
 def _open_jobs(call: CallRecord, backend: BackendLike) -> dict[int, Job]:
     """Those without outcomes, by their number."""
-    if call.is_complete:
+    numbers = {one.job for query in call.queries for one in query.circuits if one.outcomes is None}
+    if not numbers:
         return {}
     service, jobs = _service(call, backend), {}
     prices = call.options.get("prices")
     options = ExecutionOptions(prices=prices and Prices(**prices))
     for number, record in enumerate(call.jobs):
-        if record.collected is None:
+        if number in numbers:
             circuits = []
             for one in _circuits_of(call, number):
                 parameters, read = tuple(one.circuit.parameters), each_bit(one.circuit.num_clbits)
@@ -117,7 +137,11 @@ def _service(call: CallRecord, backend: BackendLike) -> Service:
         # A file may name only a provider's device: other names import code, or reach any host.
         kind, _, device = (backend or call.address or "").partition(":")
         if kind not in accounts.PROVIDERS:
-            raise ValueError(f"pass the backend object of {call.device}, which has these jobs")
+            raise ValueError(
+                f"name the backend of {call.device}, which has these jobs: pass it to the "
+                "method, or give the command "
+                "`--backend`"
+            )
         backend = accounts.PROVIDERS[kind](device)
     service = choose_adapter(backend, True)
     if not (isinstance(service, Service) and service.can_retrieve and service.name == call.device):

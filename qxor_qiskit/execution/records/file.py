@@ -35,6 +35,7 @@ from qxor_qiskit.execution.raw.records import (
     CallRecord,
     CircuitRecord,
     JobRecord,
+    Packing,
     QueryRecord,
     Setting,
 )
@@ -50,23 +51,30 @@ _USAGE = ("circuits", "shots", "jobs", "two_qubit_gates", "device_seconds", "cos
 _FACTS = [one.name for one in fields(CallRecord) if one.name not in ("service", "store")]
 
 
-def check_output(path: FilePath) -> None:
-    """Refuse a path that cannot be written, or that holds anything but a measurement file."""
+def check_output(path: FilePath, calls: Sequence[CallRecord] | None = ()) -> None:
+    """Refuse a path that cannot be written, or that holds anything but a measurement file.
+
+    Unless `calls` is None, also refuse to replace what hardware gave, if those do not have it.
+    """
     target = check_writable(path)
-    if not target.exists() or (target.is_file() and not target.stat().st_size):
+    if not (target.exists() and target.stat().st_size):
         return
-    if target.is_file():
-        with target.open("rb") as file:
-            # A ZIP's first member has its name after a header of 30 bytes.
-            if file.read(30 + len(DOCUMENT))[30:] == DOCUMENT.encode():
-                return
-    raise FileExistsError(
-        f"{path} exists and is not a measurement file, so it is not replaced; choose another name"
-    )
+    with target.open("rb") as file:
+        # A ZIP's first member has its name after a header of 30 bytes.
+        if file.read(30 + len(DOCUMENT))[30:] != DOCUMENT.encode():
+            raise FileExistsError(
+                f"{path} exists and is not a measurement file, so it is not replaced; choose "
+                "another name"
+            )
+    for held in read_calls(path) if calls is not None else ():
+        if held.is_remote and not any(call.covers(held) for call in calls or ()):
+            raise FileExistsError(
+                f"{path} holds earlier measurements on {held.device}, which would be lost; choose "
+                "another name, or from Python pass `overwrite=True`"
+            )
 
 
 def write_calls(calls: Sequence[CallRecord], path: FilePath) -> None:
-    check_output(path)
     writer = _Writer()
     stored = [writer.call(call) for call in calls]
     document = {"format": FORMAT, "version": VERSION, "calls": stored, "circuits": writer.circuits}
@@ -144,8 +152,9 @@ class _Writer:
         return facts | {"jobs": jobs, "queries": list(map(self._query, call.queries))}
 
     def _query(self, query: QueryRecord) -> dict[str, object]:
-        names = ("columns", "rows", "shots", "copies", "n_references")
+        names = ("columns", "rows", "shots", "n_references")
         return {name: getattr(query, name) for name in names} | {
+            "packing": query.packing._asdict(),
             "gates": query.keys.gates,
             "keys": query.keys.sums,
             "results": list(map(self._result, query.circuits)),
@@ -209,15 +218,20 @@ def _read_call(stored: dict[str, Any], circuits: list[QuantumCircuit]) -> CallRe
     for query in stored["queries"]:
         keys, results = RowKeys(query.pop("gates"), query.pop("keys")), query.pop("results")
         own = [_read_result(one, circuits[one["circuit"]]) for one in results]
-        queries.append(QueryRecord(source=keys, circuits=own, **query))
+        queries.append(
+            QueryRecord(
+                source=keys, circuits=own, **query | {"packing": Packing(**query["packing"])}
+            )
+        )
     facts = {name: stored[name] for name in _FACTS}
     facts.update(jobs=jobs, queries=queries)
     return CallRecord(**facts)
 
 
 def _read_result(stored: dict[str, Any], circuit: QuantumCircuit) -> CircuitRecord:
-    basis, qubits, *others = (stored[name] for name in Setting._fields)
-    setting, found = Setting(tuple(basis), tuple(qubits), *others), stored["outcomes"]
+    basis, qubits, factor, prepared, twirl, flips = (stored[name] for name in Setting._fields)
+    setting = Setting(tuple(basis), tuple(qubits), factor, prepared, twirl, tuple(flips))
+    found = stored["outcomes"]
     outcomes: Outcomes | None = None
     if found and found["kind"] == "counts":
         outcomes = Counts(found["bits"], found["counts"], found["sizes"])

@@ -19,6 +19,7 @@ from qxor_qiskit.execution.raw.records import (
     CallRecord,
     CircuitRecord,
     JobRecord,
+    Packing,
     QueryRecord,
     Setting,
     now,
@@ -47,19 +48,23 @@ def labelled_circuits(call: CallRecord) -> Iterator[QuantumCircuit]:
     """Each of the call's circuits, bound, with metadata that says what it measures."""
     about: dict[str, object] = {"scalings": call.scalings, "seeds": call.seeds}
     for number, query in enumerate(call.queries):
-        for one in query.circuits:
+        group = query.packing.rows_per_circuit
+        for one in filter(call.lists, query.circuits):
             for place, values in zip(one.places.tolist(), one.values, strict=True):
                 circuit = one.circuit.assign_parameters(values)
-                first = 0 if one.setting.prepared is not None else place * query.copies
-                rows = range(first, min(first + query.copies, len(query.rows)))
+                first = 0 if one.setting.prepared is not None else place * group
+                rows = range(first, min(first + group, len(query.rows)))
                 label = {
                     "query": f"{call.id}/{number}",
                     "conditions": call.conditions,
                     "gates": query.keys.gates,
-                    "copies": query.copies,
+                    "packing": list(query.packing),
                     "basis": " ".join(one.setting.basis),
                     "noise_factor": one.setting.noise_factor,
                     "prepared": one.setting.prepared,
+                    "twirl": one.setting.twirl,
+                    "flips": list(one.setting.flips),
+                    "qubits": list(one.setting.qubits),
                     "place": place,
                     "rows": query.rows[rows].tolist(),
                     "keys": query.keys.sums[rows].tolist(),
@@ -67,6 +72,8 @@ def labelled_circuits(call: CallRecord) -> Iterator[QuantumCircuit]:
                 }
                 # The first circuit alone says how the model scaled its columns.
                 circuit.metadata, about = {LABEL: label | about}, {}
+                # Any layout that it comes back with is then that of the user's own transpiling.
+                circuit._layout = None
                 yield circuit
 
 
@@ -135,6 +142,8 @@ def _checked(position: int, circuit: QuantumCircuit, counts: Mapping[str, int]) 
         raise ValueError(f"the counts of {name} must be a dict such as {{'01': 5}}") from error
     except RuntimeError as error:
         raise ValueError(str(error)) from None
+    if any(len(key.replace(" ", "")) > circuit.num_clbits for key in counts if key[:2] != "0x"):
+        raise ValueError(f"{name} has outcomes wider than the {circuit.num_clbits} bits measured")
     if not 0 < sum(counts.values()) <= MAX_SHOTS:
         raise ValueError(f"{name} must have from 1 to {MAX_SHOTS:,} shots")
     return Given(position, circuit, counts, tuple(measured))
@@ -152,12 +161,14 @@ def _other_query(group: list[Given]) -> tuple[QueryRecord, list[Given]]:
     circuit = _circuit_record(group, template, setting, np.arange(len(group)), values)
     query = Query(unmeasured, PauliList(["I" * template.num_qubits]), inputs)
     shots = int(max(sum(one.counts.values()) for one in group))
-    return QueryRecord(query, [one.name for one in inputs], values, shots, 1, [circuit]), group
+    return QueryRecord(
+        query, [one.name for one in inputs], values, shots, Packing(), [circuit]
+    ), group
 
 
 def _our_query(group: list[Given]) -> tuple[QueryRecord, list[Given]]:
     """For circuits that `labelled_circuits` gave, in any order."""
-    first = group[0].label
+    first, packing = group[0].label, Packing(*group[0].label["packing"])
     by_place = {one.label["place"]: one.label for one in group if one.label["basis"]}
     if not by_place:
         raise ValueError("These circuits calibrate a readout, but none measures a row")
@@ -168,11 +179,20 @@ def _our_query(group: list[Given]) -> tuple[QueryRecord, list[Given]]:
         basis, factor, prepared = (
             one.label[name] for name in ("basis", "noise_factor", "prepared")
         )
-        setting = Setting(tuple(basis.split()), one.measured, factor, prepared)
-        if -1 in one.measured or (
-            basis and len(one.measured) != first["copies"] * len(setting.basis)
-        ):
-            raise ValueError(f"circuit {one.position} must keep the measurements that it came with")
+        setting = Setting(
+            tuple(basis.split()),
+            one.measured,
+            factor,
+            prepared,
+            one.label["twirl"],
+            tuple(one.label["flips"]),
+        )
+        moved = one.circuit.layout.final_index_layout() if one.circuit.layout else None
+        if list(one.measured) != [moved[at] if moved else at for at in one.label["qubits"]]:
+            raise ValueError(
+                f"circuit {one.position} must keep the measurements that it came with, and be "
+                "transpiled at most once"
+            )
         alike[setting, _gates_of(one.circuit)].append(one)
     circuits, shots = [], Counter[object]()
     for (setting, _), own in alike.items():
@@ -180,14 +200,14 @@ def _our_query(group: list[Given]) -> tuple[QueryRecord, list[Given]]:
         template, values = _template(own)
         circuits.append(_circuit_record(own, template, setting, places, values))
         for one, place in zip(own, places.tolist(), strict=True):
-            shots[setting.basis, *setting[2:], place] += int(sum(one.counts.values()))
+            shots[setting.basis, *setting[2:4], place] += int(sum(one.counts.values()))
     rows, sums = (
         np.array([row for one in labels for row in one[name]]) for name in ("rows", "keys")
     )
     columns = [f"input {at}" for at in range(rows.shape[1])]
     references = sum(label["references"] for label in labels)
-    keys, most = RowKeys(first["gates"], sums), max(shots.values())
-    record = QueryRecord(keys, columns, rows, most, first["copies"], circuits, references)
+    keys, most = RowKeys(first["gates"], sums), packing.visits * max(shots.values())
+    record = QueryRecord(keys, columns, rows, most, packing, circuits, references)
     return record, [one for own in alike.values() for one in own]
 
 

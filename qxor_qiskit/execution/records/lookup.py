@@ -34,7 +34,9 @@ class RowIndex:
                 self._queries[query.keys.gates].append((call, query))
         self._trees: dict[str, tuple[KDTree, list[list[Holder]]]] = {}
 
-    def find(self, query: Query, rows: FloatArray) -> list[list[Holder]] | None:
+    def find(
+        self, query: Query, rows: FloatArray, within: float = TOLERANCE
+    ) -> list[list[Holder]] | None:
         """Each row's measurements, oldest first, or None if there is no circuit of these gates."""
         gates, sums = row_keys(query, rows)
         if gates not in self._queries:
@@ -42,7 +44,7 @@ class RowIndex:
         if gates not in self._trees:
             self._trees[gates] = _indexed(self._queries[gates])
         tree, holders = self._trees[gates]
-        nearest = tree.query(sums, p=np.inf, distance_upper_bound=TOLERANCE)[1]
+        nearest = tree.query(sums, p=np.inf, distance_upper_bound=within)[1]
         return [holders[at] for at in nearest.tolist()]
 
     def with_references(self, query: Query) -> list[QueryRecord]:

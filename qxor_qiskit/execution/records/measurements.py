@@ -118,12 +118,12 @@ class Measurements:
     def __add__(self, other: "Measurements") -> "Measurements":
         if not isinstance(other, Measurements):
             return NotImplemented
-        # A call counts once, however often it is joined.
-        calls: dict[str, CallRecord] = {}
-        for call in (*self.calls, *other.calls):
-            if call.id not in calls or not calls[call.id].is_complete:
-                calls[call.id] = call
-        return Measurements(tuple(calls.values()))
+        # No shot counts twice, however often it is joined.
+        calls = list(self.calls)
+        for call in other.calls:
+            if not any(one.covers(call) for one in calls):
+                calls = [*(one for one in calls if not call.covers(one)), call]
+        return Measurements(tuple(calls))
 
     def __radd__(self, other: object) -> "Measurements":
         # `sum` starts from 0.
@@ -137,6 +137,8 @@ class Measurements:
 
     def __repr__(self) -> str:
         state = "" if self.is_complete else ", not yet collected"
+        if lacking := sum(job.lacking for call in self.calls for job in call.jobs):
+            state += f"; {lacking:,} of the circuits have no result"
         return f"<Measurements on {self.name}: {self.usage}{state}>"
 
     def _repr_html_(self) -> str:
@@ -159,7 +161,7 @@ class Measurements:
 
     @property
     def is_complete(self) -> bool:
-        """Whether no job is left to `collect`."""
+        """Whether no job is left to wait for. `jobs()` shows any that failed."""
         return all(call.is_complete for call in self.calls)
 
     @cached_property
@@ -232,7 +234,8 @@ class Measurements:
         -------
         DataFrame
             A line for each circuit: its `call` and `job`, its first line in `rows()`, and its
-            `basis`, `noise_factor`, device `qubits` and `shots`.
+            `basis`, `noise_factor`, `twirl`, the bits that this `flips`, its device `qubits` and
+            its `shots`.
         """
         return tables.circuits(self.calls)
 
@@ -294,6 +297,7 @@ class Measurements:
         -------
         Measurements
             A complete record. If some circuits have no result, a warning says how many.
+            Collecting that record asks for their jobs again.
         """
         return Measurements(tuple(collecting.collect(call, backend) for call in self.calls))
 
@@ -312,14 +316,17 @@ class Measurements:
         """
         return sum(collecting.cancel(call, backend) for call in self.calls)
 
-    def save(self, path: FilePath) -> None:
+    def save(self, path: FilePath, *, overwrite: bool = False) -> None:
         """Write the record to a file, whether or not its jobs have been collected.
 
         Parameters
         ----------
         path : str or path
-            Such as "run.qxm". An earlier measurement file is replaced, and any other is refused.
+            Such as "run.qxm". Any file but a measurement file is never replaced.
+        overwrite : bool
+            Whether to replace one that has results or jobs of hardware which this record lacks.
         """
+        file.check_output(path, None if overwrite else self.calls)
         file.write_calls(self.calls, path)
 
 

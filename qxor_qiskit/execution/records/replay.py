@@ -19,19 +19,21 @@ from qxor_qiskit.circuits.query import CombinedQuery, Pullback, Query
 from qxor_qiskit.exceptions import NotMeasured
 from qxor_qiskit.execution.compiled_circuit import Readings
 from qxor_qiskit.execution.cost import NOTHING, Plan
-from qxor_qiskit.execution.engine import Call, CountedEstimate, Estimate
+from qxor_qiskit.execution.engine import Call, CountedEstimate, Estimate, Visits
 from qxor_qiskit.execution.fingerprint import fingerprint
 from qxor_qiskit.execution.measurement.combiner import combiner_for, each_bit
 from qxor_qiskit.execution.measurement.engine import plain_request, shift_request
 from qxor_qiskit.execution.measurement.parameter_shift import ShiftRule
 from qxor_qiskit.execution.options import ExecutionOptions
 from qxor_qiskit.execution.raw.outcomes import Counts, widened
-from qxor_qiskit.execution.raw.records import CallRecord, CircuitRecord, QueryRecord
+from qxor_qiskit.execution.raw.records import NOT_COLLECTED, CallRecord, CircuitRecord, QueryRecord
 from qxor_qiskit.execution.records.lookup import Holder
 from qxor_qiskit.execution.records.measurements import Measurements
 
 # A replay may do without these. Any other option that decides the circuits must be the record's.
 _MITIGATION = ("readout_mitigation", "zero_noise_factors")
+# A row whose key is this near to a recorded one has probably been rounded.
+_NEARLY = 1e-4
 
 
 class Share(NamedTuple):
@@ -54,7 +56,7 @@ class ReplayEngine:
         random_state: RandomState,
     ) -> None:
         if not record.is_complete:
-            raise NotMeasured("The record's jobs have not been collected: use its `collect()`")
+            raise NotMeasured(NOT_COLLECTED)
         self.record, self._options, self._has_own_shots = record, options, shots is not None
         self._seed = int(random_state) if isinstance(random_state, Integral) else 0
         self.shots = shots or record.shots
@@ -111,8 +113,8 @@ class ReplayEngine:
 
     def split(
         self, query: Query, rows: FloatArray, weights: ArrayLike
-    ) -> list[tuple[tuple, BoolArray]]:
-        """Of a joined record: the arguments of an executor on each call, and the rows that it has.
+    ) -> list[tuple[tuple, FloatArray]]:
+        """Of a joined record: the arguments of an executor on each call, and its share of each row.
 
         It is empty unless every row has all its shots in some one call.
         """
@@ -122,12 +124,13 @@ class ReplayEngine:
             own.record = record
             if (has := own.holds(query, rows, weights)).any():
                 held.append((not has.all(), not len(own.references(query, weights)), record, has))
-        parts, is_left = [], np.ones(len(rows), dtype=bool)
-        for *_, record, has in sorted(held, key=lambda one: one[:2]):
-            if (taken := has & is_left).any():
-                parts.append(((record, shots, self._seed, self._options), taken))
-                is_left &= ~taken
-        return [] if is_left.any() else parts
+        parts, total, is_left = [], np.zeros(len(rows)), np.ones(len(rows), dtype=bool)
+        for _, lacks_references, record, has in sorted(held, key=lambda one: one[:2]):
+            # Unless the shots are given, every call that can be corrected adds its own.
+            taken = has & is_left if shots or lacks_references else has
+            parts.append(((record, shots, self._seed, self._options), taken * (record.shots or 1)))
+            total, is_left = total + parts[-1][1], is_left & ~taken
+        return [] if is_left.any() else [(one, own / total) for one, own in parts if own.any()]
 
     def references(self, query: Query, weights: ArrayLike) -> FloatArray:
         """The inputs of the first reference rows that were measured for the query, if any."""
@@ -140,19 +143,23 @@ class ReplayEngine:
         return np.empty((0, width))
 
     def _estimate(self, query: Query, table: FloatArray, shots: int, call: Call) -> Estimate:
-        values, variances = np.zeros((2, len(table), query.n_values))
-        parts = []
+        parts, spans = [], []
         for share, listed in self._shares(query, table, shots, call).items():
             at, rows, weights = map(np.array, zip(*listed, strict=True))
-            places, place_of = np.unique(rows // share.query.copies, return_inverse=True)
-            parts.append(found := self._read(query, share, places))
-            own = place_of * share.query.copies + rows % share.query.copies
-            np.add.at(values, at, weights[:, None] * found.values[own])
-            np.add.at(variances, at, (weights[:, None] * found.standard_errors[own]) ** 2)
-        estimate = CountedEstimate(values, np.sqrt(variances))
+            group = share.query.packing.rows_per_circuit
+            places, place_of = np.unique(rows // group, return_inverse=True)
+            parts.append(self._read(query, share, places))
+            spans.append((at, place_of * group + rows % group, weights))
+        if not parts:
+            return Estimate(*np.zeros((2, 0, query.n_values)))
+        estimate = CountedEstimate(*_in_rows(parts, spans, len(table)))
+        visits = [own for one in parts if (own := getattr(one, "visits", None))]
+        if len(visits) == len(parts) and len({tuple(one.touches) for one in visits}) == 1:
+            found = _in_rows([one[:2] for one in visits], spans, len(table))
+            estimate.visits = Visits(*found, visits[0].touches)
         # Only tomography asks for these, and it has one row, whose shares add up.
         estimate.fewest_shots = sum(getattr(one, "fewest_shots", 1) for one in parts)
-        estimate.readings = getattr(parts[0], "readings", None) if parts else None
+        estimate.readings = getattr(parts[0], "readings", None)
         return estimate
 
     def _shares(
@@ -164,7 +171,7 @@ class ReplayEngine:
         assert isinstance(drawn, dict)
         for at, holders in enumerate(self._holders(query, table)):
             is_whole = not self._has_own_shots and shots == (self.shots or 0)
-            wanted = needed = (_whole_shots(holders[0]) if is_whole else shots) or 1
+            wanted = needed = (_whole_shots(holders) if is_whole else shots) or 1
             if (held := sum(map(_shots_of, holders))) < wanted:
                 raise NotMeasured(
                     f"The record has only {held:,} shots of row {at}, and not {wanted:,}: lower "
@@ -190,20 +197,31 @@ class ReplayEngine:
         if (found := self.record.index.find(query, table)) is None:
             raise NotMeasured(
                 f"The record holds nothing of this circuit, with its {query.circuit.num_qubits} "
-                f"qubits and {query.normal_circuit.size():,} gates. It is another model's, or "
-                "that of other circuit settings"
+                f"qubits and {query.normal_circuit.size():,} gates. It is another model's, or that "
+                "of other circuit settings, or its circuits came back without their metadata"
             )
         if missing := [at for at, holders in enumerate(found) if not holders]:
-            cause = "They were not measured"
-            if len(missing) > len(found) / 2:
-                cause += ", or the record is of a model with other weights, settings or scaling"
             raise NotMeasured(
                 f"The record lacks {len(missing):,} of these {len(found):,} rows, from row "
-                f"{missing[0]} on. {cause}"
+                f"{missing[0]} on. {self._cause(query, table[missing])}"
             )
         if len(self.record.calls) == 1:
             return found
         distinct = {id(holders): holders for holders in found}
+        for holders in distinct.values():
+            if (
+                len(
+                    {
+                        one.call.device if one.call.is_remote else one.call.conditions
+                        for one in holders
+                    }
+                )
+                > 1
+            ):
+                raise NotMeasured(
+                    "The record has the same rows from different devices, whose values cannot be "
+                    "pooled as measured: use one of the records that were joined"
+                )
         whole = set.intersection(*({one.call for one in each} for each in distinct.values()))
 
         def rank(one: Holder) -> tuple[bool, bool]:
@@ -212,18 +230,27 @@ class ReplayEngine:
         ordered = {key: sorted(holders, key=rank) for key, holders in distinct.items()}
         return [ordered[id(holders)] for holders in found]
 
+    def _cause(self, query: Query, missing: FloatArray) -> str:
+        if self.record.index.find(query, missing[:1], _NEARLY) != [[]]:
+            return "It has rows that differ only slightly, as after rounding to single precision"
+        return (
+            "Either they were not measured, or they now give other angles: the model's weights, "
+            "`alpha`, `time` or scaling differ, or a step before it, such as an encoder of text "
+            "or gaps, was fitted anew. Classifiers and regressors differ in their `alpha`"
+        )
+
     def _read(self, query: Query, share: Share, places: IndexArray) -> Estimate:
         """The values of all rows at these places, as the backend's own program combines them."""
         held, observables = share.query, query.observables
         settings: defaultdict[object, list[CircuitRecord]] = defaultdict(list)
         for one in held.circuits:
-            names, _, factor, prepared = one.setting
+            names, _, factor, prepared, *_ = one.setting
             settings[(names, factor) if names else prepared].append(one)
         recorded = list(dict.fromkeys(one.setting.basis for one in held.circuits))
         if any(name[:1] == "*" for name in recorded[-1]):
             return _from_states(query, held.circuits, places)
         bases = _bases_among(query, [names for names in recorded if names])
-        combiner = combiner_for(observables, [one for one, _ in bases], held.copies, self._options)
+        combiner = combiner_for(observables, [one for one, _ in bases], held.packing, self._options)
         results = []
         for state in range(2 * combiner.mitigates):
             if not (circuits := settings[state]):
@@ -233,7 +260,7 @@ class ReplayEngine:
             results.append(self._pooled(circuits, one_place, each_bit(width), every_bit, share))
         for group, (basis, names) in zip(combiner.groups, bases, strict=True):
             own = np.array([names.index(name) for name in basis.names])
-            bits = (own + len(names) * np.arange(held.copies)[:, None]).ravel()
+            bits = (own + len(names) * np.arange(held.packing.copies)[:, None]).ravel()
             for factor in combiner.factors:
                 if not (circuits := settings[names, factor]):
                     raise NotMeasured(
@@ -242,7 +269,7 @@ class ReplayEngine:
                     )
                 results.append(self._pooled(circuits, places, group.read, bits, share))
         error = None if held.shots else _error_of(share.call)
-        return combiner.combine(len(places) * held.copies, results, error)
+        return combiner.combine(len(places) * held.packing.rows_per_circuit, results, error)
 
     def _pooled(
         self,
@@ -273,13 +300,25 @@ class ReplayEngine:
         return Readings(sums / shots[:, None], shots, [qubits[bit] for bit in bits])
 
 
+def _in_rows(
+    parts: Sequence[Sequence[FloatArray]], spans: Sequence[tuple[np.ndarray, ...]], n_rows: int
+) -> Estimate:
+    """From values and errors, each with the asked rows, their own rows and their weights."""
+    values, variances = np.zeros((2, n_rows, *parts[0][0].shape[1:]))
+    for (found, errors), (at, own, weights) in zip(parts, spans, strict=True):
+        np.add.at(values, at, (weights * found[own].T).T)
+        np.add.at(variances, at, (weights * errors[own].T).T ** 2)
+    return Estimate(values, np.sqrt(variances))
+
+
 def _at_places(circuits: list[CircuitRecord], places: IndexArray) -> tuple[list[IndexArray], list]:
     """The outcomes that each job has for these sorted places, and their numbers among those."""
     owners, blocks = [], []
     for one in circuits:
         if one.outcomes is not None and (chosen := np.isin(one.places, places)).any():
             owners.append(np.searchsorted(places, one.places[chosen]))
-            blocks.append(one.outcomes if chosen.all() else one.outcomes.take(chosen))
+            own = one.outcomes if chosen.all() else one.outcomes.take(chosen)
+            blocks.append(own.flipped(one.setting.flips))
     if lacking := len(places) - len(np.unique(np.concatenate([places[:0], *owners]))):
         raise NotMeasured(
             f"The record has no result for {lacking:,} of these circuits, in the basis "
@@ -290,12 +329,12 @@ def _at_places(circuits: list[CircuitRecord], places: IndexArray) -> tuple[list[
 
 def _fewer(counts: Counts, places: IndexArray, share: Share, seed: list[int]) -> Counts:
     """A random part of each place's shots, which no earlier share of them has taken."""
-    line_places = np.repeat(places, counts.sizes)
+    line_places, visits = np.repeat(places, counts.sizes), share.query.packing.visits
     order, kept = np.argsort(line_places, kind="stable"), np.empty_like(counts.counts)
     for lines in np.split(order, 1 + np.flatnonzero(np.diff(line_places[order]))):
         rng = np.random.default_rng([*seed, line_places[lines[0]]])
         left = counts.counts[lines].astype(np.int64)
-        for shots in (*share.earlier, share.shots):
+        for shots in (-(-one // visits) for one in (*share.earlier, share.shots)):
             # A provider may have returned fewer shots than were asked for.
             left = left if left.any() else counts.counts[lines].astype(np.int64)
             kept[lines] = drawn = rng.multivariate_hypergeometric(left, min(shots, left.sum()))
@@ -349,7 +388,7 @@ def _bases_among(query: Query, recorded: list[tuple[str, ...]]) -> list[tuple[Ba
 
 def _check_options(call: CallRecord, options: ExecutionOptions) -> None:
     own = options.described()
-    for name in (own.keys() - _MITIGATION) & set(options.changed()):
+    for name in (own.keys() - _MITIGATION) & set(options.asked()):
         if name in call.options and own[name] != call.options[name]:
             raise NotMeasured(
                 f"`{name}` cannot apply: the record was measured with {call.options[name]!r}"
@@ -360,9 +399,15 @@ def _error_of(call: CallRecord) -> float:
     return np.nan if call.error_without_shots is None else call.error_without_shots
 
 
-def _whole_shots(holder: Holder) -> int | None:
-    """Adaptive shots measure a row in several queries."""
-    return holder.call.shots if holder.call.options.get("adaptive_shots") else holder.query.shots
+def _whole_shots(holders: list[Holder]) -> int:
+    """All that each call has of a row. Adaptive shots measure it in several queries."""
+    by_call: dict[CallRecord, int] = {}
+    for call, query, _ in holders:
+        if call.options.get("has_rounds"):
+            by_call[call] = by_call.get(call, 0) + query.shots
+        else:
+            by_call[call] = (call.shots if call.options.get("adaptive_shots") else query.shots) or 1
+    return sum(by_call.values())
 
 
 def _shots_of(holder: Holder) -> int:

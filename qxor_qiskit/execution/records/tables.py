@@ -9,7 +9,7 @@ from qxor_common.checks import invalid
 from qxor_qiskit.circuits.observables import Observables, parse_observables
 from qxor_qiskit.exceptions import NotMeasured
 from qxor_qiskit.execution.raw.outcomes import Outcomes
-from qxor_qiskit.execution.raw.records import CallRecord, CircuitRecord
+from qxor_qiskit.execution.raw.records import NOT_COLLECTED, CallRecord, CircuitRecord
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -37,9 +37,10 @@ def in_order(calls: Calls, listed: Callable[[CallRecord], Iterable[T]]) -> list[
 def outcomes_of(call: CallRecord) -> Iterator[tuple[CircuitRecord, Outcomes]]:
     for query in call.queries:
         for one in query.circuits:
-            if one.outcomes is None:
-                raise NotMeasured("The record's jobs have not been collected: use its `collect()`")
-            yield one, one.outcomes
+            if one.outcomes is None and not call.jobs[one.job].lacking:
+                raise NotMeasured(NOT_COLLECTED)
+            if one.outcomes is not None and len(one.places):
+                yield one, one.outcomes
 
 
 def expectations(calls: Calls, observables: Observables) -> "DataFrame":
@@ -65,15 +66,25 @@ def circuits(calls: Calls) -> "DataFrame":
 
     def lines(call: CallRecord) -> Iterator[list[object]]:
         for query in call.queries:
-            for one in query.circuits:
-                basis, qubits, factor, prepared = one.setting
+            for one in (one for one in query.circuits if call.lists(one)):
+                basis, qubits, factor, prepared, twirl, flips = one.setting
                 name = " ".join(basis) if basis else f"calibration of {prepared}"
                 shots = one.outcomes.shots if one.outcomes and query.shots else 0 * one.places
                 for place, count in zip(one.places, shots, strict=True):
-                    row = starts[query] + place * query.copies if basis else None
-                    yield [calls.index(call), one.job, row, name, factor, qubits, int(count)]
+                    row = starts[query] + place * query.packing.rows_per_circuit if basis else None
+                    yield [
+                        calls.index(call),
+                        one.job,
+                        row,
+                        name,
+                        factor,
+                        twirl,
+                        flips,
+                        qubits,
+                        int(count),
+                    ]
 
-    names = ["call", "job", "row", "basis", "noise_factor", "qubits", "shots"]
+    names = ["call", "job", "row", "basis", "noise_factor", "twirl", "flips", "qubits", "shots"]
     return _frame(in_order(calls, lines), names).astype({"row": "Int64"})
 
 
@@ -92,12 +103,12 @@ def rows(calls: Calls) -> "DataFrame":
 def jobs(calls: Calls) -> "DataFrame":
     amounts = ["circuits", "shots", "device_seconds", "cost", "currency"]
     lines = [
-        [number, call.device, job.id, job.submitted, job.collected]
+        [number, call.device, job.id, job.submitted, job.collected, job.lacking]
         + [getattr(job.usage, name) for name in amounts]
         for number, call in enumerate(calls)
         for job in call.jobs
     ]
-    return _frame(lines, ["call", "device", "id", "submitted", "collected", *amounts])
+    return _frame(lines, ["call", "device", "id", "submitted", "collected", "lacking", *amounts])
 
 
 def calibration(calls: Calls) -> "DataFrame":

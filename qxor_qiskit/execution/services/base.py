@@ -4,6 +4,7 @@ import re
 import time
 from collections.abc import Callable, Container, Iterator, Sequence, Set
 from contextlib import suppress
+from dataclasses import replace
 from json import JSONDecodeError
 from typing import Any, NamedTuple, Protocol
 
@@ -24,6 +25,7 @@ from qxor_qiskit.execution.cost import Plan
 from qxor_qiskit.execution.device import (
     Device,
     runs_locally,
+    states_errors,
 )
 from qxor_qiskit.execution.raw.outcomes import Outcomes, check_counts
 
@@ -93,7 +95,8 @@ class Service(BackendAdapter):
     may_retry = True
     # How many times longer than usual to wait after "too many requests".
     throttled_pause_factor = 1
-    _described_with: object = None
+    # No settings are this, so the device is described at the first need.
+    _described_with: object = "nothing"
 
     def __init__(self, backend: BackendV2, **run_options: object) -> None:
         super().__init__(backend, **run_options)
@@ -102,8 +105,13 @@ class Service(BackendAdapter):
     @property
     def device(self) -> Device:
         if (settings := self.settings()) != self._described_with:
-            self._described_with, self._device = settings, self.describe()
+            self._described_with, self._device = settings, self._facts()
         return self._device
+
+    @property
+    def is_hardware(self) -> bool:
+        """Whether jobs may run on a gate-based device, and not on someone's simulator."""
+        return self.is_remote
 
     @property
     def can_retrieve(self) -> bool:
@@ -112,6 +120,10 @@ class Service(BackendAdapter):
 
     def settings(self) -> object:
         """The options that `describe` reads, which a user may change between calls."""
+        return None
+
+    def choices(self) -> tuple[bool | None, ...] | None:
+        """The device's `service_choices`."""
         return None
 
     def circuits_in_flight(self, shots: int) -> int:
@@ -169,6 +181,11 @@ class Service(BackendAdapter):
         """Whether the same request may succeed later."""
         return is_transient(error)
 
+    def _facts(self) -> Device:
+        return replace(
+            self.describe(), is_hardware=self.is_hardware, service_choices=self.choices()
+        )
+
 
 class SimulatorService(Service):
     """A simulator whose work goes through jobs.
@@ -183,6 +200,17 @@ class SimulatorService(Service):
 
     @property
     def device(self) -> Device:
+        return super().device if self.is_remote else self._simulator.device
+
+    @property
+    def is_hardware(self) -> bool:
+        device = self._simulator.device
+        return self.is_remote and states_errors(device.target) and not device.has_own_stages
+
+    def settings(self) -> object:
+        return self._simulator.device
+
+    def describe(self) -> Device:
         return self._simulator.device
 
     def identity(self) -> list[object]:

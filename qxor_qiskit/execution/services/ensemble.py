@@ -20,6 +20,7 @@ class EnsembleService(SpinAdapter, Service):
     """An outcome is populations, or a density matrix that gives all Paulis of a row."""
 
     may_retry = False
+    is_hardware = False
 
     def describe(self) -> Device:
         device, backend = super().describe(), self.backend

@@ -13,7 +13,16 @@ from qiskit.primitives import BasePrimitiveJob, BaseSamplerV2, PrimitiveResult, 
 
 from qxor_qiskit.execution.adapter import Outcome, Parts
 from qxor_qiskit.execution.cost import Plan
-from qxor_qiskit.execution.device import RUNTIME, Device, describe, ibm_terms, is_a, runs_locally
+from qxor_qiskit.execution.device import (
+    RUNTIME,
+    Device,
+    Suppression,
+    describe,
+    ibm_terms,
+    is_a,
+    randomisations,
+    runs_locally,
+)
 from qxor_qiskit.execution.services.base import Submit, Ticket
 from qxor_qiskit.execution.services.sampler import (
     SamplerService,
@@ -38,20 +47,32 @@ class IBMSamplerService(SamplerService):
         super().__init__(sampler)
         self.is_remote = not runs_locally(self.backend)
 
-    def settings(self) -> tuple[float | None, tuple[int | None, int | None] | None]:
+    def settings(self) -> object:
+        return self._timing(), self.choices()
+
+    def choices(self) -> tuple[bool | None, ...]:
+        options = self.sampler.options
+        twirling, decoupling = options.twirling, options.dynamical_decoupling
+        found = [twirling.enable_gates, twirling.enable_measure, decoupling.enable]
+        # Newer releases have False in place of a value that is not set.
+        if not found[2] and "enable" not in getattr(decoupling, "model_fields_set", ["enable"]):
+            found[2] = None
+        return tuple(one if isinstance(one, bool) else None for one in found)
+
+    def _timing(self) -> tuple[float | None, tuple[int | None, int | None] | None]:
         delay, twirling = self.sampler.options.execution.rep_delay, self.sampler.options.twirling
         count, each = (
             value if isinstance(value, int) else None
             for value in (twirling.num_randomizations, twirling.shots_per_randomization)
         )
-        is_twirled = twirling.enable_gates or twirling.enable_measure
+        is_twirled = twirling.enable_gates or twirling.enable_measure or count or each
         return (
             float(delay) if isinstance(delay, Real) else None,
             (count, each) if is_twirled else None,
         )
 
     def describe(self) -> Device:
-        delay, twirls = self.settings()
+        delay, twirls = self._timing()
         terms = replace(ibm_terms(self.backend, delay), twirls=twirls)
         if twirls and all(twirls):
             # Each job then runs their product, whatever shots it is asked for.
@@ -111,7 +132,7 @@ class IBMService(IBMSamplerService):
             )
         if mode and not is_a(mode, f"{RUNTIME}:Batch") and mode not in _CLOCKS:
             _CLOCKS[mode] = SessionClock(mode.usage() or 0.0)
-        return partial(self._run, mode, make_pubs(parts))
+        return partial(self._run, mode, make_pubs(parts), parts[0][0].by_service)
 
     def retrieve(self, job_id: str, ticket: Ticket) -> BasePrimitiveJob:
         return self.backend.service.job(job_id)
@@ -157,10 +178,16 @@ class IBMService(IBMSamplerService):
         return self.sampler.mode or get_cm_session()
 
     def _run(
-        self, mode: "Session | None", pubs: list[SamplerPubLike], ticket: Ticket
+        self, mode: "Session | None", pubs: list[SamplerPubLike], asked: Suppression, ticket: Ticket
     ) -> BasePrimitiveJob:
         sampler = in_mode(self.sampler, mode)
         options = sampler.options
+        options.twirling.enable_gates, options.twirling.enable_measure = asked[:2]
+        options.dynamical_decoupling.enable = asked.decoupling
+        if any(asked[:2]) and not self.device.terms.twirls:
+            # IBM's own choice would round the shots up to a multiple of 64.
+            options.twirling.num_randomizations = count = randomisations(ticket.shots)
+            options.twirling.shots_per_randomization = ticket.shots // count
         options.environment.job_tags = [*(options.environment.job_tags or ()), ticket.tag]
         if ticket.max_seconds is not None:
             # Whole seconds, and never so few that the planned job is stopped and paid for in vain.

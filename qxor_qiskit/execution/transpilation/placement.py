@@ -7,7 +7,7 @@ import heapq
 import math
 import random
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -46,12 +46,12 @@ def place_chains(circuit: QuantumCircuit, target: Target) -> list[int] | None:
     that is long enough, some neighbours are put two couplers apart.
     """
     bonds = _bonds(circuit)
-    measured = {circuit.find_bit(s.qubits[0]).index for s in circuit.data if s.name == "measure"}
+    measured = _measured(circuit)
     chains = _chains(circuit.num_qubits, list(bonds))
     if chains is None:
         return None
     costs = _costs(target)
-    working = [{k: v for k, v in links.items() if v < _BROKEN} for links in costs.couplers]
+    working = _working(costs)
     layout = _place(chains, bonds, measured, costs._replace(couplers=working))
     if layout is None and working != costs.couplers:
         if line := line_with_detours(working, circuit.num_qubits):
@@ -59,6 +59,26 @@ def place_chains(circuit: QuantumCircuit, target: Target) -> list[int] | None:
             return [places[qubit] for qubit in range(circuit.num_qubits)]
         return _place(chains, bonds, measured, costs)
     return layout
+
+
+def chain_places(circuit: QuantumCircuit, target: Target) -> Iterator[list[int]] | None:
+    """Layouts that need no swaps, best first, and with an unused qubit between any two of them.
+
+    It is None unless the circuit is open chains.
+    """
+    bonds = _bonds(circuit)
+    if (chains := _chains(circuit.num_qubits, list(bonds))) is None:
+        return None
+    measured, costs = _measured(circuit), _costs(target)
+    working = costs._replace(couplers=_working(costs))
+
+    def places() -> Iterator[list[int]]:
+        taken: set[int] = set()
+        while layout := _place(chains, bonds, measured, working, taken):
+            yield layout
+            taken.update(layout, *(costs.couplers[qubit] for qubit in layout))
+
+    return places()
 
 
 def has_detours(circuit: QuantumCircuit, layout: Sequence[int], couplers: CouplingMap) -> bool:
@@ -70,19 +90,33 @@ def has_detours(circuit: QuantumCircuit, layout: Sequence[int], couplers: Coupli
     return max(lengths, default=1) == 2
 
 
+def _measured(circuit: QuantumCircuit) -> set[int]:
+    return {circuit.find_bit(s.qubits[0]).index for s in circuit.data if s.name == "measure"}
+
+
+def _working(costs: _Costs) -> list[dict[int, float]]:
+    return [{k: v for k, v in links.items() if v < _BROKEN} for links in costs.couplers]
+
+
 def _bonds(circuit: QuantumCircuit) -> Counter[frozenset[int]]:
     steps = (step for step in circuit.data if len(step.qubits) > 1 and step.name != "barrier")
     return Counter(frozenset(circuit.find_bit(q).index for q in step.qubits) for step in steps)
 
 
 def _place(
-    chains: list[list[int]], bonds: Counter[frozenset[int]], measured: set[int], costs: _Costs
+    chains: list[list[int]],
+    bonds: Counter[frozenset[int]],
+    measured: set[int],
+    costs: _Costs,
+    taken: Set[int] = frozenset(),
 ) -> list[int] | None:
     layout: dict[int, int] = {}
     for chain in chains:
         gates = [0, *(bonds[frozenset(pair)] for pair in pairwise(chain))]
         reads = [qubit in measured for qubit in chain]
-        line = _best_line(costs, gates, reads, sum(1 << qubit for qubit in layout.values()))
+        line = _best_line(
+            costs, gates, reads, sum(1 << qubit for qubit in {*taken, *layout.values()})
+        )
         if line is None:
             return None
         layout.update(zip(chain, line, strict=True))

@@ -6,7 +6,7 @@ from collections.abc import Collection, Set
 
 from qiskit.circuit import Instruction, QuantumCircuit, Reset
 from qiskit.circuit.library import get_standard_gate_name_mapping
-from qiskit.transpiler import Target
+from qiskit.transpiler import InstructionProperties, Target
 
 from qxor_qiskit.circuits.transforms.normal_form import normalise
 from qxor_qiskit.execution.device import bounded_gates
@@ -46,6 +46,17 @@ def without_broken_gates(target: Target) -> Target:
         kept = {on: cost for on, cost in target[name].items() if (name, on) not in broken}
         working.add_instruction(target.operation_from_name(name), kept, name=name)
     return working
+
+
+def stated_as_broken(target: Target, qubits: Set[int]) -> Target:
+    """A copy that states these qubits' couplers as broken, and their readout as useless."""
+    changed = relaxed_target(target)
+    for name, costs in target.items():
+        for on, cost in costs.items():
+            if on and (len(on) == 2 or name == "measure") and not qubits.isdisjoint(on):
+                useless = InstructionProperties(cost and cost.duration, error=1)
+                changed.update_instruction_properties(name, on, useless)
+    return changed
 
 
 def with_channels(target: Target) -> Target:

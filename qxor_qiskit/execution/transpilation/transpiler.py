@@ -22,14 +22,16 @@ from qxor_common.checks import invalid
 from qxor_qiskit.circuits.bit_strings import Readable
 from qxor_qiskit.exceptions import BackendTooSmall
 from qxor_qiskit.execution.compiled_circuit import CompiledCircuit
-from qxor_qiskit.execution.device import Device, bounded_gates
+from qxor_qiskit.execution.device import NO_SUPPRESSION, Device, Suppression, bounded_gates
 from qxor_qiskit.execution.options import ExecutionOptions
 from qxor_qiskit.execution.transpilation.placement import ReturningSwap, has_detours, place_chains
+from qxor_qiskit.execution.transpilation.suppression import Twirl, decoupled, twirls
 from qxor_qiskit.execution.transpilation.targets import (
     check_native,
     irreplaceable,
     open_unbound_entanglers,
     relaxed_target,
+    stated_as_broken,
     without_broken_gates,
     wrap_zz_angles,
 )
@@ -45,16 +47,27 @@ if hasattr(os, "register_at_fork"):
 
 
 class Transpiler:
-    """Transpiles for one backend, leaving parameters unbound."""
+    """Transpiles for one backend, leaving parameters unbound.
 
-    def __init__(self, device: Device, backend: BackendV2, options: ExecutionOptions) -> None:
-        self.device, self.options = device, options
+    Its own placements keep off the `avoided` qubits, where there is room elsewhere.
+    """
+
+    def __init__(
+        self,
+        device: Device,
+        backend: BackendV2,
+        options: ExecutionOptions,
+        avoided: frozenset[int] = frozenset(),
+    ) -> None:
+        self.device, self.options, self.avoided = device, options, avoided
         # Only for the transpiler plugins that it names.
         self._backend = backend
         self.level = 2 if options.optimization_level is None else options.optimization_level
         self._custom, self._irreplaceable = options.pass_manager, irreplaceable(device.noisy_gates)
         # Qiskit would hand limited angles to whichever wrapper some import has registered.
-        target = device.target
+        self.trusted = target = (
+            stated_as_broken(device.target, avoided) if avoided else device.target
+        )
         self._target = relaxed_target(target) if bounded_gates(target) else target
         self._working = without_broken_gates(self._target)
         self._pass_managers: dict[tuple[object, ...], PassManager] = {}
@@ -71,11 +84,14 @@ class Transpiler:
     def choose_layout(self, circuit: QuantumCircuit) -> Layout:
         """One placement for all circuits of a query, so that every basis sees the same qubits."""
         self._check_width(circuit.num_qubits)
-        target = self.device.target
+        target = self.trusted
         if self.options.initial_layout is not None:
             return self._check_layout(self.options.initial_layout, circuit.num_qubits)
-        if self._custom is not None or target.build_coupling_map() is None:
+        if self._custom is not None:
             return None
+        if target.build_coupling_map() is None:
+            others = sorted(range(target.num_qubits or 0), key=self.avoided.__contains__)
+            return others[: circuit.num_qubits] if self.avoided and self.level else None
         if self.level == 0 or self.device.has_fixed_layout:
             return list(range(circuit.num_qubits))
         line = place_chains(circuit, target)
@@ -102,18 +118,47 @@ class Transpiler:
         translated = self._translator.run(circuit)
         if self.device.limits_zz_angle:
             translated = self._translator.run(wrap_zz_angles(translated, self.device.target))
-            translated = Optimize1qGatesDecomposition(target=self._target)(translated)
+            translated = self._merger(translated)
         # Qiskit has no public way to set a circuit's layout.
         translated._layout = circuit.layout
         return translated
 
+    def suppression(self, circuit: QuantumCircuit) -> Suppression:
+        """What is done against the errors of this logical circuit, by us or by the service."""
+        # A user who times or compiles a circuit has decided what runs.
+        is_own = self._custom is not None or self.level == 0 or "delay" in circuit.count_ops()
+        default = self.options.suppress_errors and self.device.is_hardware and not is_own
+        if (choices := self.device.service_choices) is None:
+            return Suppression(default, default, default)
+        # IBM twirls no fractional gates.
+        defaults = default and "rzz" not in self.device.target, default, default
+        pairs = zip(choices, defaults, strict=True)
+        return Suppression(*(usual if chosen is None else chosen for chosen, usual in pairs))
+
+    def suppressed(self, circuit: QuantumCircuit, count: int, seed: int) -> list[Twirl]:
+        """A compiled circuit in `count` twirls, or else once, and decoupled."""
+        found = [Twirl(circuit, ())]
+        if count > 1:
+            found = [
+                Twirl(self._merger(self._translator.run(one)), flips)
+                for one, flips in twirls(circuit, count, seed)
+            ]
+        found = [Twirl(decoupled(one, self.device.target), flips) for one, flips in found]
+        for one, _ in found:
+            one._layout, one.metadata = circuit.layout, circuit.metadata
+        return found
+
     def checked(
-        self, circuit: QuantumCircuit, parameters: tuple[Parameter, ...], observables: Readable
+        self,
+        circuit: QuantumCircuit,
+        parameters: tuple[Parameter, ...],
+        observables: Readable,
+        by_service: Suppression = NO_SUPPRESSION,
     ) -> CompiledCircuit:
         """Wrap a compiled circuit for submission, having checked that its gates are native."""
         device = self.device
         finish = self._finisher.run if device.binds_first else None
-        compiled = CompiledCircuit(circuit, parameters, observables, finish)
+        compiled = CompiledCircuit(circuit, parameters, observables, finish, by_service)
         check_native(
             compiled.example if finish else circuit,
             device.final_target or device.target,
@@ -180,6 +225,10 @@ class Transpiler:
         return self._working.build_coupling_map()
 
     @cached_property
+    def _merger(self) -> Optimize1qGatesDecomposition:
+        return Optimize1qGatesDecomposition(target=self._target)
+
+    @cached_property
     def _translator(self) -> PassManager:
         return generate_preset_pass_manager(0, target=self._target)
 
@@ -195,7 +244,7 @@ class Transpiler:
             copies = self.options.rows_per_circuit
             raise BackendTooSmall(
                 f"the circuit needs {width} qubits"
-                + (f" for {copies} rows side by side" if copies > 1 else "")
+                + (f" for {copies} rows side by side" if copies not in (1, "auto") else "")
                 + f", but {self.device.name} has {available}"
                 + (
                     ': try backend="aer:matrix_product_state"'

@@ -208,7 +208,7 @@ def _describe_where(model: QuantumEstimator) -> dict[str, object]:
     if not isinstance(backend, str | None):
         name = getattr(backend, "name", None)
         backend = name if isinstance(name, str) else type(backend).__name__
-    changed = model.execution.changed() if model.execution else []
+    changed = model.execution.asked() if model.execution else []
     options = [name for name in changed if name not in ("progress", "resubmit")]
     return {"backend": None if backend == "exact" else backend, "execution": options}
 

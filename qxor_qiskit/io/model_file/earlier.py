@@ -1,6 +1,6 @@
 """What the model files of earlier releases lack, and what stands in for it."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -23,7 +23,7 @@ def upgrade(model: QuantumEstimator, document: dict[str, Any]) -> None:
         model.set_params(adapt=False)
     for name in ("fitted_on_", "fitted_distortion_"):
         fitted.setdefault(name, None)
-    model.fitted_shots_ = model.shots
+    model.fitted_shots_ = cast(int | None, model.shots)
     if (lines := model.fitted_distortion_) is not None:
         model.fitted_distortion_ = np.vstack([lines, np.zeros_like(lines[0])])
     if isinstance(model, QRCBase):

@@ -4,7 +4,7 @@ Those are made up like the training rows, from a summary that holds none of them
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -14,6 +14,7 @@ from sklearn.linear_model import Ridge
 from qxor_qiskit._typing import FloatArray
 from qxor_qiskit.circuits.query import Query
 from qxor_qiskit.execution.engine import Estimate
+from qxor_qiskit.models.measuring.bad_qubits import without_qubits
 from qxor_qiskit.models.measuring.response import (
     Distortion,
     PauliView,
@@ -65,6 +66,9 @@ class Adaptation:
         without any noise, and 0 if nothing is left. It is found by simulating up to 128 of your
         rows, from recent calls too if this one has under 32. Until there are 8, and with adaptive
         shots, it is estimated from made-up rows. Of several targets, the worst counts.
+    bad_qubits : dict
+        The device's qubits that kept under half as much of their signal as the others, each with
+        the share that it kept. The call did without them where it could, and later ones avoid them.
 
     Examples
     --------
@@ -78,6 +82,7 @@ class Adaptation:
     offsets: FloatArray
     n_rows: int
     signal: float
+    bad_qubits: dict[int, float] = field(default_factory=dict)
 
     @property
     def dead(self) -> list[str]:
@@ -86,6 +91,8 @@ class Adaptation:
 
     def __str__(self) -> str:
         left = f"After correction, {self.signal:.0%} of the model's signal is left."
+        for qubit, share in self.bad_qubits.items():
+            left += f" The device's qubit {qubit} is bad: it keeps {share:z.0%} of its signal."
         if not self.n_rows:
             return left
         return (
@@ -139,6 +146,7 @@ class Correction:
 
     Attributes:
         excess: The variance in each corrected value beyond that of the training values.
+        bad_qubits: Those that the `references` have done without, as other values must.
     """
 
     def __init__(
@@ -150,7 +158,9 @@ class Correction:
         references: Estimate | None,
         known: FloatArray,
         sample: Estimate | None = None,
+        bad_qubits: dict[int, float] | None = None,
     ) -> None:
+        self.bad_qubits = bad_qubits or {}
         self._training, self._view = training, query.derived(PauliView)
         view, self._filter = self._view, None
         self._typical = view.enter(typical)
@@ -177,6 +187,10 @@ class Correction:
             # Fitted to the change, so that a direction in which no made-up row varies is kept.
             self._filter = Ridge(1e-10, solver="svd").fit(undone, wanted - undone)
 
+    def trusted(self, measured: Estimate) -> Estimate:
+        """The estimate without the bad qubits, as `apply` takes it."""
+        return without_qubits(measured, self.bad_qubits)
+
     def apply(self, measured: FloatArray) -> FloatArray:
         """The values that the model was trained to expect, for these measured ones."""
         values = self._response.undo(self._view.enter(measured))
@@ -186,7 +200,9 @@ class Correction:
 
     def report(self, signal: float) -> Adaptation:
         slopes, offsets, *_ = self._response.distortion
-        return Adaptation(self._view.query.names, slopes, offsets, self._n_rows, signal)
+        return Adaptation(
+            self._view.query.names, slopes, offsets, self._n_rows, signal, self.bad_qubits
+        )
 
     def outputs(self, exact: FloatArray, measured: FloatArray) -> tuple[FloatArray, FloatArray]:
         """The model's outputs for some rows: without noise, and from their corrected values."""

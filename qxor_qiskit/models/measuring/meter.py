@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from itertools import chain, repeat
 from math import inf
 from typing import TypeVar, cast
 
@@ -11,25 +12,39 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from qxor_qiskit._typing import FloatArray
-from qxor_qiskit.circuits.query import Pullback, Query, stack_rows
+from qxor_qiskit.circuits.bases import RepeatedQuery
+from qxor_qiskit.circuits.query import Query, stack_rows
 from qxor_qiskit.exceptions import NotMeasured
 from qxor_qiskit.execution.cost import NOTHING, Plan
-from qxor_qiskit.execution.engine import Estimate
+from qxor_qiskit.execution.engine import Call, Estimate
 from qxor_qiskit.execution.executor import Executor
-from qxor_qiskit.execution.fourier import FourierSeries, measure_series, plan_series, series_rows
+from qxor_qiskit.execution.fourier import plan_series, series_rows
+from qxor_qiskit.models.measuring.bad_qubits import (
+    find_bad_qubits,
+    warn_of_bad_qubits,
+    without_qubits,
+)
+from qxor_qiskit.models.measuring.bare import BareMeter
 from qxor_qiskit.models.measuring.correction import (
     ROW_COUNTS,
     Adaptation,
     Correction,
     Training,
-    distortion_of,
     rows_worth_measuring,
 )
-from qxor_qiskit.models.measuring.response import Distortion
 from qxor_qiskit.models.measuring.rounds import (
     TYPICAL_SAVING,
     measure_until_settled,
     shots_by_round,
+)
+from qxor_qiskit.models.measuring.schedule import (
+    FEWEST_SIMULATED,
+    MOST_SIMULATED,
+    Schedule,
+    ShotNoise,
+    choose_schedule,
+    in_words,
+    price_of,
 )
 from qxor_qiskit.models.measuring.signal import (
     FEWEST_CHECKED,
@@ -38,70 +53,53 @@ from qxor_qiskit.models.measuring.signal import (
     Outputs,
     warn_of_weak_signal,
 )
-from qxor_qiskit.models.width import widest_cone
 
 T = TypeVar("T")
-# A fit on a noisy backend simulates at most this many of its rows.
-_SIMULATED_ROWS = 64
 _NO_ROWS = np.empty((0, 0))
 
 
-@dataclass
-class MeasuredGrid:
-    """A Fourier series, with the executor's `conditions` when it was measured.
-
-    One that was read from a file has the `Meter.origin` of its values instead. `is_trained_on` says
-    that the model's readout was fitted to this very series.
-    """
-
-    series: FourierSeries | None = None
-    conditions: str | None = None
-    origin: str | None = None
-    is_trained_on: bool = False
-
-
 @dataclass(eq=False)
-class Meter:
-    """Measures a query at fixed weights on an executor.
+class Meter(BareMeter):
+    """Measures rows for a model, and gives the values that it expects.
 
-    With `once`, every row is taken from the Fourier series in `grid`, which is measured at the
-    first need. With a `training`, values are corrected to be like those of the training rows, and
-    `adaptation` reports on the `latest` correction. Without one, they stay as measured.
-
-    `simulate` gives the exact values of rows in place of the exact engine. A fit under noise finds
-    them only if no light cone is wider than `simulated_qubits`.
+    With a `training`, values are corrected to be like those of the training rows, and `adaptation`
+    reports on the `latest` correction. Without one, they stay as measured. With `shots="auto"`, a
+    call takes as many as the readout of the `judge` needs.
     """
 
-    executor: Executor
-    query: Query
-    weights: ArrayLike = ()
-    once: bool = False
     training: Training | None = None
-    grid: MeasuredGrid = field(default_factory=MeasuredGrid)
-    simulate: Callable[[FloatArray], FloatArray] | None = None
-    simulated_qubits: int = 20
+    judge: Training | None = None
     latest: Correction | None = None
     adaptation: Adaptation | None = None
     _recent: Outputs | None = field(default=None, init=False)
-
-    @property
-    def origin(self) -> str | None:
-        """A hash of the noisy backend and options that values come from, or None without noise."""
-        if self.once and self.grid.origin:
-            return self.grid.origin
-        return self.executor.conditions() if self.executor.is_noisy else None
+    _repeated: dict[tuple[int, ...], Query] = field(default_factory=dict, init=False)
 
     def of(self, query: Query, weights: ArrayLike = ()) -> "Meter":
         """A meter for another query, which shares this one's backend, usage and budget."""
         return Meter(self.executor, query, weights)
 
-    def plan(self, n_rows: int, *, labels_only: bool = False, gradient: bool = False) -> Plan:
+    def plan(self, n_rows: int, *, gradient: bool = False) -> Plan:
         """The most that `read`, or a `gradient`, could spend on this many plain rows."""
         if gradient:
             return self.executor.plan(self.query, n_rows, gradient=True)
-        rounds = self._rounds(labels_only)
-        references = self._references(n_rows, rounds) if self.needs_correction() else _NO_ROWS
-        return self._plan(n_rows, len(references), rounds)
+        return self._plan(n_rows, self._schedule(_NO_ROWS, n_rows, False))
+
+    def plan_rows(self, angles: FloatArray, n_rows: int, labels_only: bool = False) -> Plan:
+        """`plan` for a call on `n_rows` rows like these, with remarks on its shots and accuracy."""
+        schedule, budget = self._schedule(angles, n_rows, labels_only), self.executor.options.budget
+        plan = self._plan(n_rows, schedule)
+        if not (plan.remarks and (noise := self._shot_noise(angles))):
+            return plan
+        loss = schedule.loss
+        if loss is None:
+            loss = noise.loss(sum(schedule.rounds), schedule.repeats)
+        remarks = [f"{schedule.describe()}, which {in_words(loss, noise.training)}."]
+        if budget and not budget.allows(plan):
+            plans = ((one, self._plan(n_rows, Schedule([one]))) for one in noise.levels()[::-1])
+            if shots := next((one for one, own in plans if budget.allows(own)), None):
+                words = in_words(noise.loss(shots), noise.training)
+                remarks.append(f"The budget allows shots={shots}, which {words}.")
+        return replace(plan, remarks=(*plan.remarks, *remarks), expected_loss=loss)
 
     def measure(self, angles: FloatArray) -> FloatArray:
         """The values that the model expects, shaped (rows, observables)."""
@@ -116,18 +114,24 @@ class Meter:
     ) -> list[T]:
         """What `use` makes of the values of each batch of angles, in one call on `n_rows` in all.
 
-        With `labels_only`, adaptive shots may stop as soon as a row's class is settled.
+        With `labels_only`, rounds of shots may stop as soon as a row's class is settled.
         """
-        rounds, executor = self._rounds(labels_only), self.executor
-        corrects = self.needs_correction()
-        references = self._references(n_rows, rounds) if corrects else _NO_ROWS
-        # A call that is already open has been planned as a whole.
-        plan = NOTHING if executor.is_in_call else self._plan(n_rows, len(references), rounds)
+        executor, corrects, results = self.executor, self.needs_correction(), []
+        batches = chain([first := next(remaining := iter(batches))], remaining)
         if corrects:
             # This comes first, so that a circuit too wide to simulate costs nothing.
             _ = self._exact
-        results = []
-        with executor.call_scope(plan) as call:
+        # A call that is already open has been planned as a whole.
+        is_planned = executor.is_in_call or executor.is_exact
+        with executor.call_scope(NOTHING) as call:
+            schedule = self._begin(first, n_rows, labels_only, call)
+            plan = NOTHING if is_planned else self._plan(n_rows, schedule)
+            if call.budget and not call.budget.allows(plan):
+                call.check(self.plan_rows(first, n_rows, labels_only))
+                call.check(plan)
+            del first
+            query, rounds = self._asked(schedule), len(schedule.rounds) > 1
+            references = self._references(n_rows, schedule) if corrects else _NO_ROWS
             # One correction serves a whole call, such as all the steps of a forecast.
             correction = cast(Correction | None, call.kept.get(self))
             for angles in batches:
@@ -141,20 +145,22 @@ class Meter:
                 if series:
                     values = series.evaluate(angles)
                 elif rounds:
-                    scores = partial(self._scores, correction)
-                    values = measure_until_settled(
-                        self.estimate, self.query, angles, rounds, scores
-                    )
+                    values = self._in_rounds(angles, n_rows, schedule, correction)
                 elif corrects and not correction:
                     rows = stack_rows(angles, references)
-                    measured = executor.estimate(self.query, rows, self.weights)
+                    measured = executor.estimate(query, rows, self.weights)
                     call.log.mark_references(len(references), len(self.query.parts))
-                    values = measured.values[: len(angles)]
                     correction = call.kept[self] = self.correction(measured, references)
+                    values = correction.trusted(measured).values[: len(angles)]
+                elif correction:
+                    values = correction.trusted(
+                        executor.estimate(query, angles, self.weights)
+                    ).values
                 else:
-                    values = executor.expectations(self.query, angles, self.weights)
+                    values = executor.expectations(query, angles, self.weights)
                 if correction:
-                    self._check(correction, angles, values, bool(rounds))
+                    self._distrust(correction, call.distrusted)
+                    self._check(correction, angles, values, rounds)
                 results.append(use(correction.apply(values) if correction else values))
                 # Or two batches would be in memory at once.
                 del values
@@ -163,53 +169,22 @@ class Meter:
     def submit(self, angles: FloatArray) -> None:
         """Within `Executor.record`: have measured what `measure` would, and compute nothing."""
         executor, references = self.executor, _NO_ROWS
+        n_rows = len(self.query.plain_rows(angles))
         with executor.call_scope(NOTHING) as call:
+            schedule = self._begin(angles, n_rows, False, call)
             if self.once:
                 angles, references = series_rows(executor, self.query, angles, self.weights)
             elif self in call.kept:
                 pass
             elif self.needs_correction():
-                references = self._references(len(self.query.plain_rows(angles)), [])
+                references = self._references(n_rows, schedule)
             elif call.mode == "prepare" and self.training and self.training.adapts:
                 # Nobody knows yet what will run these circuits.
-                references = self.reference_rows(len(self.query.plain_rows(angles)))
+                references = self.reference_rows(n_rows)
             call.kept[self] = None
             executor.submit(
-                self.query, stack_rows(angles, references), self.weights, len(references)
+                self._asked(schedule), stack_rows(angles, references), self.weights, len(references)
             )
-
-    def estimate(self, angles: FloatArray, shots: int | None = None) -> Estimate:
-        """The values as measured, with their standard errors. `shots` replaces the executor's."""
-        if self.once:
-            return self.fourier_series(angles).estimate(angles)
-        return self.executor.estimate(self.query, angles, self.weights, shots=shots)
-
-    def differentiate(self, angles: FloatArray, weights: FloatArray) -> tuple[FloatArray, Pullback]:
-        """The values as measured at these weights, and their pullback."""
-        return self.executor.differentiate(self.query, angles, weights)
-
-    def differentiator(self) -> Callable[[FloatArray, FloatArray], tuple[FloatArray, Pullback]]:
-        """`differentiate` for a training loop, without its checks and copies."""
-        return self.executor.differentiator(self.query)
-
-    def spend(self, cost: Plan) -> None:
-        """Book the cost of values that were computed here in place of running circuits."""
-        with self.executor.call_scope(NOTHING) as call:
-            call.spend(cost)
-
-    def exact_values(self, angles: FloatArray) -> FloatArray:
-        """The values without any noise."""
-        if self.simulate:
-            return self.simulate(angles)
-        return Executor().expectations(self.query, angles, self.weights)
-
-    def distortion(self, angles: FloatArray, values: FloatArray) -> Distortion | None:
-        """How the backend distorted `values`. None without noise, or if simulating is too slow."""
-        if self.origin is None or widest_cone(self.query) > self.simulated_qubits:
-            return None
-        some = slice(None, None, 1 + len(angles) // _SIMULATED_ROWS)
-        exact = self.exact_values(angles[some])
-        return distortion_of(self.query, exact, values[some], self.executor.shots)
 
     def needs_correction(self) -> bool:
         """Whether the values may be unlike those that the model was trained on."""
@@ -229,16 +204,13 @@ class Meter:
         has_fewer_shots = (executor.shots or inf) < (training.shots or inf)
         if training.origin is None and not self._is_noisy:
             # A model that was fitted with shots may be beyond the exact engine.
-            is_simulable = not training.shots or widest_cone(self.query) <= self.simulated_qubits
+            is_simulable = not training.shots or self.is_simulable
             return has_fewer_shots and is_simulable and (training.filters or training.classifies)
         # A real device drifts, so it is never known to be as it was.
         may_drift = executor.is_remote or (self.once and self.grid.origin)
-        if (
-            executor.replay
-            and not self.once
-            and len(executor.replay.references(self.query, self.weights))
-        ):
-            may_drift = any(call.is_remote for call in executor.replay.record.calls)
+        if executor.replay and not self.once:
+            # The call that it is a record of has measured reference rows only if it needed them.
+            may_drift = len(executor.replay.references(self.query, self.weights)) > 0
         return bool(
             (has_fewer_shots and training.filters) or may_drift or self.origin != training.origin
         )
@@ -272,13 +244,17 @@ class Meter:
     def correction(self, measured: Estimate | None, references: FloatArray) -> Correction:
         """The correction, from values of any rows of the model's own and then of `references`."""
         assert self.training
-        own = found = None
+        own, found, bad = None, None, {}
+        known = self.exact_values(references) if self._is_noisy and len(references) else _NO_ROWS
         if measured:
+            if len(known) and (visits := getattr(measured, "visits", None)):
+                bad = find_bad_qubits(visits, known)
             n_own = len(measured.values) - len(references)
-            parts = zip(*(np.split(part, [n_own]) for part in measured), strict=True)
+            parts = zip(
+                *(np.split(one, [n_own]) for one in without_qubits(measured, bad)), strict=True
+            )
             own, found = (Estimate(*part) if len(part[0]) else None for part in parts)
         found = found if self._is_noisy else None
-        known = self.exact_values(references) if found else _NO_ROWS
         options = self.executor.options
         # Plain shots need no sample, so a row's values do not depend on the others.
         is_plain = not (self.once or options.readout_mitigation or options.zero_noise_factors)
@@ -290,64 +266,115 @@ class Meter:
             found,
             known,
             None if is_plain else own,
+            bad,
         )
         return self.latest
 
-    def valid_series(self) -> FourierSeries | None:
-        """The grid's series, unless the backend's noise or options have changed since."""
-        grid = self.grid
-        is_valid = grid.series and grid.conditions in (None, self.executor.conditions())
-        return grid.series if is_valid else None
+    def _begin(self, angles: FloatArray, n_rows: int, labels_only: bool, call: Call) -> Schedule:
+        """The schedule for these rows, which becomes the call's."""
+        schedule = self._schedule(angles, n_rows, labels_only)
+        if schedule.loss is not None:
+            schedule = Schedule(*self.executor.recall(self.query, n_rows, list(schedule)))
+            call.chosen_shots, call.log.has_rounds = sum(schedule.rounds), bool(schedule.most_rows)
+        return schedule
 
-    def fourier_series(self, typical: FloatArray | None = None) -> FourierSeries:
-        """The grid's series, measured if need be, and checked in the range of `typical` rows."""
-        if series := self.valid_series():
-            return series
-        with self.executor.call_scope(plan_series(self.executor, self.query)):
-            # Another thread may have measured it, while this one waited for its turn.
-            if not (series := self.valid_series()):
-                series = measure_series(self.executor, self.query, typical, self.weights)
-                grid, conditions = self.grid, self.executor.conditions()
-                grid.series, grid.conditions, grid.is_trained_on = series, conditions, False
-        return series
+    def _schedule(self, angles: FloatArray, n_rows: int, labels_only: bool) -> Schedule:
+        executor, judge = self.executor, self.training or self.judge
+        may_stop = bool(labels_only and judge and judge.classifies and not self.once)
+        if executor.is_auto and n_rows and (noise := self._shot_noise(angles)):
+            plan = partial(executor.plan, self.query)
+            return choose_schedule(
+                noise,
+                n_rows,
+                lambda count, shots: price_of(plan(count, shots=shots)),
+                in_rounds=may_stop,
+                # A fit keeps all bases alike, since its readout is still to come.
+                by_basis=self.judge is self.training and executor.is_noisy,
+                n_references=len(self._references(n_rows, Schedule([1]))) * self.needs_correction(),
+            )
+        if may_stop and executor.options.adaptive_shots:
+            return Schedule(shots_by_round(executor.shots or 0, executor.min_shots))
+        return Schedule([executor.shots or 0])
 
-    def _rounds(self, labels_only: bool) -> list[int]:
-        """The shots of each round, or none if all rows take all shots."""
-        executor, is_classifier = self.executor, self.training and self.training.classifies
-        if labels_only and is_classifier and executor.options.adaptive_shots and not self.once:
-            return shots_by_round(executor.shots or 0, executor.min_shots)
-        return []
+    def _shot_noise(self, angles: FloatArray) -> ShotNoise | None:
+        """None without a readout to judge by, or if simulating would take too long."""
+        if not (self.judge and self.is_simulable) or self.once:
+            return None
+        typical = self.judge.typical_rows(self.query.n_values)
+        exact = self._exact if self.judge is self.training else self.exact_values(typical)
+        own = (
+            self.exact_values(angles[:: 1 + len(angles) // MOST_SIMULATED])
+            if len(angles)
+            else exact[:0]
+        )
+        # A few rows say too little of how outputs vary.
+        own = np.vstack([own, exact[: max(0, FEWEST_SIMULATED - len(own))]])
+        return ShotNoise(self.query, self.judge, own, exact, self.executor.outlook(self.query))
 
-    @property
-    def _is_noisy(self) -> bool:
-        return self.executor.is_noisy or bool(self.once and self.grid.origin)
+    def _asked(self, schedule: Schedule) -> Query:
+        if not (repeats := tuple(schedule.repeats)):
+            return self.query
+        if repeats not in self._repeated:
+            own = self.query
+            self._repeated[repeats] = RepeatedQuery(
+                own.circuit, own.observables, own.inputs, own.weights, repeats
+            )
+        return self._repeated[repeats]
 
-    @property
-    def _is_grid_of_training(self) -> bool:
-        return self.grid.is_trained_on and self.valid_series() is not None
-
-    def _references(self, n_rows: int, rounds: list[int]) -> FloatArray:
-        if not (self._is_noisy and n_rows):
+    def _references(self, n_rows: int, schedule: Schedule) -> FloatArray:
+        if not (self._is_noisy and n_rows and self.training):
             return _NO_ROWS
-        return self.reference_rows(n_rows / TYPICAL_SAVING if rounds else n_rows)
+        return self.reference_rows(n_rows / TYPICAL_SAVING if len(schedule.rounds) > 1 else n_rows)
 
-    def _plan(self, n_rows: int, n_references: int, rounds: list[int]) -> Plan:
-        plan = partial(self.executor.plan, self.query)
+    def _plan(self, n_rows: int, schedule: Schedule) -> Plan:
         if self.once:
             return NOTHING if self.valid_series() else plan_series(self.executor, self.query)
-        if not rounds:
-            return plan(n_rows + n_references)
-        return sum((plan(n_rows, shots=shots) for shots in rounds), plan(n_references))
+        n_references = len(self._references(n_rows, schedule)) if self.needs_correction() else 0
+        plan, total = (
+            partial(self.executor.plan, self._asked(schedule)),
+            sum(schedule.rounds) or None,
+        )
+        if len(schedule.rounds) == 1:
+            return plan(n_rows + n_references, shots=total)
+        counts = chain([n_rows], schedule.most_rows, repeat(n_rows))
+        rounds = (
+            plan(count, shots=shots) for shots, count in zip(schedule.rounds, counts, strict=False)
+        )
+        return sum(rounds, self.executor.plan(self.query, n_references, shots=total))
+
+    def _in_rounds(
+        self, angles: FloatArray, n_rows: int, schedule: Schedule, correction: Correction | None
+    ) -> FloatArray:
+        assert self.training
+        query, scores = self._asked(schedule), self.training.scores
+
+        def measure(rows: FloatArray, shots: int) -> Estimate:
+            measured = self.executor.estimate(query, rows, self.weights, shots=shots)
+            return correction.trusted(measured) if correction else measured
+
+        def judged(values: FloatArray) -> FloatArray:
+            return scores(correction.apply(values) if correction else values)
+
+        most, copies = (
+            [-(-one * len(angles) // n_rows) for one in schedule.most_rows],
+            np.arange(len(angles)),
+        )
+        if most:
+            # A record adds up all that a row has had, so its copies are measured once.
+            angles, copies = np.unique(angles, axis=0, return_inverse=True)
+        return measure_until_settled(measure, self.query, angles, schedule.rounds, judged, most)[
+            copies.ravel()
+        ]
 
     def _by_call(self, angles: FloatArray) -> FloatArray | None:
         """On a joined record: each row, corrected by the reference rows of its own call."""
         replay = self.executor.replay
         if not (replay and (parts := replay.split(self.query, angles, self.weights))):
             return None
-        values = np.empty((len(angles), self.query.n_values))
-        for arguments, rows in parts:
-            meter = replace(self, executor=Executor(*arguments))
-            values[rows] = meter.measure(angles[rows])
+        values = np.zeros((len(angles), self.query.n_values))
+        for arguments, shares in parts:
+            meter, rows = replace(self, executor=Executor(*arguments)), shares > 0
+            values[rows] += shares[rows, None] * meter.measure(angles[rows])
             self.latest, self.adaptation = meter.latest, meter.adaptation
         return values
 
@@ -356,9 +383,10 @@ class Meter:
         has_begun = partial(self.executor.has_begun, self.query, weights=self.weights)
         return all(map(len, parts)) and any(map(has_begun, parts))
 
-    def _scores(self, correction: Correction | None, measured: FloatArray) -> FloatArray:
-        assert self.training
-        return self.training.scores(correction.apply(measured) if correction else measured)
+    def _distrust(self, correction: Correction, distrusted: set[int]) -> None:
+        if found := correction.bad_qubits.keys() - distrusted - self.executor.avoided:
+            distrusted |= found
+            warn_of_bad_qubits({qubit: correction.bad_qubits[qubit] for qubit in sorted(found)})
 
     def _check(
         self, correction: Correction, angles: FloatArray, values: FloatArray, stops_early: bool

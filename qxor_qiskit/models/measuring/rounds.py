@@ -1,10 +1,10 @@
-"""Adaptive shots: measuring in rounds, and only those rows whose class is still in doubt."""
+"""Measuring in rounds, and only those rows whose class is still in doubt."""
 
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from qxor_qiskit._typing import BoolArray, FloatArray
+from qxor_qiskit._typing import FloatArray
 from qxor_qiskit.circuits.query import Query
 from qxor_qiskit.execution.engine import Estimate
 from qxor_qiskit.execution.shots import with_shot_noise
@@ -37,18 +37,22 @@ def measure_until_settled(
     angles: FloatArray,
     rounds: Sequence[int],
     scores: Callable[[FloatArray], FloatArray],
+    most_rows: Sequence[int] = (),
 ) -> FloatArray:
     """Each row's values, from as few `rounds` of shots as it takes to settle its largest score.
 
+    A later round takes at most its number in `most_rows`, if there is one, of those most in doubt.
     The rows of a round depend on earlier results alone, so a resumed call asks for the same jobs.
     """
     spent, *later = rounds
     values, errors = (np.array(part) for part in measure(angles, spent))
     pending, rng = np.arange(len(angles)), np.random.default_rng(0)
-    for more, needed in zip(later, SETTLED, strict=False):
+    for more, needed, most in zip(later, SETTLED, [*most_rows, None, None], strict=False):
         # When all shots agree, the error comes out as zero. It is taken as if one had differed.
         so_far = Estimate(values[pending], np.maximum(errors[pending], 2 / spent))
-        pending = pending[~_is_settled(so_far, scores, query, needed, rng)]
+        leads = _leads(so_far, scores, query, rng)
+        doubtful = np.argsort(leads, kind="stable")[:most]
+        pending = np.sort(pending[doubtful[leads[doubtful] < needed]])
         if not len(pending):
             break
         new, share = measure(angles[pending], more), more / (spent + more)
@@ -58,14 +62,13 @@ def measure_until_settled(
     return values
 
 
-def _is_settled(
+def _leads(
     estimate: Estimate,
     scores: Callable[[FloatArray], FloatArray],
     query: Query,
-    needed: float,
     rng: np.random.Generator,
-) -> BoolArray:
-    """Whether each row's best score leads by `needed` standard errors, found by Monte Carlo."""
+) -> FloatArray:
+    """By how many standard errors each row's best score leads, found by Monte Carlo."""
     found = scores(estimate.values)
     best = found.argmax(axis=1)[:, None]
 
@@ -75,4 +78,5 @@ def _is_settled(
     lead = leads(found)
     draws = (with_shot_noise(query, estimate, rng) for _ in range(_DRAWS))
     squares = sum((leads(scores(values)) - lead) ** 2 for values in draws)
-    return np.all(lead >= needed * np.sqrt(squares / _DRAWS), axis=1)
+    spread = np.sqrt(squares / _DRAWS)
+    return np.divide(lead, spread, out=np.full_like(lead, np.inf), where=spread > 0).min(axis=1)

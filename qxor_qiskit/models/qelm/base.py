@@ -1,6 +1,6 @@
 """What the QELM estimators share: their parameters, and measuring the training rows."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from copy import copy
 from dataclasses import dataclass
@@ -14,14 +14,19 @@ from sklearn.utils.validation import validate_data
 
 from qxor_qiskit._typing import BackendLike, FloatArray
 from qxor_qiskit.circuits.preparation import qubits_for, state_rows
+from qxor_qiskit.circuits.query import Query
 from qxor_qiskit.circuits.reservoir.settings import Reservoir, ReservoirSettings, reservoir_inputs
 from qxor_qiskit.execution.cost import Plan
 from qxor_qiskit.execution.fourier import FourierSeries
 from qxor_qiskit.models.base import QuantumEstimator
+from qxor_qiskit.models.measuring.correction import Training
 from qxor_qiskit.models.measuring.meter import Meter
 from qxor_qiskit.models.qelm.spec import Observables, QELMSpec
 from qxor_qiskit.models.validation import check_flag
 from qxor_qiskit.models.width import FittedInputs
+
+# From a query and its training rows to what a readout would be, if it were fitted exactly.
+Judging = Callable[[Query, FloatArray], Training | None]
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -124,14 +129,25 @@ class QELMBase(QuantumEstimator):
             vars(twin).pop("adapt", None)
         return twin
 
-    def _plan_fit(self, X: FloatArray) -> Plan:
+    def _plan_fit(self, X: FloatArray, judge: Judging | None = None) -> Plan:
         self.scaling_, n_qubits, n_inputs = self._fit_inputs(X, None)
         query = self.spec().build(n_qubits, n_inputs, seed=0)
-        return self._meter_on(self._new_executor(), query).plan(self._count(query, X))
+        return self._plan_measuring(self._meter_on(self._new_executor(), query), X, judge)
+
+    def _plan_measuring(self, meter: Meter, X: FloatArray, judge: Judging | None) -> Plan:
+        count = self._count(meter.query, X)
+        if not (judge and meter.executor.is_auto and meter.is_simulable):
+            return meter.plan(count)
+        meter.judge = judge(meter.query, angles := self._to_angles(X))
+        return meter.plan_rows(angles, count)
 
     @contextmanager
     def _fitting(
-        self, X: FloatArray, weights: FloatArray | None, measures: bool
+        self,
+        X: FloatArray,
+        weights: FloatArray | None,
+        measures: bool,
+        judge: Judging | None = None,
     ) -> Iterator[Meter]:
         """Build the circuit, and count as fitted after a block that `measures` the rows or not."""
         spec, executor = self.spec(), self._new_executor()
@@ -139,11 +155,12 @@ class QELMBase(QuantumEstimator):
         query = spec.build(n_qubits, n_inputs, self.random_state)
         meter = self._meter_on(executor, query)
         # Planning refuses a circuit that the backend cannot run, even if none is to run yet.
-        plan = meter.plan(self._count(query, X))
+        plan = self._plan_measuring(meter, X, judge)
         with executor.call_scope(plan) if measures else nullcontext():
             if self.random_state is None and spec.is_random:
                 # An interrupted script can resume only if it asks for the same circuits again.
                 seed = executor.resumable_seed(X, about=spec.parameters())
                 meter = self._meter_on(executor, spec.build(n_qubits, n_inputs, seed))
+                self._plan_measuring(meter, X, judge)
             yield meter
         self.mark_fitted(meter.query, meter)

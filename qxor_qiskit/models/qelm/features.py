@@ -63,8 +63,9 @@ class QELMFeatures(TransformerMixin, QELMBase):
         Measure a small grid of inputs once, and take every row from their Fourier series.
     backend : BackendV2, V2 sampler, str or None
         Where circuits run. None is the exact engine, or Aer once `shots` is set.
-    shots : int or None
-        For each circuit. None is no sampling noise where a simulator allows it, and else 4096.
+    shots : int, "auto" or None
+        For each row and basis. "auto" takes as few as keep a model's accuracy, and 1,024 for bare
+        features. None is "auto" on hardware, and no sampling noise where a simulator allows that.
     execution : ExecutionOptions or None
         How circuits are compiled, submitted and corrected.
     random_state : int or None
@@ -160,5 +161,5 @@ def fitted_features(model: QELMBase) -> QELMFeatures:
     features = QELMFeatures().set_params(**{name: parameters[name] for name in names})
     for name in {"n_features_in_", "feature_names_in_", "scaling_"} & parameters.keys():
         setattr(features, name, parameters[name])
-    features.mark_fitted(model.query_, replace(meter, training=None))
+    features.mark_fitted(model.query_, replace(meter, training=None, judge=None))
     return features

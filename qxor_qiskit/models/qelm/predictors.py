@@ -1,7 +1,7 @@
 """Quantum extreme learning machines: fixed quantum features under a trained classical readout."""
 
 from collections.abc import Callable
-from copy import copy
+from copy import copy, deepcopy
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import ClassVar, NamedTuple, Self
@@ -21,9 +21,13 @@ from qxor_qiskit.circuits.observables import Observables
 from qxor_qiskit.circuits.query import CombinedQuery, Query
 from qxor_qiskit.circuits.reservoir.settings import reservoir_inputs
 from qxor_qiskit.execution.by_name import record_in
+from qxor_qiskit.execution.cost import Plan
+from qxor_qiskit.execution.executor import Executor
 from qxor_qiskit.models.base import all_or_nothing
 from qxor_qiskit.models.linear.logistic import class_scores, fit_logistic, labels_of
 from qxor_qiskit.models.linear.ridge import DOWN_TO_NONE, fit_ridge
+from qxor_qiskit.models.measuring.correction import Training
+from qxor_qiskit.models.measuring.meter import Meter
 from qxor_qiskit.models.qelm.base import QELMBase
 from qxor_qiskit.models.qelm.features import QELMFeatures, fitted_features
 from qxor_qiskit.models.qelm.spec import QELMSpec
@@ -72,6 +76,31 @@ class QELMPredictor(QELMBase):
         is_ours = is_ours and not reservoir_inputs(self.reservoir)
         return spec.replace(alpha=self._scaled_alpha if is_ours else 1.0)
 
+    def plan_fit(self, X: ArrayLike, y: ArrayLike | None = None) -> Plan:
+        """What `fit(X, y)` would cost. Nothing is submitted.
+
+        Parameters
+        ----------
+        X : array, shaped (rows, columns)
+        y : array or None
+            With `shots="auto"` the targets decide the shots. Without them, 1,024 are planned.
+
+        Returns
+        -------
+        Plan
+        """
+        if y is None:
+            return super().plan_fit(X)
+        trial = copy(self)
+        data = trial._training_set(X, y, None)
+        return trial._plan_fit(data.rows, partial(trial._judge, trial._trainer(data)))
+
+    def _judge(self, train: Trainer, query: Query, angles: FloatArray) -> Training | None:
+        trial, exact = copy(self), Meter(Executor(), query)
+        trial.note_training(exact, angles)
+        trial.readout_ = deepcopy(_fit_readout(trial, train, query, exact.measure(angles)))
+        return trial._training(exact)
+
     def _fit_inputs(
         self, X: FloatArray, weights: FloatArray | None, backend: BackendLike = None
     ) -> FittedInputs:
@@ -86,7 +115,7 @@ class QELMPredictor(QELMBase):
         return inputs
 
     def _fit(self, data: TrainingSet, train: Trainer) -> Self:
-        with self._fitting(data.rows, data.weights, measures=True) as meter:
+        with self._fitting(data.rows, data.weights, True, partial(self._judge, train)) as meter:
             angles = self._to_angles(data.rows)
             features = meter.measure(angles)
             self.note_training(meter, angles, features)

@@ -38,6 +38,8 @@ if TYPE_CHECKING:
 
 
 MAX_WINDOW = 1_000
+# A series leans on faint differences among many features.
+_AUTO_SHOTS = 4096
 _VALUES_PER_BLOCK = 2**20
 
 # A series, and how many of its first steps are not read.
@@ -178,6 +180,17 @@ class QRCBase(step.StepSettings, QuantumEstimator):
         if nmr_device(executor.backend):
             return Meter(executor, query)
         return super()._meter_on(executor, query)
+
+    def _new_executor(self) -> Executor:
+        executor = super()._new_executor()
+        if executor.is_auto and executor.options.precision is None:
+            executor.default_shots = _AUTO_SHOTS
+        return executor
+
+    def _trained(self, meter: Meter) -> Meter:
+        # A readout that is solved again for the noise cannot judge the shots beforehand.
+        meter.training = self._training(meter)
+        return meter
 
     def _check_series(self, X: Series) -> list[FloatArray]:
         self.check_fitted()
@@ -323,7 +336,7 @@ class QRCBase(step.StepSettings, QuantumEstimator):
             raise ValueError("`window` has no effect on the NMR model, where nothing is replayed")
         options = meter.executor.options
         options.refuse(_job_options(meter.executor), "a series on the NMR model runs no jobs")
-        if self.shots is not None:
+        if self.shots not in (None, "auto"):
             warnings.warn(
                 f"An FID has no shots, so `shots={self.shots}` has no effect: its noise is the"
                 " device's `receiver_noise`",
@@ -351,4 +364,4 @@ def _blocks(reader: SeriesReader, n_steps: int, skip: int) -> Iterator[slice]:
 
 def _job_options(executor: Executor) -> list[str]:
     """The options that are set, and that ask for real jobs."""
-    return [name for name in executor.options.changed() if name not in ("progress", "resubmit")]
+    return [name for name in executor.options.asked() if name not in ("progress", "resubmit")]

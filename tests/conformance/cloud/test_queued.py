@@ -18,13 +18,14 @@ from tests.conformance.cloud.services import SERVICES, only
 from tests.execution.queries import turned_qubit
 
 ROWS, SHOTS = np.array([[0.3], [2.9], [1.2], [2.0]]), 200
+PLAIN = {"suppress_errors": False, "rows_per_circuit": 1}
 QUEUEING = [name for name in SERVICES if name != "aqt-direct"]
 
 pytestmark = pytest.mark.filterwarnings("ignore:Retrying", "ignore:.*cryostat")
 
 
 def executor(service, shots=SHOTS):
-    return Executor(service.backend, shots, options=ExecutionOptions(max_circuits=2))
+    return Executor(service.backend, shots, options=ExecutionOptions(max_circuits=2, **PLAIN))
 
 
 def queued_in_a_file(service, folder):
@@ -85,7 +86,24 @@ def test_a_failed_job_leaves_the_others_and_alone_runs_again(service, tmp_path):
     assert replay.expectations(turned_qubit(), ROWS[2:]).shape == (2, 1)
     with pytest.raises(NotMeasured, match="no result"):
         replay.expectations(turned_qubit(), ROWS)
-    assert_whole_and_paid_once(service, executor(service).measure(turned_qubit(), ROWS))
+    assert partial.jobs().lacking.tolist()[0] > 0
+    assert partial.status().status[0].startswith("failed")
+    assert len(partial.expectations(["Z0"])) == len(partial.circuits()) == len(partial.table()) < 4
+    whole = partial + executor(service).measure(turned_qubit(), ROWS)
+    assert_whole_and_paid_once(service, whole)
+    assert whole.table().shots.sum() == SHOTS * len(ROWS)
+
+
+@only("ibm-cloud")
+def test_a_job_that_cannot_be_had_now_is_collected_later(service, tmp_path):
+    queued = queued_in_a_file(service, tmp_path)
+    service.faults["poll", service.events["poll"] + 1] = lambda: service.error(403, "not now")
+    with pytest.warns(UserWarning, match="2 of the 4"):
+        partial = queued.collect()
+    partial.save(tmp_path / "run.qxm")
+    assert_whole_and_paid_once(service, load_measurements(tmp_path / "run.qxm").collect())
+    with pytest.raises(FileExistsError, match="would be lost"):
+        queued.save(tmp_path / "run.qxm")
 
 
 @only("ibm-cloud", "braket-garnet", "ionq-cloud")
@@ -111,7 +129,7 @@ def test_the_same_rows_can_be_queued_at_other_shots(service):
 def test_a_file_cannot_name_code_to_run(service, tmp_path):
     (call,) = queued_in_a_file(service, tmp_path).calls
     object.__setattr__(call, "address", "python:os:abort")
-    with pytest.raises(ValueError, match="pass the backend object"):
+    with pytest.raises(ValueError, match="name the backend"):
         type(load_measurements(tmp_path / "run.qxm"))((call,)).collect()
 
 

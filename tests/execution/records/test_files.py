@@ -24,13 +24,15 @@ from qxor_qiskit import (
     make_xor,
     save_model,
 )
+from qxor_qiskit.execution.options import ExecutionOptions
 
 X, Y = make_xor(3, random_state=0)
 
 
 @pytest.fixture(scope="module")
 def data():
-    return QELMClassifier(2).fit(X, Y).set_params(backend="fake:manila", shots=2000).measure(X)
+    where = {"backend": "fake:manila", "execution": ExecutionOptions(rows_per_circuit=1)}
+    return QELMClassifier(2).fit(X, Y).set_params(shots=2000, **where).measure(X)
 
 
 @pytest.fixture
@@ -150,6 +152,16 @@ def test_other_files_are_neither_read_nor_replaced(data, path, tmp_path):
         data.save(model)
     data.save(path)
     assert sorted(one.name for one in tmp_path.iterdir()) == ["model.qxor", "run.qxm"]
+
+
+def test_results_of_hardware_are_not_replaced_unasked(data, tmp_path):
+    paid = Measurements.from_counts(data.circuits(), data.counts())
+    paid.save(path := tmp_path / "paid.qxm")
+    with pytest.raises(FileExistsError, match="would be lost"):
+        data.save(path)
+    (paid + data).save(path)
+    data.save(path, overwrite=True)
+    assert len(load_measurements(path).calls) == 1
 
 
 def test_no_text_of_the_backends_options_is_kept(tmp_path):

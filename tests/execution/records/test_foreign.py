@@ -102,6 +102,14 @@ def test_a_records_own_circuits_and_counts_are_the_same_record():
     assert np.isfinite(scores).all()
 
 
+def test_our_circuits_must_keep_their_measurements():
+    circuit = QELMFeatures().fit(X).measurement_circuits(X[:1])[0]
+    moved = transpile(circuit, get_backend("fake:manila"), initial_layout=[3, 2, 1, 0])
+    moved.remove_final_measurements(), moved.measure_all()
+    with pytest.raises(ValueError, match="keep the measurements"):
+        Measurements.from_counts([moved], [{"0000": 1}])
+
+
 def test_circuits_that_never_came_back_are_named():
     features = QELMFeatures().fit(X)
     circuits = features.measurement_circuits(X[:2])[:-1]
@@ -116,6 +124,7 @@ def test_circuits_that_never_came_back_are_named():
     ("counts", "cause"),
     [
         ([{"011": 1, "111": 1}], "wider than the 2 bits"),
+        ([{"001": 1}], "wider than the 2 bits"),
         ([{"1": 1}], "narrower"),
         ([{"01": 0.5}], "whole numbers"),
         ([{"01": -1}], "whole numbers"),

@@ -180,7 +180,8 @@ def test_mitigation_can_be_left_out_but_not_made_up(iris):
     mitigated, data = features.transform(X), features.measurements_
     raw = features.set_params(backend=data, execution=None).transform(X)
     plain = data.table().query("noise_factor == 1 and basis == 'Z0 Z1'").index
-    np.testing.assert_array_equal(raw[:, 2], data.expectations(["Z0"]).Z0[plain])
+    # The chip has room for the row twice.
+    np.testing.assert_allclose(raw[:, 2], data.expectations(["Z0", "Z2"]).loc[plain].mean(axis=1))
     assert not np.allclose(raw, mitigated)
     for options, cause in [
         ({"readout_mitigation": True}, "no calibration"),
@@ -201,7 +202,7 @@ def test_cross_validation_reuses_the_scaling_and_the_random_reservoir():
     with pytest.raises(NotFittedError):
         model.predict(X)
     assert cross_val_score(model.set_params(backend=data), X, y, error_score="raise").mean() > 0.9
-    with pytest.raises(NotMeasured, match="other weights, settings or scaling"):
+    with pytest.raises(NotMeasured, match="or scaling differ"):
         model.set_params(scale="whiten").fit(X, y)
 
 
@@ -229,12 +230,34 @@ def test_joined_calls_are_each_corrected_by_their_own_reference_rows():
     np.testing.assert_allclose(model.predict(np.vstack([NEW, X])), [*second, *first], atol=1e-12)
 
 
-def test_joined_shots_add_up():
-    features = QELMFeatures(2, backend="aer", shots=100).fit(X)
+def test_joined_shots_add_up_but_none_counts_twice():
+    features = QELMFeatures(2, backend="aer", shots=10).fit(X)
     first, one = features.transform(X), features.measurements_
-    second = features.transform(X)
-    features.set_params(backend=one + features.measurements_, shots=200)
-    np.testing.assert_allclose(features.transform(X), (first + second) / 2, atol=1e-12)
+    second, two = features.set_params(shots=90).transform(X), features.measurements_
+    for data, shots in [(one + two, None), (two + one, None), (one + two, 100)]:
+        features.set_params(backend=data, shots=shots)
+        np.testing.assert_allclose(features.transform(X), 0.1 * first + 0.9 * second, atol=1e-12)
+    seeded = QELMFeatures(2, backend="aer", shots=10, random_state=0)
+    assert (seeded.measure(X) + seeded.measure(X)).usage.shots == 3 * 10 * len(X)
+    with pytest.raises(NotMeasured, match="different devices"):
+        features.set_params(backend=one + seeded.set_params(backend=MANILA).measure(X)).transform(X)
+
+
+def test_corrected_calls_on_the_same_rows_are_pooled_by_their_shots():
+    model, found, records = QELMRegressor(2).fit(X, X[:, 0]), [], []
+    for backend, shots in [(MANILA, 100), ("fake:lima", 300)]:
+        found.append(model.set_params(backend=backend, shots=shots).predict(X))
+        records.append(model.measurements_)
+    pooled = model.set_params(backend=sum(records), shots=None).predict(X)
+    np.testing.assert_allclose(pooled, 0.25 * found[0] + 0.75 * found[1], atol=1e-12)
+
+
+def test_a_fit_on_joined_records_takes_the_scaling_of_its_own_rows():
+    model = QELMClassifier(2, backend="aer", shots=100)
+    data = model.measure(NEW) + model.measure(X)
+    assert model.set_params(backend=data).fit(X, Y).score(X, Y) > 0.8
+    with pytest.raises(NotMeasured, match="single precision"):
+        model.predict(X + 1e-6)
 
 
 def test_what_is_missing_is_named(iris):

@@ -219,7 +219,7 @@ class QELMSearch(QELMBase):
     def _for_measuring(self, X: ArrayLike) -> Self:
         return QuantumEstimator._for_measuring(self, X)
 
-    def _plan_fit(self, X: FloatArray) -> Plan:
+    def _plan_fit(self, X: FloatArray, judge: object = None) -> Plan:
         circuits = self._circuits(self._new_executor(), self._target(), X, None, 0)
         return self._plan_search(circuits, len(X))
 
