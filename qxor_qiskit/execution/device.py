@@ -99,6 +99,8 @@ class Device:
     is_hardware: bool = False
     # Where the service has its own options for a `Suppression`: what the user has set of each.
     service_choices: tuple[bool | None, ...] | None = None
+    # Where the target's errors and durations come from, and their date.
+    source: str = ""
     # Whether qubit k belongs on physical qubit k, as it does on a molecule's spins.
     has_fixed_layout: bool = False
     # The names and labels of the gates to which a user's noise model gives errors.

@@ -29,7 +29,7 @@ from qxor_qiskit.execution.services.braket import BraketService
 from qxor_qiskit.execution.services.ensemble import EnsembleService
 from qxor_qiskit.execution.services.ibm import IBMSamplerService, IBMService
 from qxor_qiskit.execution.services.ionq import IonQService
-from qxor_qiskit.execution.services.iqm import IQMService
+from qxor_qiskit.execution.services.iqm import IQMFakeService, IQMService
 from qxor_qiskit.execution.services.sampler import SamplerService
 from qxor_qiskit.execution.simulators.aer import AerAdapter
 from qxor_qiskit.execution.simulators.nmr import NMRAdapter
@@ -46,6 +46,7 @@ _SERVICES = {
     # It has a server check its circuits, but answers from a local simulation.
     "iqm.qiskit_iqm.iqm_provider:IQMFacadeBackend": Service,
     "iqm.qiskit_iqm.iqm_provider:IQMBackend": IQMService,
+    "iqm.qiskit_iqm.fake_backends.iqm_fake_backend:IQMFakeBackend": IQMFakeService,
     "qiskit_aqt_provider._cloud.resource:CloudResource": AQTService,
     "qiskit_aqt_provider._direct.resource:DirectAccessResource": AQTDirectService,
     "qiskit_ionq.ionq_backend:IonQBackend": IonQService,

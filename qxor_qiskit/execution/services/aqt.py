@@ -10,6 +10,7 @@ from qxor_qiskit.execution.adapter import Parts
 from qxor_qiskit.execution.compiled_circuit import CompiledCircuit
 from qxor_qiskit.execution.device import Device, Terms, describe
 from qxor_qiskit.execution.services.base import Service, Submit, Ticket, bound_circuits
+from qxor_qiskit.execution.services.ions import TrapFigures, with_any_figures
 
 _MAX_OPERATIONS = 2000
 
@@ -24,6 +25,9 @@ class AQTService(Service):
     def address(self) -> str:
         return f"aqt:{self.name}"
 
+    def describe(self) -> Device:
+        return with_any_figures(super().describe(), self._figures)
+
     def check(self, compiled: CompiledCircuit, shots: int) -> None:
         # All measurements are one operation.
         count = 1 + compiled.gates
@@ -37,6 +41,25 @@ class AQTService(Service):
         # This raises if the portal no longer has the job.
         job.status()
         return job
+
+    def _figures(self) -> TrapFigures | None:
+        """The client reads the characterisation when it opens a backend, but does not keep it."""
+        from aqt_connector.models.arnica.response_bodies.resources import ResourceDetails
+
+        reply = self.backend._api_client.get(f"/v1/resources/{self.backend.id}").raise_for_status()
+        if (stated := ResourceDetails.model_validate_json(reply.text).characterisation) is None:
+            return None
+        return TrapFigures(
+            f"AQT's characterisation of {self.name}, {stated.updated_at:%Y-%m-%d}",
+            rotations=[one.value / 100 for one in stated.single_qubit_gate_fidelity.values()],
+            entangler=stated.mean_two_qubit_gate_fidelity.value / 100,
+            readout=stated.spam_fidelity_lower_bound / 100,
+            rotation_seconds=stated.single_qubit_gate_duration_micros / 1e6,
+            entangler_seconds=stated.two_qubit_gate_duration_micros / 1e6,
+            readout_seconds=stated.readout_time_micros / 1e6,
+            t1=stated.t1_s.value,
+            t2=stated.t2_coherence_time_s.value,
+        )
 
     def _restore(self, job_id: str, ticket: Ticket) -> JobV1:
         """AQT restores a job from a saved copy of its circuits, which we can make afresh."""

@@ -5,7 +5,7 @@ cannot read a program set again, and cannot read one in which a circuit has fail
 """
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import partial
 from itertools import product
@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 
 from qiskit.circuit import QuantumCircuit
 from qiskit.transpiler import InstructionProperties, Target
+from qiskit.utils import apply_prefix
 
 from qxor_qiskit.execution.adapter import Outcome, Parts
 from qxor_qiskit.execution.cost import Prices
@@ -27,6 +28,7 @@ from qxor_qiskit.execution.services.base import (
     final_state,
     http_status,
 )
+from qxor_qiskit.execution.services.ions import TrapFigures, with_any_figures
 from qxor_qiskit.execution.transpilation.targets import relaxed_target
 
 if TYPE_CHECKING:
@@ -74,7 +76,13 @@ class BraketService(Service):
             if is_priced
             else None,
         )
-        return describe(self.backend, self._calibrated_target(), terms)
+        device = describe(self.backend, self._calibrated_target(), terms)
+        if not (listed := getattr(self._aws.properties, "standardized", None)):
+            return device
+        # Version 3 has figures for a device as a whole, and the provider reads none of them.
+        if listed.braketSchemaHeader.version == "3":
+            return with_any_figures(device, self._figures)
+        return replace(device, source=self._source(service.updatedAt))
 
     def circuits_in_flight(self, shots: int) -> int:
         if self._aws.type == "QPU":
@@ -133,6 +141,28 @@ class BraketService(Service):
                 if on in target.get(name, ()):
                     target.update_instruction_properties(name, on, InstructionProperties(error=1))
         return target
+
+    def _figures(self) -> TrapFigures:
+        properties, labels = self._aws.properties, self.backend.qubit_labels
+        listed = properties.standardized
+        if own := listed.oneQubitProperties:
+            rotations = [own[str(label)].oneQubitFidelity[0].fidelity for label in labels]
+        elif listed.singleQubitFidelity:
+            rotations = [listed.singleQubitFidelity[0].fidelity] * len(labels)
+        else:
+            # Forte has this one figure only among IonQ's own.
+            rotations = [properties.provider.fidelity["1Q"]["mean"]] * len(labels)
+        times = listed.singleQubitGateDuration, listed.twoQubitGateDuration, listed.readoutDuration
+        return TrapFigures(
+            self._source(listed.updatedAt),
+            rotations,
+            listed.twoQubitGateFidelity[0].fidelity,
+            listed.readoutFidelity[0].fidelity,
+            *(t and apply_prefix(t.value, t.unit.value) for t in (*times, listed.T1, listed.T2)),
+        )
+
+    def _source(self, updated: datetime | None) -> str:
+        return f"Amazon Braket's listing of {self.name}, {updated.date() if updated else 'undated'}"
 
     def _run(self, programs: list["Circuit"], ticket: Ticket) -> JobHandle:
         from braket.program_sets import ProgramSet

@@ -25,6 +25,7 @@ from qxor_qiskit.execution.services.base import (
     bound_circuits,
     final_state,
 )
+from qxor_qiskit.execution.services.ions import TrapFigures, with_any_figures
 
 # The client takes more, but sends a phase gate as a "z" with an angle, which the API does not list.
 _DOCUMENTED_GATES = [
@@ -68,12 +69,11 @@ class IonQService(Service):
             max_gates=min(_MAX_GATES, _MAX_BYTES // gate_bytes),
         )
         if backend.gateset() == "native":
-            return describe(backend, backend.target, terms)
+            return with_any_figures(describe(backend, backend.target, terms), self._figures)
         target = Target.from_configuration(_DOCUMENTED_GATES, backend.target.num_qubits)
         folding = "IonQ compiles the folds away, unless the backend has `gateset='native'`"
-        return replace(
-            describe(backend, target, terms), unsupported={"zero_noise_factors": folding}
-        )
+        device = with_any_figures(describe(backend, target, terms), self._figures)
+        return replace(device, unsupported={"zero_noise_factors": folding})
 
     def prices(self, work: Sequence[Work], shots: int) -> Prices | None:
         """The mean of IonQ's estimates for these circuits, at the account's own rates."""
@@ -128,6 +128,15 @@ class IonQService(Service):
 
     def is_transient(self, error: Exception) -> bool:
         return super().is_transient(_cause(error))
+
+    def _figures(self) -> TrapFigures | None:
+        """The latest characterisation, which has medians over the ions. Simulators have none."""
+        if (stated := self.backend.calibration()) is None:
+            return None
+        one, two, spam = (float(stated.fidelity[kind]["median"]) for kind in ("1q", "2q", "spam"))
+        source = f"IonQ's characterisation of {stated.backend}, {stated.date:%Y-%m-%d}"
+        times = map((stated.timing or {}).get, ("1q", "2q", "readout", "t1", "t2"))
+        return TrapFigures(source, [one] * self.backend.num_qubits, two, spam, *times)
 
     def _estimate(self, compiled: CompiledCircuit, shots: int) -> tuple[float, str]:
         """The price of one circuit as a job of its own, so with any least charge, and its unit."""

@@ -3,6 +3,7 @@
 import numpy as np
 
 from tests.conformance.cloud.stand_ins.service import (
+    ENTANGLER_ERROR,
     FAILURE,
     Program,
     Service,
@@ -18,6 +19,20 @@ from tests.conformance.cloud.stand_ins.wire import Reply
 IONS = 4
 RESOURCE = {"id": "ibex", "name": "Ibex", "type": "device"}
 STATES = {"queued": "queued", "done": "finished", "failed": "error", "cancelled": "cancelled"}
+# Fidelities are in percent. The first ion is the poorest.
+FIGURES = {
+    "single_qubit_gate_fidelity": {
+        str(ion): {"value": 99.999 + 1e-4 * ion, "uncertainty": 1e-4} for ion in range(IONS)
+    },
+    "mean_two_qubit_gate_fidelity": {"value": 100 * (1 - ENTANGLER_ERROR), "uncertainty": 0.1},
+    "spam_fidelity_lower_bound": 96.5,
+    "t1_s": {"value": 200, "uncertainty": 1},
+    "t2_coherence_time_s": {"value": 100, "uncertainty": 0.1},
+    "single_qubit_gate_duration_micros": 100,
+    "two_qubit_gate_duration_micros": 600,
+    "readout_time_micros": 300,
+    "updated_at": "2026-02-03T00:00:00Z",
+}
 
 
 def _program(circuit):
@@ -70,7 +85,8 @@ class AQTService(Service):
     @route("GET /api/v1/resources/ibex")
     def resource(self, request):
         status = {"status": "online", "status_updated_at": "2026-01-01T00:00:00Z"}
-        return {**RESOURCE, **status, "available_qubits": IONS}
+        self.event("characterization")
+        return {**RESOURCE, **status, "available_qubits": IONS, "characterisation": FIGURES}
 
     @route("POST /api/v1/submit/lab/ibex")
     def submit(self, request):

@@ -13,6 +13,7 @@ import numpy as np
 
 from tests.conformance.cloud.stand_ins.service import (
     CZ,
+    ENTANGLER_ERROR,
     FAILURE,
     Program,
     Service,
@@ -94,6 +95,7 @@ class BraketService(Service):
             "shotsRange": self.shots_range,
             "deviceCost": {"price": self.shot_price, "unit": "shot"},
             "getTaskPollIntervalMillis": 1,
+            "updatedAt": "2026-02-04T00:00:00+00:00",
         }
         operations = {"supportedOperations": self.native_gates, "supportedModifiers": []}
         actions = {PROGRAM: {"version": ["1"], "actionType": PROGRAM, **operations}}
@@ -272,6 +274,28 @@ class ForteService(BraketService):
     native_gates = ("GPI", "GPI2", "ZZ")
     labels = (0, 1, 2, 3, 4)
     has_program_sets, is_fully_connected = False, True
+
+    def capabilities(self):
+        """As in the real listing, only IonQ's own part has the fidelity of a rotation."""
+        fidelities = {"1Q": 0.99999, "2Q": 1 - ENTANGLER_ERROR, "spam": 0.965}
+        provider = schema(
+            "device_schema.ionq.ionq_provider_properties",
+            fidelity={kind: {"mean": one} for kind, one in fidelities.items()},
+            timing={"T1": 200, "T2": 100, "1Q": 1e-4, "2Q": 6e-4, "readout": 3e-4, "reset": 2e-5},
+        )
+        standardized = schema(
+            "device_schema.standardized_gate_model_qpu_device_properties",
+            version="3",
+            T1={"value": 200, "unit": "s"},
+            T2={"value": 100_000, "unit": "ms"},
+            readoutFidelity=[{"fidelity": fidelities["spam"], "unit": "fraction"}],
+            twoQubitGateFidelity=[{"fidelity": fidelities["2Q"], "unit": "fraction"}],
+            singleQubitGateDuration={"value": 1e-4, "unit": "s"},
+            twoQubitGateDuration={"value": 600, "unit": "us"},
+            readoutDuration={"value": 3e-4, "unit": "s"},
+            updatedAt="2026-02-03T00:00:00+00:00",
+        )
+        return super().capabilities() | {"provider": provider, "standardized": standardized}
 
 
 class RigettiService(BraketService):

@@ -3,6 +3,7 @@
 import numpy as np
 
 from tests.conformance.cloud.stand_ins.service import (
+    ENTANGLER_ERROR,
     FAILURE,
     Program,
     Service,
@@ -85,6 +86,20 @@ class IonQService(Service):
         if name not in QUBITS:
             return self.error(404, "no such backend")
         return {"backend": name, "qubits": QUBITS[name]}
+
+    @route("GET /v0.4/backends/([^/]+)/characterizations")
+    def characterizations(self, request, name):
+        self.event("characterization")
+        fidelities = {"1q": 0.99999, "2q": 1 - ENTANGLER_ERROR, "spam": 0.965}
+        latest = {
+            "id": "00000000-0000-0000-0000-000000000001",
+            "date": "2026-02-03T00:00:00Z",
+            "backend": name,
+            "qubits": QUBITS[name],
+            "fidelity": {kind: {"median": one, "stderr": None} for kind, one in fidelities.items()},
+            "timing": {"1q": 1e-4, "2q": 6e-4, "readout": 3e-4, "t1": 200, "t2": 100},
+        }
+        return {"characterizations": [latest], "pages": 1}
 
     @route("GET /v0.4/jobs/estimate")
     def estimate(self, request):

@@ -12,6 +12,8 @@ from tests.conformance.cloud.stand_ins.wire import Reply
 X, Y, Z = np.array([[[0, 1], [1, 0]], [[0, -1j], [1j, 0]], [[1, 0], [0, -1]]])
 CZ = np.diag([1, 1, 1, -1])
 DEPOLARISING = 0.015
+# The same as an average infidelity, which is what providers state.
+ENTANGLER_ERROR = DEPOLARISING * 3 / 4
 FAILURE = "the cryostat warmed up"
 
 
