@@ -24,6 +24,8 @@ _FEATURED_FAKES = {
     "fake:sherbrooke": "IBM, 127 qubits, heavy-hex, ECR",
     "fake:torino": "IBM, 133 qubits, heavy-hex, CZ",
     "fake:fez": "IBM, 156 qubits, heavy-hex, CZ",
+    "fake:garnet": "IQM, 20 qubits, square lattice, CZ",
+    "fake:forte": "IonQ, 36 trapped ions, fully connected, RZZ",
     "fake:all-to-all[:N]": "Hypothetical, N (12) qubits, fully connected, RZZ",
 }
 

@@ -134,13 +134,18 @@ def _nmr(device: str) -> "BackendV2":
 
 
 def _fake(detail: str) -> "BackendV2":
+    from qxor_qiskit.execution.services.offline import DEVICES
+
     device, _, width = detail.lower().partition(":")
     if device == "all-to-all":
         from qxor_qiskit.execution.simulators.rehearsal import all_to_all_device
 
         count = int(width) if width.isdecimal() else width or 12
         return all_to_all_device(check_positive_int("N in fake:all-to-all:N", count, at_most=30))
-    devices = fake_backends()
+    devices: dict[str, Callable[[], BackendV2]] = {**DEVICES}
+    # Listing IBM's snapshots takes a slow import.
+    if device not in devices:
+        devices |= fake_backends()
     if detail.lower() not in devices:
         close = difflib.get_close_matches(device, [*devices, "all-to-all"])
         hint = f"did you mean fake:{close[0]}?" if close else "`qxor backends --all` lists them"

@@ -56,7 +56,8 @@ class TranspileStudy:
     - `two_qubit_gates`, `two_qubit_depth`, `swaps`: of the largest circuit that runs for a row of
       data. The gates include those of the swaps.
     - `duration_s`: from the device's gate times, with readout. On NMR it is the length of the pulse
-      sequence, as a mean over 8 rows.
+      sequence, as a mean over 8 rows. Elsewhere gates on different qubits count as simultaneous,
+      so a device that runs them in turn takes longer.
     - `success_probability`: the product of 1 - error over gates and measurements, where stated.
     - `trotter_error`: the largest difference from exact evolution, over features and test rows.
     - `ideal_accuracy` or `ideal_r2`: the test score of this circuit without noise.
@@ -65,6 +66,7 @@ class TranspileStudy:
     - `pareto`: no other row of this backend is better in gates or error, and as good in the other.
     - `recommended`: with noise, the least feature error. Without, the likeliest to succeed among
       those within `tolerance`, or else the least Trotter error.
+    - `source`: where the device's errors and durations come from, and their date.
 
     A uniform chain of more than 10 qubits has its Trotter error estimated on the first 10. Its
     ideal features are computed to 0.001, and fine Trotter steps stand in for exact evolution. Other
@@ -208,6 +210,11 @@ def transpile_summary(study: TranspileStudy) -> Table:
     table = study.table
     chosen = table.groupby("backend", sort=False)["recommended"].idxmax()
     frame = table.loc[chosen].drop(columns=["current", "pareto", "recommended"])
+    # A sentence is too wide for a column, and notes are shown below the table.
+    frame["note"] = [
+        ". ".join(filter(None, [note, source and f"The figures are from {source}"]))
+        for note, source in zip(frame["note"], frame.pop("source"), strict=True)
+    ]
     details = frame.columns.difference(["backend", "status", "note"])
     frame[details] = frame[details].where(table["recommended"], axis=0)
     frame = frame.loc[:, (frame.notna() & (frame.astype(str) != "")).any()]
@@ -221,7 +228,7 @@ def transpile_summary(study: TranspileStudy) -> Table:
 
 def transpile_table(study: TranspileStudy) -> Table:
     caption = "Every backend, circuit, optimisation level and transpiler seed."
-    return Table("transpile", caption, study.table, _FORMATS, max_rows=1000)
+    return Table("transpile", caption, study.table.drop(columns="source"), _FORMATS, max_rows=1000)
 
 
 def styled_rows(study: TranspileStudy) -> tuple[pd.DataFrame, Styles]:

@@ -53,7 +53,7 @@ from qxor_qiskit.studies.transpile.candidates import (
     model_candidates,
     reservoir_settings,
 )
-from qxor_qiskit.studies.transpile.circuit_costs import circuit_costs
+from qxor_qiskit.studies.transpile.circuit_costs import circuit_costs, source_of
 from qxor_qiskit.studies.transpile.results import TranspileStudy, mark_best
 
 BACKENDS = ("aer", "nmr:gemini-lab", "fake:torino", "fake:sherbrooke", "fake:all-to-all")
@@ -185,7 +185,11 @@ def transpile_study(
         (one.settings | {"backend": devices[label], "execution": options} | common, one.work)
         for label, one, options in grid
     ]
-    return TranspileStudy(_table(finished, noise, metric, tolerance), tolerance, choices)
+    table = _table(finished, noise, metric, tolerance)
+    ran = table["backend"][table["status"] == OK].unique()
+    sources = {label: source_of(devices[label]) for label in ran}
+    table["source"] = [sources.get(label, "") for label in table["backend"]]
+    return TranspileStudy(table, tolerance, choices)
 
 
 def _distinct(name: str, values: Iterable[int] | int) -> list[int]:
