@@ -98,12 +98,13 @@ class CompiledCircuit:
 
 @dataclass(frozen=True)
 class Work:
-    """One circuit at `count` rows of values."""
+    """One circuit at `count` rows of values. For a price, it may stand for several `copies`."""
 
     compiled: CompiledCircuit
     count: int
     rows: RowSource
     setting: Setting
+    copies: int = 1
 
 
 class Readings(NamedTuple):

@@ -135,6 +135,7 @@ def describe(backend: BackendV2, target: Target, terms: Terms | None = None) -> 
             max_circuits=least(terms.max_circuits, backend.max_circuits),
             max_shots=least(terms.max_shots, _declared_shots(backend)),
         ),
+        source=_ibm_source(backend),
         is_hardware=is_ibm(backend),
         service_choices=(None, None, None) if is_ibm(backend) else None,
         limits_zz_angle="rzz" in target and ("rzz" in bounded or is_ibm(backend)),
@@ -163,6 +164,11 @@ def ibm_terms(device: BackendV2, rep_delay: float | None = None) -> Terms:
 
 def states_errors(target: Target) -> bool:
     return any(cost and cost.error for costs in target.values() for cost in costs.values())
+
+
+def is_fully_connected(target: Target) -> bool:
+    couplers, width = target.build_coupling_map(), target.num_qubits or 0
+    return couplers is None or len(couplers.get_edges()) == width * (width - 1)
 
 
 def randomisations(shots: int) -> int:
@@ -212,6 +218,12 @@ def runs_locally(backend: object) -> bool:
     """Whether `run` is a known simulator's. A subclass that overrides it could do anything."""
     run = getattr(type(backend), "run", None)
     return any(run is getattr(_loaded(reference), "run", False) for reference in _SIMULATORS)
+
+
+def _ibm_source(backend: BackendV2) -> str:
+    if is_ibm(backend) and (stated := backend.properties()):
+        return f"IBM's calibration of {stated.backend_name}, {stated.last_update_date:%Y-%m-%d}"
+    return ""
 
 
 def _declared_shots(backend: BackendV2) -> int | None:

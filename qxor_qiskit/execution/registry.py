@@ -38,7 +38,7 @@ from qxor_qiskit.execution.simulators.rehearsal import Rehearsal, RehearsalAdapt
 if TYPE_CHECKING:
     from qxor_qiskit.execution.jobs.engine import JobEngine
 
-# For a sampler or another backend that simulates on this machine, and cannot do without shots.
+# For a backend that cannot do without shots, and is not known to be hardware.
 DEFAULT_SHOTS = 4096
 # The first match counts.
 _SERVICES = {
@@ -68,7 +68,9 @@ def open_engine(
             )
         shots = None
     elif not isinstance(adapter, Simulator) or isinstance(backend, BaseSamplerV2):
-        shots = shots or ("auto" if adapter.is_remote else DEFAULT_SHOTS)
+        shots = shots or (
+            "auto" if isinstance(adapter, Service) and adapter.is_hardware else DEFAULT_SHOTS
+        )
     if shots != "auto":
         options.refuse(("precision",), 'it is for `shots="auto"`')
     if shots is None:

@@ -36,7 +36,9 @@ def test_qelm_features_match_the_statevector(device):
     # A service may report the time that it really took.
     assert replace(model.usage_, device_seconds=plan.device_seconds) == plan
     assert (model.usage_.device_seconds or 0) == pytest.approx(plan.device_seconds or 0, rel=0.1)
-    assert plan.shots == 3 * len(X) * SHOTS
+    # A row's shots are shared among its places on the chip.
+    places = model.measurements_.calls[0].queries[0].packing.visits
+    assert plan.shots == 3 * len(X) * -(-SHOTS // places)
 
 
 def test_vqc_training_follows_the_exact_gradient(device):

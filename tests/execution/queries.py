@@ -51,3 +51,8 @@ def two_qubit_steps(circuit):
 def used_qubits(circuit):
     steps = (step for step in circuit.data if step.name != "barrier")
     return {circuit.find_bit(qubit).index for step in steps for qubit in step.qubits}
+
+
+def plain(**options):
+    """Options under which hardware runs each row and basis as one circuit, with all its shots."""
+    return ExecutionOptions(suppress_errors=False, rows_per_circuit=1, **options)

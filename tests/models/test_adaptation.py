@@ -208,7 +208,7 @@ def test_a_wide_shallow_circuit_counts_as_quick_to_simulate(steps, width):
 
 
 def test_a_fit_under_unknown_noise_is_not_corrected_towards_exact_values(monkeypatch):
-    monkeypatch.setattr("qxor_qiskit.models.measuring.meter.widest_cone", lambda query: 21)
+    monkeypatch.setattr("qxor_qiskit.models.measuring.bare.widest_cone", lambda query: 21)
     model = regressor(backend=misreading(0.1, 0.1)).set_params(backend=misreading(0.1, 0.11))
     with pytest.warns(UserWarning, match="cannot adapt"):
         assert model.score(X[TEST], Y[TEST]) > 0.9

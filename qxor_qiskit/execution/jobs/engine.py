@@ -132,7 +132,7 @@ class JobEngine(BackendEngine):
         summary = self._resumed_or_new(requests, shots, call)
         journal.subject = Subject(self._kind(requests[0]), json.dumps(summary._asdict()))
         for request, note in zip(requests, summary.layouts, strict=True):
-            self.programs.resume(request.query, shots, note)
+            self.programs.resume(request.query, request.n_rows, shots, note)
         programs, batcher = self._prepared(requests, shots)
         return programs, Submission(self.adapter, batcher, call, journal, Key(*summary.key)).run()
 
@@ -175,7 +175,7 @@ class JobEngine(BackendEngine):
         notes = [self._layout_key(request, shots, journal) for request in requests]
         # A resumed call stays on the qubits where it began, in the same twirls.
         layouts = [
-            journal.recall(note, self.programs.note(one.query, shots))
+            journal.recall(note, self.programs.note(one.query, one.n_rows, shots))
             for one, note in zip(requests, notes, strict=True)
         ]
         asked: list[object] = [[_identity("jobs", one, self.options) for one in requests], layouts]

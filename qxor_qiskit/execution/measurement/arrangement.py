@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterator
 from itertools import chain, count
 from typing import Any, NamedTuple
 
-from qxor_qiskit.execution.cost import Plan
-from qxor_qiskit.execution.device import randomisations
+import numpy as np
+
+from qxor_qiskit.execution.device import is_fully_connected, randomisations
 from qxor_qiskit.execution.measurement.program import Program
 from qxor_qiskit.execution.raw.records import Packing
 from qxor_qiskit.execution.transpilation.transpiler import Layout
@@ -16,11 +17,9 @@ _TWIRLS = {1: 8, 2: 4, 3: 4}
 FEWEST_SHOTS = 4
 # Twirls may add the first share to the price, or up to the second as gates are stated to lose it.
 _SURCHARGES = 0.1, 0.5
-# A price is judged for so many rows, among which a job's own price is shared.
-TYPICAL_ROWS = 100
 
-# What it would cost to run the plain program's circuits, so packed, with these shots each.
-Quote = Callable[[Packing, int], Plan]
+# The price of the plain program's circuits, so packed and with these shots each, if that is known.
+Quote = Callable[[Packing, int], float | None]
 
 
 class Arrangement(NamedTuple):
@@ -31,12 +30,12 @@ class Arrangement(NamedTuple):
     shots: int
 
 
-def arrange(plain: Program, shots: int, quote: Quote) -> Arrangement:
-    """For rows of so many `shots`, given the program that has one place and no twirls."""
+def arrange(plain: Program, n_rows: int, shots: int, quote: Quote) -> Arrangement:
+    """For about `n_rows` rows of so many `shots`, given the program without twirls."""
     device, layout, packing = plain.transpiler.device, plain.layout, plain.packing
     fewest = max(FEWEST_SHOTS, device.terms.min_shots)
     if shots and len(places := plain.places) > 1:
-        packing = _cheapest_packing(plain, len(places), shots, fewest, quote)
+        packing = _cheapest_packing(plain, n_rows, shots, fewest, quote)
         if packing.copies > 1:
             layout = list(chain.from_iterable(places[: packing.copies]))
     each = -(-shots // packing.visits)
@@ -49,10 +48,10 @@ def arrange(plain: Program, shots: int, quote: Quote) -> Arrangement:
     return Arrangement(layout, packing, each)
 
 
-def stored(arrangement: Arrangement, shots: int) -> Any:
-    """As the job store notes it. If each circuit has all of a row's `shots`, that is the layout."""
+def stored(arrangement: Arrangement, plain: Packing, shots: int) -> Any:
+    """As the job store notes it. For the `plain` packing with all the shots, that is the layout."""
     layout, packing, each = arrangement
-    if each == shots and packing.visits * packing.twirls == 1:
+    if (packing, each) == (plain, shots):
         return layout
     return {"layout": layout, "packing": list(packing), "shots": each}
 
@@ -65,18 +64,21 @@ def restored(note: Any, plain: Packing, shots: int) -> Arrangement:
 
 
 def _cheapest_packing(
-    plain: Program, n_places: int, shots: int, fewest: int, quote: Quote
+    plain: Program, n_rows: int, shots: int, fewest: int, quote: Quote
 ) -> Packing:
     """Each row on all places, or on as many as leave each circuit its fewest shots."""
+    n_places = len(plain.places)
     visits = max(1, min(n_places, shots // fewest))
     choices = [Packing(), Packing(visits, visits)]
-    if plain.transpiler.device.target.build_coupling_map() is None:
-        # Where no place is stated to be better than another, a row need not visit them all.
-        choices += [Packing(n_places // one * one, one) for one in range(1, visits + 1)]
-    plans = [quote(one, -(-shots // one.visits)) for one in choices]
-    if any(plan.cost is None for plan in plans):
-        return max(choices, key=lambda one: (one.copies, one.visits))
-    return min(zip(plans, choices, strict=True), key=lambda pair: pair[0].cost or 0)[1]
+    if is_trap := plain.transpiler.is_trap:
+        # Its ions are all alike, so a row need not visit every place.
+        fewer = {visits, *(1 << power for power in range(visits.bit_length()))}
+        choices += [Packing(min(n_places // one, n_rows) * one, one) for one in sorted(fewer)]
+    prices = [quote(one, -(-shots // one.visits)) for one in choices]
+    if None in prices:
+        # A trap runs one gate at a time, so there only a price can make width worth having.
+        return choices[0] if is_trap else choices[1]
+    return choices[int(np.argmin(np.array(prices)))]
 
 
 def _twirls(plain: Program, packing: Packing, shots: int, fewest: int, quote: Quote) -> int:
@@ -85,15 +87,15 @@ def _twirls(plain: Program, packing: Packing, shots: int, fewest: int, quote: Qu
     if not shots:
         return usual
     once, terms = quote(packing, shots), plain.transpiler.device.terms
-    if once.cost is None and terms.max_circuits == 1:
+    if once is None and terms.max_circuits == 1:
         # Each would wait in the queue by itself.
         return 1
     least, most = _SURCHARGES
     allowed = 1 + min(most, max(least, plain.stated_error(width=2)))
     for number in _candidates(usual, shots):
         if shots // number >= fewest:
-            cost = quote(packing._replace(twirls=number), -(-shots // number)).cost
-            if cost is None or cost <= allowed * (once.cost or 0):
+            cost = quote(packing._replace(twirls=number), -(-shots // number))
+            if cost is None or cost <= allowed * (once or 0):
                 return number
     return 1
 

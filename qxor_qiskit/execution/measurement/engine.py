@@ -206,15 +206,19 @@ class BackendEngine:
 
     def _prepared(self, requests: Sequence[Request], shots: int) -> tuple[list[Program], Batcher]:
         """Each request's program, and all their work."""
-        first = self.programs.arranged(requests[0].query, shots)
-        programs = [
-            first,
-            *(self.programs.arranged(one.query, shots, first) for one in requests[1:]),
-        ]
-        work, each = (
-            work_of(programs, requests),
-            self.programs.arrangement(first.query, shots).shots,
-        )
+        known, programs = self.programs, []
+        plain = known.plain(requests[0].query)
+        layout, packing, each = known.arrangement(plain, int(requests[0].n_rows), shots)
+        programs.append(known.compiled(plain.query, layout, packing))
+        for later in requests[1:]:
+            # It shares their jobs, and so needs as many places and twirls.
+            is_apart = packing == plain.packing
+            programs.append(
+                known.arranged(later.query, shots)
+                if is_apart
+                else known.compiled(later.query, layout, packing)
+            )
+        work = work_of(programs, requests)
         for item in work:
             self.adapter.check(item.compiled, each)
         return programs, Batcher(self.adapter, self.options, work, each)

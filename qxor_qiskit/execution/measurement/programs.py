@@ -10,12 +10,11 @@ import numpy as np
 from qxor_qiskit._typing import FloatArray, IndexArray
 from qxor_qiskit.circuits.query import Query
 from qxor_qiskit.execution.adapter import BackendAdapter
-from qxor_qiskit.execution.cost import Plan
-from qxor_qiskit.execution.device import Device
+from qxor_qiskit.execution.compiled_circuit import Work
+from qxor_qiskit.execution.device import Device, is_fully_connected
 from qxor_qiskit.execution.engine import CopyableLock
 from qxor_qiskit.execution.measurement.arrangement import (
     FEWEST_SHOTS,
-    TYPICAL_ROWS,
     Arrangement,
     arrange,
     restored,
@@ -29,6 +28,8 @@ from qxor_qiskit.execution.transpilation.transpiler import Layout, Transpiler
 
 # A time series is replayed by one query for each length of window and readout time.
 _CACHED_PROGRAMS = 256
+# A price is judged for at most so many rows, among which a job's own price is shared.
+_TYPICAL_ROWS = 128
 # An error that flips a bit takes twice its chance from a Z.
 _LOSS_PER_ERROR = 2.0
 
@@ -57,7 +58,7 @@ class Programs:
         self.lock = CopyableLock()
         self._transpiler: Transpiler | None = None
         self._programs: dict[tuple[object, ...], Program] = {}
-        self._arrangements: dict[tuple[Query, int], Arrangement] = {}
+        self._arrangements: dict[tuple[Query, int, int], Arrangement] = {}
         self._stated: tuple[frozenset[int], dict[str, object]] | None = None
 
     def __getstate__(self) -> dict[str, object]:
@@ -71,38 +72,41 @@ class Programs:
     def plain(self, query: Query) -> Program:
         """With no twirls, and side by side only as far as the user has said."""
         copies = self.options.rows_per_circuit
-        return self._compiled(query, None, Packing(1 if copies == "auto" else int(copies)))
+        return self.compiled(query, None, Packing(1 if copies == "auto" else int(copies)))
 
-    def arranged(self, query: Query, shots: int, first: Program | None = None) -> Program:
-        """The program for rows of so many `shots`. It can share jobs with a `first` one."""
-        if first and first.packing != self.plain(first.query).packing:
-            return self._compiled(query, first.layout, first.packing)
-        return self._compiled(query, *self.arrangement(query, shots)[:2])
+    def arranged(self, query: Query, shots: int) -> Program:
+        """The program for many rows of so many `shots`."""
+        return self.compiled(query, *self.arrangement(self.plain(query), _TYPICAL_ROWS, shots)[:2])
 
-    def arrangement(self, query: Query, shots: int) -> Arrangement:
+    def arrangement(self, plain: Program, n_rows: int, shots: int) -> Arrangement:
         with self.lock:
-            plain = self.plain(query)
-            if (query, shots) not in self._arrangements:
-                self._arrangements[query, shots] = arrange(
-                    plain, shots, partial(self._quote, plain)
-                )
-            return self._arrangements[query, shots]
+            if (key := _key(plain, n_rows, shots)) not in self._arrangements:
+                quote = partial(self._quote, plain, n_rows := key[2])
+                self._arrangements[key] = arrange(plain, n_rows, shots, quote)
+            return self._arrangements[key]
 
     def outlook(self, query: Query, shots: int) -> Outlook:
         program = self.arranged(query, shots)
-        places, terms = program.packing.visits, program.transpiler.device.terms
+        device = program.transpiler.device
+        # In a trap, a row takes more places only as far as that is cheaper.
+        places, terms = (
+            1 if program.transpiler.is_trap else program.packing.visits,
+            device.terms,
+        )
         width = program.packing.copies * query.circuit.num_qubits
         kept = math.exp(-_LOSS_PER_ERROR * program.stated_error() / width)
         return Outlook(places, places * max(FEWEST_SHOTS, terms.min_shots), kept)
 
-    def note(self, query: Query, shots: int) -> Any:
+    def note(self, query: Query, n_rows: int, shots: int) -> Any:
         """What the job store keeps of the query's arrangement."""
-        return stored(self.arrangement(query, shots), shots)
+        plain = self.plain(query)
+        return stored(self.arrangement(plain, n_rows, shots), plain.packing, shots)
 
-    def resume(self, query: Query, shots: int, note: Any) -> None:
+    def resume(self, query: Query, n_rows: int, shots: int, note: Any) -> None:
         """Take the arrangement that an interrupted run had, for later calls too."""
         with self.lock:
-            self._arrangements[query, shots] = restored(note, self.plain(query).packing, shots)
+            plain = self.plain(query)
+            self._arrangements[_key(plain, n_rows, shots)] = restored(note, plain.packing, shots)
 
     def calibration(self) -> dict[str, object]:
         """What the device states of the qubits that have been compiled for."""
@@ -123,7 +127,7 @@ class Programs:
                 self._programs, self._arrangements = {}, {}
             return known
 
-    def _compiled(self, query: Query, layout: Layout, packing: Packing) -> Program:
+    def compiled(self, query: Query, layout: Layout, packing: Packing) -> Program:
         with self.lock:
             transpiler = self._current()
             chosen = self._programs.get((query, packing))
@@ -138,17 +142,25 @@ class Programs:
                 self._programs[key] = kind(query, transpiler, layout, packing)
             return self._programs[key]
 
-    def _quote(self, plain: Program, packing: Packing, shots: int) -> Plan:
-        number = packing.n_circuits(TYPICAL_ROWS) * packing.twirls
-        work = plain.work(TYPICAL_ROWS, partial(example_rows, plain.query))
-        work = [replace(one, count=number) for one in work if one.setting.basis]
-        return Batcher(self._adapter, self.options, work, shots).plan()
+    def _quote(self, plain: Program, n_rows: int, packing: Packing, shots: int) -> float | None:
+        count = packing.n_circuits(n_rows) * packing.twirls
+        work = plain.work(n_rows, partial(example_rows, plain.query))
+        work = [replace(one, count=count, copies=packing.copies) for one in work if one.setting.basis]
+        if not (self.options.prices or self._adapter.prices(work, shots)):
+            return None
+        return Batcher(self._adapter, self.options, work, shots).plan().cost
 
 
 def example_rows(query: Query, indices: IndexArray) -> FloatArray:
     """Values to plan with. As in a call, the rows differ and the weights do not."""
     rows = np.cos(np.outer(indices + 1, np.arange(1, len(query.inputs) + 1)))
     return np.hstack([rows, np.tile(1 + np.cos(np.arange(len(query.weights))), (len(rows), 1))])
+
+
+def _key(plain: Program, n_rows: int, shots: int) -> tuple[Query, int, int]:
+    """Only in a trap do different rows run side by side, so that it matters how many there are."""
+    rounded = min(_TYPICAL_ROWS, 1 << n_rows.bit_length() - 1)
+    return plain.query, shots, rounded if plain.transpiler.is_trap else _TYPICAL_ROWS
 
 
 def _in_force(options: ExecutionOptions, device: Device) -> ExecutionOptions:

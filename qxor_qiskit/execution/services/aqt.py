@@ -18,7 +18,7 @@ _MAX_OPERATIONS = 2000
 class AQTService(Service):
     """The backend declares its limits on circuits and shots. Jobs cannot be cancelled or listed."""
 
-    can_retrieve = True
+    can_retrieve = is_hardware = True
     _kind = "cloud"
 
     @property

@@ -110,8 +110,11 @@ class Service(BackendAdapter):
 
     @property
     def is_hardware(self) -> bool:
-        """Whether jobs may run on a gate-based device, and not on someone's simulator."""
-        return self.is_remote
+        """Whether jobs may run on a gate-based device, and not on someone's simulator.
+
+        Of an unknown backend, only its stated errors can tell.
+        """
+        return self.is_remote and self.backend is not None and states_errors(self.backend.target)
 
     @property
     def can_retrieve(self) -> bool:

@@ -60,6 +60,10 @@ class BraketService(Service):
     def address(self) -> str:
         return f"braket:{self._aws.arn}"
 
+    @property
+    def is_hardware(self) -> bool:
+        return self._aws.type == "QPU"
+
     def describe(self) -> Device:
         service, sets = (
             self._aws.properties.service,
@@ -85,7 +89,7 @@ class BraketService(Service):
         return replace(device, source=self._source(service.updatedAt))
 
     def circuits_in_flight(self, shots: int) -> int:
-        if self._aws.type == "QPU":
+        if self.is_hardware:
             return super().circuits_in_flight(shots)
         return _SIMULATOR_TASKS * (self.device.terms.circuits_per_job(shots) or 1)
 
@@ -94,7 +98,7 @@ class BraketService(Service):
 
         circuits = bound_circuits(parts)
         # Otherwise the service chooses other qubits, and compiles noise folds away.
-        if verbatim := self._aws.type == "QPU":
+        if verbatim := self.is_hardware:
             circuits = [_as_verbatim(circuit, self.backend.target) for circuit in circuits]
         if type(self.backend).run is not BraketAwsBackend.run:
             return partial(self._run_subclass, circuits, verbatim)

@@ -110,7 +110,7 @@ class IBMSamplerService(SamplerService):
 class IBMService(IBMSamplerService):
     """The runtime's Sampler on one of IBM's devices."""
 
-    can_retrieve = True
+    can_retrieve = is_hardware = True
     # The service takes five jobs a minute.
     throttled_pause_factor = 30
 

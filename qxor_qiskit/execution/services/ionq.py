@@ -56,6 +56,10 @@ class IonQService(Service):
     def address(self) -> str:
         return f"ionq:{self.name.removeprefix('ionq_')}"
 
+    @property
+    def is_hardware(self) -> bool:
+        return not self.backend._simulator
+
     def stated_options(self) -> dict[str, object]:
         return {"debiasing": self.settings()}
 
@@ -81,9 +85,9 @@ class IonQService(Service):
             return None
         total = 0.0
         for item in work:
-            ask = partial(self._estimate, item.compiled, shots)
+            ask = partial(self._estimate, item.compiled, shots, item.copies)
             try:
-                cost, unit = item.compiled.derived(("price", shots), ask)
+                cost, unit = item.compiled.derived(("price", shots, item.copies), ask)
             except Exception as error:
                 # A call runs without a price, unless its budget limits money.
                 logger.info("%s gave no price (%s)", self.name, type(error).__name__)
@@ -138,13 +142,13 @@ class IonQService(Service):
         times = map((stated.timing or {}).get, ("1q", "2q", "readout", "t1", "t2"))
         return TrapFigures(source, [one] * self.backend.num_qubits, two, spam, *times)
 
-    def _estimate(self, compiled: CompiledCircuit, shots: int) -> tuple[float, str]:
+    def _estimate(self, compiled: CompiledCircuit, shots: int, copies: int) -> tuple[float, str]:
         """The price of one circuit as a job of its own, so with any least charge, and its unit."""
         reply = self.backend.client.estimate_job(
             backend=self.name,
-            oneq_gates=compiled.gates - compiled.two_qubit_gates,
-            twoq_gates=compiled.two_qubit_gates,
-            qubits=max(compiled.active_qubits) + 1,
+            oneq_gates=copies * (compiled.gates - compiled.two_qubit_gates),
+            twoq_gates=copies * compiled.two_qubit_gates,
+            qubits=copies * (max(compiled.active_qubits) + 1),
             shots=shots,
             error_mitigation=self.settings(),
         ).to_dict()

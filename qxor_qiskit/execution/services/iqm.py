@@ -28,6 +28,8 @@ _TRANSIENT = {
 class IQMService(Service):
     """Jobs are retrieved by id. The server states no limits, and lists no jobs by label."""
 
+    is_hardware = True
+
     @property
     def address(self) -> str:
         return f"iqm:{self.name}"

@@ -63,7 +63,10 @@ def garnet() -> Rehearsal:
     )
     noise = StatedNoise(target)
     noise.confusions = confusions
-    return Rehearsal(Device(name="fake_garnet", target=target, terms=terms, source=source), noise)
+    return Rehearsal(
+        Device(name="fake_garnet", target=target, terms=terms, source=source, is_hardware=True),
+        noise,
+    )
 
 
 def forte() -> Rehearsal:
@@ -82,7 +85,9 @@ def forte() -> Rehearsal:
         t1=188.0,
         t2=0.95,
     )
-    device = with_figures(Device(name="fake_forte", target=target, terms=terms), figures)
+    device = with_figures(
+        Device(name="fake_forte", target=target, terms=terms, is_hardware=True), figures
+    )
     return Rehearsal(device, StatedNoise(device.target))
 
 

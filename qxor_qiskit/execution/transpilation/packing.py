@@ -8,6 +8,7 @@ import rustworkx as rx
 from qiskit.circuit import QuantumCircuit
 from qiskit.transpiler import Target
 
+from qxor_qiskit.execution.device import is_fully_connected
 from qxor_qiskit.execution.transpilation.placement import chain_places
 from qxor_qiskit.execution.transpilation.targets import without_broken_gates
 
@@ -31,9 +32,8 @@ def good_places(
         if step.name not in ("barrier", "delay")
     ]
     used = sorted({*first, *(qubit for _, on in gates for qubit in on)})
-    couplers = target.build_coupling_map()
     moves: Iterator[dict[int, int]]
-    if couplers is None or len(couplers.get_edges()) == target.num_qubits * (target.num_qubits - 1):
+    if is_fully_connected(target):
         rest = [qubit for qubit in range(target.num_qubits) if qubit not in first]
         blocks = [first] + [rest[at : at + width] for at in range(0, len(rest) - width + 1, width)]
         moves = (dict(zip(first, block, strict=True)) for block in blocks)

@@ -11,6 +11,7 @@ from collections.abc import Iterator, Mapping, Sequence, Set
 from itertools import pairwise
 from typing import NamedTuple
 
+import numpy as np
 import rustworkx as rx
 from qiskit.circuit import Gate, QuantumCircuit
 from qiskit.circuit.library import SwapGate
@@ -167,12 +168,10 @@ def _best_line(
     """Beam search over lines, grown a qubit at a time. Sets of qubits are bit masks."""
     neighbours = [sum(1 << other for other in links) for links in costs.couplers]
 
-    def site_cost(site: int, qubit: int) -> float:
-        turns = 1 + 2 * sum(gates[site : site + 2])
-        return turns * costs.rotations[qubit] + reads[site] * costs.readouts[qubit]
-
+    turns = [1 + 2 * sum(gates[site : site + 2]) for site in range(len(gates))]
+    site_costs = (np.outer(turns, costs.rotations) + np.outer(reads, costs.readouts)).tolist()
     beam: list[tuple[float, tuple[int, ...], int]] = [
-        (site_cost(0, qubit), (qubit,), taken | 1 << qubit)
+        (site_costs[0][qubit], (qubit,), taken | 1 << qubit)
         for qubit in range(len(neighbours))
         if not taken >> qubit & 1
     ]
@@ -180,7 +179,7 @@ def _best_line(
         # A ZZ rotation is two native gates.
         grown = [
             (
-                cost + 2 * gates[site] * link + site_cost(site, qubit),
+                cost + 2 * gates[site] * link + site_costs[site][qubit],
                 (*line, qubit),
                 used | 1 << qubit,
             )

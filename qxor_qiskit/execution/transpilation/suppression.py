@@ -68,11 +68,12 @@ def decoupled(circuit: QuantumCircuit, target: Target) -> QuantumCircuit:
     except TranspilerError:
         return circuit
     # Qiskit also pads the qubits that the circuit never uses, and the time before each one starts.
+    used = {qubit for step in circuit.data if not step.is_directive() for qubit in step.qubits}
     kept, started = circuit.copy_empty_like(), set()
     for step in padded.data:
         if step.name not in ("delay", "barrier"):
-            started.update(step.qubits)
-        if step.name != "delay" or step.qubits[0] in started:
+            started.update(used.intersection(step.qubits))
+        if step.name == "barrier" or step.qubits[0] in started:
             kept.append(step, copy=False)
     return kept
 

@@ -89,7 +89,7 @@ class Transpiler:
             return self._check_layout(self.options.initial_layout, circuit.num_qubits)
         if self._custom is not None:
             return None
-        if target.build_coupling_map() is None:
+        if self.device.target.build_coupling_map() is None:
             others = sorted(range(target.num_qubits or 0), key=self.avoided.__contains__)
             return others[: circuit.num_qubits] if self.avoided and self.level else None
         if self.level == 0 or self.device.has_fixed_layout:
@@ -165,6 +165,11 @@ class Transpiler:
             device.name,
         )
         return compiled
+
+    @cached_property
+    def is_trap(self) -> bool:
+        """Whether the device is hardware whose qubits are all joined, as trapped ions are."""
+        return self.device.is_hardware and is_fully_connected(self.device.target)
 
     @property
     def awaits_binding(self) -> bool:

@@ -99,7 +99,7 @@ class Meter(BareMeter):
             if shots := next((one for one, own in plans if budget.allows(own)), None):
                 words = in_words(noise.loss(shots), noise.training)
                 remarks.append(f"The budget allows shots={shots}, which {words}.")
-        return replace(plan, remarks=(*plan.remarks, *remarks), expected_loss=loss)
+        return replace(plan, remarks=(plan.remarks[0], *remarks), expected_loss=loss)
 
     def measure(self, angles: FloatArray) -> FloatArray:
         """The values that the model expects, shaped (rows, observables)."""

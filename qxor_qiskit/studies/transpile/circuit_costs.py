@@ -10,7 +10,7 @@ from qiskit.transpiler import Target
 from qxor_nmr.pulse.sequencer import pulse_sequence
 from qxor_qiskit._typing import BackendLike
 from qxor_qiskit.execution.by_name import record_in
-from qxor_qiskit.execution.device import is_ibm, nmr_device
+from qxor_qiskit.execution.device import nmr_device
 from qxor_qiskit.execution.executor import Executor
 from qxor_qiskit.execution.registry import choose_adapter
 from qxor_qiskit.studies.sweep.workload import Workload
@@ -38,12 +38,7 @@ def circuit_costs(executor: Executor, work: Workload) -> dict[str, float]:
 
 def source_of(backend: BackendLike) -> str:
     """Where the device's errors and durations come from, and their date, if that is known."""
-    if record_in(backend):
-        return ""
-    adapter = choose_adapter(backend, True)
-    if is_ibm(adapter.backend) and (stated := adapter.backend.properties()):
-        return f"IBM's calibration of {stated.backend_name}, {stated.last_update_date:%Y-%m-%d}"
-    return adapter.device.source
+    return "" if record_in(backend) else choose_adapter(backend, True).device.source
 
 
 def _entangles(step: CircuitInstruction) -> bool:

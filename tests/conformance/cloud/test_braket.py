@@ -22,7 +22,7 @@ from qxor_qiskit import (
 from tests.conformance.cloud.services import only
 from tests.conformance.cloud.stand_ins.braket import PROGRAM, PROGRAM_SET, schema
 from tests.conformance.cloud.stand_ins.service import Program, Y, turn
-from tests.execution.queries import chain, turned_qubit, two_qubit_steps
+from tests.execution.queries import plain, chain, turned_qubit, two_qubit_steps
 
 BITS, LABELS = [[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0]
 
@@ -42,7 +42,7 @@ def test_the_plan_is_the_bill(service):
 @pytest.mark.parametrize("shots", [100, 199, 500, 1001])
 def test_adaptive_shots_keep_to_the_fewest_that_the_device_takes(service, shots):
     model = QELMClassifier(2, observables=["Z0 Z1"], adapt=False).fit(BITS, LABELS)
-    options = ExecutionOptions(adaptive_shots=True)
+    options = plain(adaptive_shots=True)
     model.set_params(backend=service.backend, shots=shots, execution=options)
     assert model.plan_predict(BITS[:1]).shots == shots
     model.predict(BITS[:1])
@@ -54,7 +54,7 @@ def test_adaptive_shots_keep_to_the_fewest_that_the_device_takes(service, shots)
     ("shots", "rows", "tasks"), [(4096, 48, 1), (4096, 49, 2), (10, 101, 2), (30_000, 14, 4)]
 )
 def test_a_program_set_keeps_to_both_limits(service, shots, rows, tasks):
-    plan = Executor(service.backend, shots).plan(turned_qubit(), rows)
+    plan = Executor(service.backend, shots, options=plain()).plan(turned_qubit(), rows)
     assert plan.jobs == tasks
     assert plan.cost == pytest.approx(0.3 * tasks + 0.00145 * shots * rows)
 
@@ -62,7 +62,7 @@ def test_a_program_set_keeps_to_both_limits(service, shots, rows, tasks):
 @only("braket-garnet")
 def test_money_is_limited_at_the_devices_prices_or_the_users(service):
     def measure(**options):
-        execution = ExecutionOptions(budget=Budget(cost=0.4), **options)
+        execution = plain(budget=Budget(cost=0.4), **options)
         Executor(service.backend, 100, options=execution).expectations(turned_qubit(), [[1.0]])
 
     with pytest.raises(BudgetExceeded, match=r"is 0\.4, but .* 0\.4[45] USD"):
@@ -75,13 +75,13 @@ def test_money_is_limited_at_the_devices_prices_or_the_users(service):
 def test_shots_keep_to_the_devices_range(service):
     with pytest.raises(ValueError, match="`shots` must be enough for 100 a job"):
         Executor(service.backend, 99).plan(turned_qubit(), 1)
-    Executor(service.backend, 5001).expectations(turned_qubit(), [[1.0]])
+    Executor(service.backend, 5001, options=plain()).expectations(turned_qubit(), [[1.0]])
     assert [job.shots for job in service.jobs.values()] == [2500, 2501]
 
 
 @only("braket-garnet", "braket-rigetti")
 def test_the_chosen_qubit_is_sent_by_the_devices_own_number(service):
-    options = ExecutionOptions(initial_layout=[4], readout_mitigation=True)
+    options = plain(initial_layout=[4], readout_mitigation=True)
     Executor(service.backend, 100, options=options).expectations(turned_qubit(), [[1.0]])
     (job,) = service.jobs.values()
     assert [program.measured for program in job.programs] == [[service.labels[4]]] * 3
@@ -165,7 +165,7 @@ def test_a_run_that_the_first_release_left_resumes(service, tmp_path):
         job.id = arn.rpartition("/")[2]
         service.jobs[job.id] = job
 
-    options = ExecutionOptions(max_circuits=2, store=tmp_path)
+    options = plain(max_circuits=2, store=tmp_path)
     executor = Executor(service.backend, 200, options=options)
     np.testing.assert_allclose(executor.expectations(turned_qubit(), rows), np.cos(rows), atol=0.3)
     assert len(service.jobs) == len(arns)

@@ -15,7 +15,7 @@ from tests.conformance.cloud.services import SERVICES, only
 from tests.conformance.cloud.stand_ins.ionq import IonQService
 from tests.conformance.cloud.stand_ins.service import FAILURE
 from tests.conformance.cloud.stand_ins.wire import AnswerLost
-from tests.execution.queries import turned_qubit
+from tests.execution.queries import chain, random_rows, statevector_answer, plain, turned_qubit
 
 ROWS, SHOTS = np.array([[0.3], [2.9], [1.2], [2.0]]), 200
 
@@ -24,7 +24,7 @@ pytestmark = [only(*SERVICES), pytest.mark.filterwarnings("ignore:Retrying", "ig
 
 def measure(service, **options):
     """Two circuits a job, or one where the service takes no more."""
-    executor = Executor(service.backend, SHOTS, options=ExecutionOptions(max_circuits=2, **options))
+    executor = Executor(service.backend, SHOTS, options=plain(max_circuits=2, **options))
     service.executor = executor
     values = executor.expectations(turned_qubit(), ROWS)
     np.testing.assert_allclose(values, np.cos(ROWS), atol=0.4)
@@ -147,6 +147,21 @@ def test_a_job_that_the_service_has_lost_is_not_paid_again_unasked(service):
     assert not service.jobs
 
 
+def test_twirled_and_packed_rows_are_right_and_resume_without_a_repeat(service):
+    query, options = chain(2, observables=["ZZ", "XI", "IY"]), ExecutionOptions(max_circuits=6)
+    rows, executor = random_rows(query, 2), Executor(service.backend, 1600, options=options)
+    service.faults["poll", 1] = raising(KeyboardInterrupt)
+    with pytest.raises(KeyboardInterrupt):
+        executor.expectations(query, rows)
+    executor = Executor(service.backend, 1600, options=options)
+    values, call = executor.expectations(query, rows), executor.measurements.calls[0]
+    np.testing.assert_allclose(values, statevector_answer(query, rows), atol=0.2)
+    assert sum(service.paid_shots().values()) == executor.plan(query, 2).shots
+    is_twirled = call.service_options.get("twirling.enable_gates") or call.queries[0].packing.twirls > 1
+    # By direct access, each twirl would be a job of its own.
+    assert is_twirled or "direct" in service.name
+
+
 def test_mitigation_removes_the_noise_that_is_there(service):
     circuit = QuantumCircuit(2)
     circuit.x(0)
@@ -159,7 +174,7 @@ def test_mitigation_removes_the_noise_that_is_there(service):
     def error(**options):
         # These two read differently from the first two.
         execution = ExecutionOptions(initial_layout=[3, 2], **options)
-        values = Executor(service.backend, 2000, options=execution).expectations(query, [[]])
+        values = Executor(service.backend, 8000, options=execution).expectations(query, [[]])
         return np.abs(values - [1, -1, -1]).mean()
 
     assert error() > 0.15

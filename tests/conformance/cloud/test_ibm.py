@@ -22,7 +22,7 @@ from qxor_qiskit.execution.jobs import job
 from qxor_qiskit.execution.services import ibm
 from tests.conformance.cloud.services import only
 from tests.conformance.cloud.stand_ins.wire import Reply
-from tests.execution.queries import chain, random_rows, turned_qubit
+from tests.execution.queries import statevector_answer, plain, chain, random_rows, turned_qubit
 
 BITS, LABELS = [[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0]
 ENDS = [[0.0], [1.0]]
@@ -31,7 +31,7 @@ pytestmark = only("ibm-cloud")
 
 
 def measure(backend, rows=1, shots=100, **options):
-    executor = Executor(backend, shots, options=ExecutionOptions(**options))
+    executor = Executor(backend, shots, options=plain(**options))
     values = executor.expectations(turned_qubit(), np.zeros((rows, 1)))
     assert (values > 0.8).all()
     return executor
@@ -42,7 +42,7 @@ def requests(service):
 
 
 def classifier(backend):
-    return QELMClassifier(1, observables=["Z0"], backend=backend, shots=100, random_state=0)
+    return QELMClassifier(1, observables=["Z0"], backend=backend, shots=100, random_state=0, execution=plain())
 
 
 def sessions(service):
@@ -139,7 +139,7 @@ def test_fitted_models_count_each_second_of_an_open_session_once(service):
     ],
 )
 def test_twirled_shots_are_planned_as_ibm_rounds_them(service, twirling, shots, max_shots, paid):
-    options = ExecutionOptions(max_shots=max_shots, budget=Budget(shots=paid))
+    options = ExecutionOptions(rows_per_circuit=1, max_shots=max_shots, budget=Budget(shots=paid))
     executor = Executor(twirled(service.backend, **twirling), shots, options=options)
     plan = executor.plan(turned_qubit(), 1)
     assert executor.expectations(turned_qubit(), [[np.pi]]) < -0.7
@@ -150,7 +150,7 @@ def test_twirled_shots_are_planned_as_ibm_rounds_them(service, twirling, shots, 
 
 def test_limits_hold_for_twirled_shots_also_if_twirling_is_turned_on_later(service):
     sampler = runtime.SamplerV2(service.backend)
-    executor = Executor(sampler, 100, options=ExecutionOptions(budget=Budget(shots=90_000)))
+    executor = Executor(sampler, 100, options=plain(budget=Budget(shots=90_000)))
     assert executor.plan(turned_qubit(), 900).shots == 90_000
     sampler.options.twirling.enable_gates = True
     with pytest.raises(BudgetExceeded, match="115,200 shots"):
@@ -166,6 +166,31 @@ def test_twirled_shots_are_counted_on_a_local_sampler(service):
     executor = measure(twirled(service.snapshot))
     assert executor.usage == executor.plan(turned_qubit(), 1)
     assert executor.usage.shots == 128
+
+
+@pytest.mark.parametrize(
+    ("own", "options", "expected"),
+    [
+        ({}, {}, (True, True, True)),
+        ({}, {"suppress_errors": False}, (False, False, False)),
+        ({}, {"optimization_level": 0}, (False, False, False)),
+        ({"twirling": {"enable_gates": False}}, {}, (False, True, True)),
+        ({"dynamical_decoupling": {"enable": False}}, {}, (True, True, False)),
+        ({"twirling": {"enable_measure": True}}, {"suppress_errors": False}, (False, True, False)),
+    ],
+)
+def test_the_service_suppresses_errors_unless_the_user_decides(service, monkeypatch, own, options, expected):
+    sampler, sent, run = runtime.SamplerV2(service.backend, own), [], runtime.SamplerV2.run
+    monkeypatch.setattr(runtime.SamplerV2, "run", lambda one, *a, **k: (sent.append(one.options), run(one, *a, **k))[1])
+    executor, query = Executor(sampler, 334, options=ExecutionOptions(**options)), chain(3, observables=["ZZZ"])
+    plan, rows = executor.plan(query, 1), random_rows(query, 1)
+    np.testing.assert_allclose(executor.expectations(query, rows), statevector_answer(query, rows), atol=0.3)
+    (used,) = sent
+    assert (used.twirling.enable_gates, used.twirling.enable_measure, used.dynamical_decoupling.enable) == expected
+    assert service.billed_seconds() <= plan.device_seconds <= 1.1 * service.billed_seconds()
+    assert plan.shots == sum(service.paid_shots().values()) >= 334
+    # 334 is twice a prime, and would allow only two twirls.
+    assert len(*(job.programs for job in service.jobs.values())) >= (4 if any(expected[:2]) else 1)
 
 
 def empty_results(service, count):
@@ -211,7 +236,7 @@ def test_a_prediction_is_planned_with_the_samplers_delay(service, delay):
 def test_a_snapshot_plans_as_its_original(service):
     options = ExecutionOptions(prices=Prices(per_second=1.6))
     real, fake = (
-        Executor(backend, 10_000, options=options).plan(turned_qubit(), 2001)
+        Executor(backend, 10_000, options=options).plan(turned_qubit(), 4001)
         for backend in (service.backend, "fake:manila")
     )
     assert real == fake
@@ -230,7 +255,7 @@ def test_the_service_holds_all_jobs_together_to_the_budget(service, budget):
 
 
 def test_a_budget_that_just_fits_does_not_stop_the_job(service):
-    plan = Executor(service.backend, 100).plan(turned_qubit(), 1)
+    plan = Executor(service.backend, 100, options=plain()).plan(turned_qubit(), 1)
     measure(service.backend, budget=Budget(device_seconds=plan.device_seconds))
 
 

@@ -18,14 +18,14 @@ from qxor_qiskit.execution.services import ionq
 from tests.conformance.cloud.services import only
 from tests.conformance.cloud.stand_ins.ionq import is_debiased
 from tests.conformance.cloud.stand_ins.wire import Reply
-from tests.execution.queries import chain, random_rows, statevector_answer, turned_qubit
+from tests.execution.queries import plain, chain, random_rows, statevector_answer, turned_qubit
 
 pytestmark = only("ionq-cloud")
 
 
 @pytest.mark.parametrize(("name", "jobs"), [("forte-1", [7500, 7500]), ("simulator", [15_000])])
 def test_ionqs_shot_limit(service, name, jobs):
-    values = Executor(get_backend(f"ionq:{name}"), 15_000).expectations(turned_qubit(), [[0.0]])
+    values = Executor(get_backend(f"ionq:{name}"), 15_000, options=plain()).expectations(turned_qubit(), [[0.0]])
     assert values > 0.9
     assert [job.shots for job in service.jobs.values()] == jobs
 
@@ -46,7 +46,7 @@ def test_ionq_folds_only_native_gates(service):
 @pytest.mark.filterwarnings("ignore:Retrying")
 def test_ionqs_own_repeat_of_an_accepted_request_is_cancelled(service):
     service.faults["accepted", 1] = lambda: service.error(504, "gateway timeout")
-    Executor(service.backend, 100).expectations(turned_qubit(), [[0.0]])
+    Executor(service.backend, 100, options=plain()).expectations(turned_qubit(), [[0.0]])
     assert len(service.jobs) == 2
     assert list(service.paid_shots().values()) == [100]
 
@@ -73,7 +73,7 @@ def test_a_device_never_opens_with_a_guessed_width(service):
 
 def test_many_long_circuits_are_planned_as_several_jobs(service):
     X = np.random.default_rng(0).uniform(size=(100, 12))
-    features = QELMFeatures(12, trotter_steps=10).fit(X).set_params(backend=service.backend)
+    features = QELMFeatures(12, trotter_steps=10).fit(X).set_params(backend=service.backend, execution=plain())
     assert features.plan_predict(X).jobs == 2
 
 
@@ -94,7 +94,7 @@ def test_jobs_keep_to_the_limits_on_gates_and_bytes(
     monkeypatch.setattr(service, "max_bytes", size)
     monkeypatch.setattr(ionq, "_MAX_GATES", gates)
     monkeypatch.setattr(ionq, "_MAX_BYTES", size - 2000)
-    executor = Executor(service.backend.with_name(f"ionq_qpu.{name}", gateset=gateset), 100)
+    executor = Executor(service.backend.with_name(f"ionq_qpu.{name}", gateset=gateset), 100, options=plain())
     query = chain(3, steps=8, observables=["ZZZ"])
     plan = executor.plan(query, 8)
     values = executor.expectations(query, rows := random_rows(query, 8))
@@ -146,7 +146,7 @@ def test_debiasing_is_the_users_choice_and_the_plan_is_the_bill(service, asked):
 
 def test_money_is_limited_by_ionqs_estimate_or_the_users_prices(service):
     def measure(**options):
-        execution = ExecutionOptions(budget=Budget(cost=1.5), **options)
+        execution = plain(budget=Budget(cost=1.5), **options)
         Executor(service.backend, 100, options=execution).expectations(turned_qubit(), [[0], [1]])
 
     with pytest.raises(BudgetExceeded, match=r"2\.00 USD"):

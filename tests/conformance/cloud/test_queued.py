@@ -15,17 +15,16 @@ from qxor_qiskit import (
     load_measurements,
 )
 from tests.conformance.cloud.services import SERVICES, only
-from tests.execution.queries import turned_qubit
+from tests.execution.queries import plain, turned_qubit
 
 ROWS, SHOTS = np.array([[0.3], [2.9], [1.2], [2.0]]), 200
-PLAIN = {"suppress_errors": False, "rows_per_circuit": 1}
 QUEUEING = [name for name in SERVICES if name != "aqt-direct"]
 
 pytestmark = pytest.mark.filterwarnings("ignore:Retrying", "ignore:.*cryostat")
 
 
 def executor(service, shots=SHOTS):
-    return Executor(service.backend, shots, options=ExecutionOptions(max_circuits=2, **PLAIN))
+    return Executor(service.backend, shots, options=plain(max_circuits=2))
 
 
 def queued_in_a_file(service, folder):

@@ -105,7 +105,8 @@ def test_a_records_own_circuits_and_counts_are_the_same_record():
 def test_our_circuits_must_keep_their_measurements():
     circuit = QELMFeatures().fit(X).measurement_circuits(X[:1])[0]
     moved = transpile(circuit, get_backend("fake:manila"), initial_layout=[3, 2, 1, 0])
-    moved.remove_final_measurements(), moved.measure_all()
+    moved.data = [step for step in moved.data if step.name != "measure"]
+    moved.measure(range(4), range(4))
     with pytest.raises(ValueError, match="keep the measurements"):
         Measurements.from_counts([moved], [{"0000": 1}])
 

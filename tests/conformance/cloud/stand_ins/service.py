@@ -42,6 +42,20 @@ class Program:
         gates = ((np.round(matrix, 9) + 0.0).tobytes() + bytes(on) for matrix, on in self.gates)
         return hash((*gates, *self.measured))
 
+    def parts(self):
+        """Itself if it is narrow, and else a program for each group of qubits that gates join."""
+        groups = {qubit: {qubit} for qubit in {*self.measured, *(q for _, on in self.gates for q in on)}}
+        if len(groups) <= 3:
+            return [self]
+        for _, on in self.gates:
+            joined = set().union(*map(groups.get, on))
+            groups |= dict.fromkeys(joined, joined)
+        distinct = {min(groups[qubit]): groups[qubit] for qubit in self.measured}.values()
+        return [
+            Program([one for one in self.gates if one[1][0] in own], [q for q in self.measured if q in own])
+            for own in distinct
+        ]
+
     def probabilities(self):
         """One axis for each measured qubit."""
         qubits = sorted({*self.measured, *(qubit for _, on in self.gates for qubit in on)})
@@ -197,9 +211,13 @@ class Service:
         return paid
 
     def _sample(self, program, shots):
-        chances = program.probabilities()
-        drawn = self._random.choice(chances.size, shots, p=chances.ravel() / chances.sum())
-        return np.column_stack(np.unravel_index(drawn, chances.shape)).astype(np.uint8)
+        bits = np.zeros((shots, len(program.measured)), np.uint8)
+        for part in program.parts():
+            chances = part.probabilities()
+            drawn = self._random.choice(chances.size, shots, p=chances.ravel() / chances.sum())
+            columns = list(map(program.measured.index, part.measured))
+            bits[:, columns] = np.column_stack(np.unravel_index(drawn, chances.shape))
+        return bits
 
 
 class _Diverted(Exception):
