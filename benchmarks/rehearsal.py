@@ -1,8 +1,9 @@
 """Noisy devices, rehearsed and on Aer: `python -m benchmarks.rehearsal`.
 
 Our times include loading the device and transpiling. Aer's leave out all set-up: it is given our
-transpiled circuits, and the noise of their qubits alone. It runs a few circuits, and in its
-trajectory methods a few shots, and its time is scaled up. The fastest of its methods counts.
+transpiled circuits, and the noise of their qubits alone. It is spared idle decay. It runs a few
+circuits, and in its trajectory methods a few shots, and its time is scaled up. The fastest of its
+methods counts.
 """
 
 import time

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple, cast
 
 from qxor_common.checks import check_positive, check_positive_int, invalid
-from qxor_qiskit._typing import BackendLike
+from qxor_qiskit._typing import BackendLike, FilePath
 from qxor_qiskit.execution.device import is_a
 from qxor_qiskit.execution.services import accounts
 
@@ -63,7 +63,13 @@ def record_in(backend: BackendLike) -> "Measurements | None":
     return cast("Measurements", backend) if is_a(backend, f"{_RECORDS}:Measurements") else None
 
 
-def rehearsal(backend: BackendLike, *, tolerance: float = 1e-3) -> "BackendV2":
+def rehearsal(
+    backend: BackendLike,
+    *,
+    noise_scale: float = 1.0,
+    measured: "Measurements | FilePath | None" = None,
+    tolerance: float = 1e-3,
+) -> "BackendV2":
     """A fast simulation of a device under its noise, to pass as `backend=`.
 
     Circuits are compiled as for the device itself, and nothing is submitted to it. Without shots
@@ -73,8 +79,13 @@ def rehearsal(backend: BackendLike, *, tolerance: float = 1e-3) -> "BackendV2":
     ----------
     backend : BackendV2, V2 sampler, IBM Batch or Session, or str
         A device that states its errors, an `AerSimulator` with a noise model, or a name for
-        `get_backend`. For an NMR machine the result is its pulse-level model. A sampler with
-        twirling or dynamical decoupling is refused, since neither is simulated.
+        `get_backend`. For an NMR machine the result is its pulse-level model.
+    noise_scale : float, default=1.0
+        A factor on every gate error, readout error and rate of decay. Real devices have shown
+        from 1 to 3 times the noise that they state.
+    measured : Measurements or path, optional
+        A record of this device. One factor on its gate errors and decay is fitted to that, and
+        each qubit's readout and its precession while it waits. `noise_scale` applies afterwards.
     tolerance : float, default=0.001
         The most by which an expectation value may be off. Small and shallow circuits are exact.
         Where it cannot be kept, a warning says by how much values may be off.
@@ -82,7 +93,8 @@ def rehearsal(backend: BackendLike, *, tolerance: float = 1e-3) -> "BackendV2":
     Returns
     -------
     BackendV2
-        It runs on this machine, and holds no credentials.
+        It runs on this machine, and holds no credentials. With `measured`, its attribute
+        `learned` has the fit, and its error on held-out circuits beside that of the stated noise.
 
     Examples
     --------
@@ -96,10 +108,17 @@ def rehearsal(backend: BackendLike, *, tolerance: float = 1e-3) -> "BackendV2":
 
     if not 1e-6 <= check_positive("tolerance", tolerance) <= 0.1:
         raise invalid("tolerance", "from 1e-6 to 0.1", tolerance)
+    if not 1e-3 <= check_positive("noise_scale", noise_scale) <= 1e3:
+        raise invalid("noise_scale", "from 0.001 to 1,000", noise_scale)
+    if (record := record_in(measured)) is None and measured is not None:
+        raise invalid(
+            "measured", "Measurements, or the name of a .qxm file", type(measured).__name__
+        )
     device = get_backend(backend) if isinstance(backend, str) else backend
     if device is None or record_in(device):
         raise invalid("backend", "a device with noise to rehearse", backend)
-    return rehearse(choose_adapter(device, False), tolerance)
+    calls = record.calls if record else None
+    return rehearse(choose_adapter(device, False), tolerance, float(noise_scale), calls)
 
 
 def fake_backends() -> dict[str, type]:

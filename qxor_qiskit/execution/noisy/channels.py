@@ -10,7 +10,7 @@ from functools import reduce
 from typing import Protocol
 
 import numpy as np
-from qiskit.circuit import Instruction, QuantumCircuit
+from qiskit.circuit import Instruction, ParameterExpression, QuantumCircuit
 from qiskit.providers import QubitProperties
 from qiskit.quantum_info import PTM
 
@@ -27,6 +27,14 @@ SIGN, IS_ZERO = 1, 2
 Product = tuple[tuple[int, int], ...]
 
 _PAULIS = np.array([[[1, 0], [0, 1]], [[0, 1], [1, 0]], [[0, -1j], [1j, 0]], [[1, 0], [0, -1]]])
+
+
+class Wait(Instruction):
+    """An idle qubit turns about z by any angle that is given, and then goes through `decay`."""
+
+    def __init__(self, decay: FloatArray, angles: list[float | ParameterExpression]) -> None:
+        super().__init__("wait", 1, 0, angles)
+        self.decay = decay
 
 
 class Noise(Protocol):
@@ -62,6 +70,11 @@ def z_turn(angle: float) -> FloatArray:
     return np.array([[1, 0, 0, 0], [0, cos, -sin, 0], [0, sin, cos, 0], [0, 0, 0, 1]])
 
 
+def twirled(channel: FloatArray) -> FloatArray:
+    """Its mean over all Pauli frames, which keeps only the diagonal."""
+    return np.diag(channel.diagonal())
+
+
 def reordered(channel: FloatArray, order: Sequence[int]) -> FloatArray:
     """The channel whose k-th qubit is this one's `order[k]`."""
     axes = list(order)
@@ -83,10 +96,10 @@ def stated_channel(
     error: float | None, seconds: float | None, qubits: Sequence[QubitProperties | None]
 ) -> FloatArray:
     """Aer's model of a gate: relaxation, after as much depolarising as makes up its error."""
-    channel = side_by_side([_relaxation(qubit, seconds or 0.0) for qubit in qubits])
+    channel = side_by_side([relaxation(qubit, seconds or 0.0) for qubit in qubits])
     size = 2 ** len(qubits)
     fidelity = 1 - gate_error(channel)
-    if error and error > 1 - fidelity:
+    if error and error > 1 - fidelity and size * fidelity > 1:
         excess = min(error, size / (size + 1)) - (1 - fidelity)
         chance = min(size * excess / (size * fidelity - 1), size**2 / (size**2 - 1))
         channel[:, 1:] *= 1 - chance
@@ -99,7 +112,7 @@ def gate_error(channel: FloatArray) -> float:
     return max(0.0, float(1 - (np.trace(channel) / size + 1) / (size + 1)))
 
 
-def _relaxation(qubit: QubitProperties | None, seconds: float) -> FloatArray:
+def relaxation(qubit: QubitProperties | None, seconds: float) -> FloatArray:
     t1 = getattr(qubit, "t1", None) or math.inf
     t2 = min(getattr(qubit, "t2", None) or math.inf, 2 * t1)
     kept, coherent = math.exp(-seconds / t1), math.exp(-seconds / t2)

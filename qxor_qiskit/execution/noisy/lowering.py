@@ -260,6 +260,8 @@ def _ideal_steps(
         theta, phi, lam = operation.params
         yield from (z_turn(lam), NoisyStep(qubits, _SX), z_turn(theta))
         yield from (NoisyStep(qubits, _SX.T), z_turn(phi))
+    elif isinstance(operation, channels.Wait):
+        yield from map(z_turn, operation.params)
     elif operation.name in ("delay", "global_phase"):
         return
     elif isinstance(operation, Gate) and (operation.is_parameterized() or len(qubits) > 2):

@@ -1,5 +1,6 @@
 """Backends that compute on this machine: `aer`, a `rehearsal` of a device, and the `nmr` model.
 
-`device_noise` gives a device's errors to Aer and to the noisy engine, and `aer_target` keeps
-circuits to the gates that have those errors. `aer_private` holds what Aer has no public way to do.
+`device_noise` gives a device's errors to Aer and to the noisy engine, also while qubits are
+`waiting`. `aer_target` keeps circuits to the gates that have those errors. `aer_private` holds what
+Aer has no public way to do. `learning` takes `evidence` from a record, and judges a `noise_fit`.
 """

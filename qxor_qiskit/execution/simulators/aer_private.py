@@ -30,15 +30,11 @@ def noise_on(noise: "NoiseModel", qubits: Set[int]) -> "NoiseModel":
     return part
 
 
-def snapshot(noise: "NoiseModel", without: str | None = None) -> "NoiseModel":
-    """A copy that later additions do not reach. A deep copy of a large model takes seconds.
-
-    It lacks the errors that the operation called `without` has on particular qubits.
-    """
+def snapshot(noise: "NoiseModel") -> "NoiseModel":
+    """A copy that later additions do not reach. A deep copy of a large model takes seconds."""
     kept = copy.copy(noise)
     vars(kept).update({name: copy.copy(part) for name, part in vars(noise).items()})
     kept._local_quantum_errors = {k: dict(v) for k, v in noise._local_quantum_errors.items()}
-    kept._local_quantum_errors.pop(without, None)
     return kept
 
 

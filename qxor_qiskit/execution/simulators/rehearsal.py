@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import permutations
+from typing import TYPE_CHECKING
 
 import numpy as np
 from qiskit.circuit import Measure, Parameter, QuantumCircuit
@@ -21,10 +22,14 @@ from qxor_qiskit.execution.cost import Plan
 from qxor_qiskit.execution.device import AER_SIMULATOR, FAKE_DEVICE, Device, Terms, is_a, nmr_device
 from qxor_qiskit.execution.noisy.simulation import NoisySimulation
 from qxor_qiskit.execution.raw.outcomes import Arrays, Counts, Outcomes
+from qxor_qiskit.execution.raw.records import CallRecord
 from qxor_qiskit.execution.simulators import aer_private
 from qxor_qiskit.execution.simulators.aer import AerAdapter
 from qxor_qiskit.execution.simulators.device_noise import ModelNoise, StatedNoise
 from qxor_qiskit.execution.transpilation.targets import with_channels
+
+if TYPE_CHECKING:
+    from qxor_qiskit.execution.simulators.learning import LearnedNoise
 
 DeviceNoise = StatedNoise | ModelNoise
 TOLERANCE = 1e-3
@@ -61,7 +66,14 @@ class Rehearsal(BackendV2):
         Its errors.
     tolerance : float
         The most by which an expectation value may be off, where the simulation truncates.
+
+    Attributes
+    ----------
+    learned : LearnedNoise or None
+        What it took from a record, and how well that fits. It prints as a summary.
     """
+
+    learned: "LearnedNoise | None" = None
 
     def __init__(self, facts: Device, noise: DeviceNoise, tolerance: float = TOLERANCE) -> None:
         super().__init__(name=facts.name)
@@ -109,7 +121,8 @@ class Rehearsal(BackendV2):
         circuits = [run_input] if isinstance(run_input, QuantumCircuit) else list(run_input)
         steps = ((one, step) for one in circuits for step in one.data if not step.is_directive())
         used = {one.find_bit(qubit).index for one, step in steps for qubit in step.qubits}
-        return _on_aer(self.noise, used).run(circuits, **dict(self.options) | options)
+        noisy = list(map(self.noise.aer_circuit, circuits))
+        return _on_aer(self.noise, used).run(noisy, **dict(self.options) | options)
 
     @classmethod
     def _default_options(cls) -> Options:
@@ -170,7 +183,8 @@ class RehearsalAdapter(Simulator):
         sample = work.rows(np.arange(min(work.count, self.job_size)))
         route = self._simulation(work.compiled).route(sample, work.count, shots, is_example=True)
         if route.seconds == np.inf:
-            return self._aer(work.compiled, shots).cost(work, shots)
+            aer, noisy = self._aer(work.compiled, shots)
+            return aer.cost(replace(work, compiled=noisy), shots)
         return Plan(simulation=(route.description,), simulation_seconds=route.seconds)
 
     def gradient_seconds(self, compiled: CompiledCircuit) -> float:
@@ -192,7 +206,8 @@ class RehearsalAdapter(Simulator):
 
     def _simulation(self, compiled: CompiledCircuit) -> NoisySimulation:
         twin = self._rehearsal
-        make = partial(NoisySimulation, compiled, twin.noise, twin.tolerance)
+        noise = twin.noise.under(compiled.by_service)
+        make = partial(NoisySimulation, compiled, noise, twin.tolerance)
         return compiled.derived(NoisySimulation, make)
 
     def _simulate_on_aer(
@@ -203,26 +218,28 @@ class RehearsalAdapter(Simulator):
         rng: np.random.Generator,
         report: CircuitsDone,
     ) -> Counts:
-        aer = self._aer(compiled, shots)
+        aer, noisy = self._aer(compiled, shots)
         limit = aer.shot_limit(len(compiled.active_qubits)) or shots
         tables = [Counter[str]() for _ in values]
         for row, table in zip(values, tables, strict=True):
             for share in np.diff([*range(0, shots, limit), shots]).tolist():
                 seed = int(rng.integers(2**53))
-                table.update(aer.simulate([(compiled, row[None])], share, seed, report)[0])
+                table.update(aer.simulate([(noisy, row[None])], share, seed, report)[0])
             report(1)
         return Counts.from_dicts(tables, compiled.circuit.num_clbits)
 
-    def _aer(self, compiled: CompiledCircuit, shots: int) -> AerAdapter:
-        """Aer, for a circuit that is beyond the noisy engine. Raises if it is beyond Aer too."""
+    def _aer(self, compiled: CompiledCircuit, shots: int) -> tuple[AerAdapter, CompiledCircuit]:
+        """Aer and what it runs, where the noisy engine has no route. Raises if Aer has none."""
         width, advice = len(compiled.active_qubits), ""
         if width <= _MAX_AER_QUBITS:
-            aer = AerAdapter(_on_aer(self._rehearsal.noise, compiled.active_qubits))
-            seconds = aer.circuit_cost(compiled, shots or _USUAL_SHOTS)[1]
+            noise = self._rehearsal.noise.under(compiled.by_service)
+            aer = AerAdapter(_on_aer(noise, compiled.active_qubits))
+            noisy = replace(compiled, circuit=noise.aer_circuit(compiled.circuit))
+            seconds = aer.circuit_cost(noisy, shots or _USUAL_SHOTS)[1]
             if seconds > MAX_AER_SECONDS:
                 advice = f". Aer would take about {seconds / 60:,.0f} minutes for each circuit"
             elif shots:
-                return aer
+                return aer, noisy
             else:
                 advice = ", or set `shots` for a slow run on Aer"
         raise BackendTooSmall(
@@ -232,22 +249,45 @@ class RehearsalAdapter(Simulator):
         )
 
 
-def rehearse(adapter: BackendAdapter, tolerance: float = TOLERANCE) -> BackendV2:
-    """A simulation of the adapter's device."""
+def rehearse(
+    adapter: BackendAdapter,
+    tolerance: float = TOLERANCE,
+    noise_scale: float = 1.0,
+    measured: Sequence[CallRecord] | None = None,
+) -> BackendV2:
+    """A simulation of the adapter's device, fitted to any `measured` calls and then scaled."""
     backend = adapter.backend
     _refuse_sampler_options(getattr(getattr(adapter, "sampler", None), "options", None))
+    argument = "`measured`" if measured is not None else "`noise_scale`" * (noise_scale != 1)
     if machine := nmr_device(backend):
         from qxor_nmr.backend import NMRBackend
 
+        if argument:
+            raise ValueError(f"{argument} does not apply to an NMR machine: edit its device file")
         # The field drifts with every acquisition, and a deep copy would share its clock.
         is_model = not adapter.is_remote
         return pickle.loads(pickle.dumps(backend)) if is_model else NMRBackend(machine, seed=0)
     if isinstance(backend, Rehearsal):
-        return Rehearsal(backend.facts, backend.noise, tolerance)
-    facts = replace(adapter.device, name=f"rehearsal of {adapter.name}")
-    if is_a(backend, AER_SIMULATOR):
-        facts = replace(facts, terms=Terms())
-    return Rehearsal(facts, _noise_of(adapter, facts.target), tolerance)
+        facts, noise, learned = backend.facts, backend.noise, backend.learned
+    else:
+        facts = replace(adapter.device, name=f"rehearsal of {adapter.name}")
+        if is_a(backend, AER_SIMULATOR):
+            facts = replace(facts, terms=Terms())
+        noise, learned = _noise_of(adapter, facts.target), None
+    if argument:
+        if isinstance(noise, ModelNoise):
+            raise ValueError(
+                f"{argument} needs a device that states its errors, but {adapter.name} has an Aer "
+                "noise model, which is simulated as written"
+            )
+        if measured is not None:
+            from qxor_qiskit.execution.simulators.learning import learn
+
+            noise, learned = learn(noise, measured)
+        noise = noise.scaled(noise_scale) if noise_scale != 1 else noise
+    twin = Rehearsal(facts, noise, tolerance)
+    twin.learned = learned
+    return twin
 
 
 def ideal_device(width: int, tolerance: float = TOLERANCE) -> Rehearsal:
@@ -290,10 +330,10 @@ def _noise_of(adapter: BackendAdapter, target: Target) -> DeviceNoise:
     is_simulator = is_a(backend, AER_SIMULATOR) or is_a(backend, FAKE_DEVICE)
     if is_simulator and adapter.has_noise_model:
         model, own = adapter.option("noise_model"), getattr(backend, "sim", None)
-        # The model that a snapshot builds when it first runs may have the readout error twice:
-        # once more as the error of a gate called "measure".
-        repeated = "measure" if own and own.options.noise_model is model else None
-        return ModelNoise(aer_private.snapshot(model, without=repeated))
+        # The model that a snapshot builds when it first runs is not the user's. It has no idle
+        # decay, and may have the readout error twice.
+        if not (own and own.options.noise_model is model):
+            return ModelNoise(aer_private.snapshot(model))
     costs = (cost for places in target.values() for cost in places.values())
     if is_a(backend, AER_SIMULATOR) or not any(cost and cost.error for cost in costs):
         raise ValueError(f"{adapter.name} states no error rates, so its noise cannot be simulated")

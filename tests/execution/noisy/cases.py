@@ -3,7 +3,8 @@
 import numpy as np
 from qiskit.circuit import ParameterVector, QuantumCircuit
 from qiskit.quantum_info import Kraus, PauliList, random_pauli_list, random_unitary
-from qiskit.transpiler import CouplingMap
+from qiskit.transpiler import CouplingMap, PassManager
+from qiskit.transpiler.passes import ALAPScheduleAnalysis, PadDelay
 from qiskit_aer import AerSimulator
 from qiskit_aer.noise import NoiseModel, QuantumError, ReadoutError, depolarizing_error
 
@@ -48,3 +49,9 @@ def random_simulator(width, rng):
     for qubit, (a, b) in enumerate(rng.uniform(0, 0.1, (width, 2))):
         noise.add_readout_error(ReadoutError([[1 - a, a], [b, 1 - b]]), [qubit])
     return AerSimulator(noise_model=noise, coupling_map=coupling)
+
+
+def scheduled(circuit, target):
+    """With the delays of Qiskit's own schedule, as late as possible, but none after measuring."""
+    passes = PassManager([ALAPScheduleAnalysis(target=target), PadDelay(False, target=target)])
+    return passes.run(circuit)

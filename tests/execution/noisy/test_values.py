@@ -11,15 +11,31 @@ from qiskit_ibm_runtime import fake_provider
 
 from qxor_qiskit import ExecutionOptions, Executor, QELMFeatures, Query, rehearsal
 from qxor_qiskit.circuits.bit_strings import BitStrings
+from qxor_qiskit.execution.compiled_circuit import CompiledCircuit
 from qxor_qiskit.execution.noisy import channels, pauli_chain
 from qxor_qiskit.execution.noisy.backward import BackwardMeans
 from qxor_qiskit.execution.noisy.lowering import NoisyCircuit, NoisyStep
 from qxor_qiskit.execution.noisy.sweep import SweepMeans
-from tests.execution.noisy.cases import random_query, random_simulator
+from qxor_qiskit.execution.simulators.aer import AerAdapter
+from qxor_qiskit.execution.simulators.rehearsal import RehearsalAdapter
+from tests.execution.noisy.cases import random_query, random_simulator, scheduled
 
 
 def on_both(aer, twin, query, rows, options=None):
     return (Executor(one, options=options).expectations(query, rows) for one in (aer, twin))
+
+
+def stated_and_scheduled(device, aer, query, rows):
+    """Each Z of the compiled circuit: rehearsed, and on Aer with Qiskit's delays in it."""
+    read = Query(query.circuit, query.observables[2:], query.inputs)
+    circuit = Executor(device).transpile(read)
+    for adapter, one in (
+        (RehearsalAdapter(rehearsal(device)), circuit),
+        (AerAdapter(aer), scheduled(circuit, device.target)),
+    ):
+        compiled = CompiledCircuit(one, query.inputs, read.observables)
+        outcomes = adapter.simulate([(compiled, rows)], 0, 0, lambda _: None)
+        yield adapter.gather(compiled, outcomes, 0).sums(read.observables)
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -53,20 +69,19 @@ def test_stated_errors_give_the_noise_that_aer_makes_of_them():
     query.circuit.reset(2)
     query.circuit.cx(1, 2)
     aer, rows = AerSimulator.from_backend(device), rng.normal(size=(2, 4))
-    stated, modelled = on_both(rehearsal(device), rehearsal(aer), query, rows)
-    np.testing.assert_allclose(stated, modelled, atol=1e-7)
-    query = random_query(4, rng)
-    query.circuit.delay(40_000, 1)
-    np.testing.assert_allclose(*on_both(aer, rehearsal(device), query, rows), atol=1e-7)
+    found, expected = on_both(rehearsal(aer), aer, query, rows)
+    np.testing.assert_allclose(found, expected, atol=1e-7)
+    np.testing.assert_allclose(*stated_and_scheduled(device, aer, query, rows), atol=1e-7)
 
 
 @pytest.mark.parametrize("name", ["FakeManilaV2", "FakeOslo"])
-def test_a_snapshot_has_the_noise_of_its_own_run(name):
+def test_a_snapshot_has_the_noise_of_its_own_run_with_the_waits_written_out(name):
     used, rng = getattr(fake_provider, name)(), np.random.default_rng(0)
     used.run(QuantumCircuit(1, 1)).result()
     aer = AerSimulator(target=used.target, noise_model=used.options.noise_model)
     query, rows = random_query(3, rng), rng.normal(size=(2, 3))
-    np.testing.assert_allclose(*on_both(aer, type(used)(), query, rows), atol=1e-7)
+    for snapshot in (type(used)(), used):
+        np.testing.assert_allclose(*stated_and_scheduled(snapshot, aer, query, rows), atol=1e-7)
 
 
 @pytest.mark.parametrize("widest_table", [12, 0])
