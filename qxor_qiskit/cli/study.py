@@ -37,6 +37,9 @@ def transpile(
     noise: Annotated[
         bool, Option("--noise", help="Simulate feature error and accuracy on each device.")
     ] = False,
+    noise_scale: Annotated[
+        float | None, Option(help="Like --noise, and also at this multiple of the stated noise.")
+    ] = None,
     max_rows: Annotated[int, Option(help="The most test rows.")] = 200,
     every_row: Annotated[bool, Option("--all", help="Print every row.")] = False,
     output: Annotated[
@@ -70,6 +73,7 @@ def transpile(
                 fitted=fitted,
                 tolerance=tolerance,
                 noise=noise,
+                noise_scale=noise_scale,
                 shots=options.shots,
                 **sweep,
             )
@@ -153,6 +157,7 @@ def accuracy(
 for _name, _help in {
     "shots": "Accuracy against the number of shots.",
     "noise": "Accuracy against the strength of gate noise.",
+    "noise-scale": "Accuracy at 1 to 3 times the noise that --backend states.",
     "time": "Accuracy against the evolution time.",
     "fields": "Accuracy against the two fields.",
     "accuracy": "Accuracy against any parameters, given with --vary.",

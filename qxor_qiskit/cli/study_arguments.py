@@ -129,7 +129,7 @@ def choose_grids(
     if kind == "accuracy" and not given:
         raise ValueError("Name what to study with `--vary`, such as --vary alpha=0.5,1,2")
     if kind != "all":
-        grid = GRIDS.get(kind, {}) | given
+        grid = GRIDS.get(kind.replace("-", "_"), {}) | given
         fixed = {*common.parse_settings(options.settings), *["shots"] * bool(options.shots)}
         if both := sorted(fixed & grid.keys()):
             raise ValueError(f"This study varies `{both[0]}`: give its values with `--vary`")

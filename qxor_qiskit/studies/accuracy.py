@@ -12,8 +12,6 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from pandas.api.types import is_numeric_dtype
 from qiskit.circuit import QuantumCircuit
-from qiskit_aer import AerSimulator
-from qiskit_aer.noise import NoiseModel, depolarizing_error
 from scipy import stats
 from sklearn.base import clone
 
@@ -31,6 +29,7 @@ from qxor_qiskit.display import (
     plain,
 )
 from qxor_qiskit.exceptions import WeakSignalWarning
+from qxor_qiskit.execution.by_name import rehearsal
 from qxor_qiskit.execution.cost import Plan
 from qxor_qiskit.execution.executor import Executor
 from qxor_qiskit.execution.options import ExecutionOptions
@@ -54,6 +53,7 @@ from qxor_qiskit.studies.sweep.model_and_data import (
 from qxor_qiskit.studies.sweep.run import OK, Cell, Row, SweepOptions, check_size, run_sweep
 from qxor_qiskit.studies.sweep.workload import (
     Confirm,
+    gate_noise,
     on_hardware,
     open_backends,
     simulated,
@@ -65,6 +65,7 @@ if TYPE_CHECKING:
 GRIDS: dict[str, dict[str, tuple[float, ...]]] = {
     "shots": {"shots": (4, 16, 64, 256, 1024)},
     "noise": {"noise": (0.0, 0.01, 0.02, 0.05, 0.1, 0.2)},
+    "noise_scale": {"noise_scale": (1.0, 2.0, 3.0)},
     "time": {"time": (0.0, 0.25, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0)},
     "fields": dict.fromkeys(("hx", "hz"), (0.0, 0.4, 0.8, 1.2, 1.6)),
 }
@@ -146,9 +147,9 @@ def accuracy_study(
     Parameters
     ----------
     grid : str or dict
-        "shots", "noise", "time" or "fields" for the usual values, or lists of values by the name
-        of any parameter. The parameter "noise" is the depolarising probability of a CX gate, with
-        a tenth of it on each one-qubit gate.
+        "shots", "noise", "noise_scale", "time" or "fields" for the usual values, or lists of values
+        by the name of any parameter. "noise" is the depolarising probability of a CX gate, with a
+        tenth of it on each one-qubit gate. "noise_scale" multiplies the backend's stated noise.
     model : estimator, path or None
         A classifier or regressor. None is the tutorial's QELM.
     X, y : array-like, optional
@@ -197,12 +198,16 @@ def accuracy_study(
     execution = model.execution and replace(model.execution, adaptive_shots=False)
     options = execution and replace(execution, progress=None)
 
-    noisy = {p: _gate_noise(p) for p in swept.get("noise", ())}
+    if hardware and "noise_scale" in grid:
+        raise ValueError("Only a rehearsal's noise can be scaled: leave out `hardware`")
+    noisy = {p: gate_noise(p) for p in swept.get("noise", ())}
+    noisy |= {k: rehearsal(backend, noise_scale=k) for k in swept.get("noise_scale", ())}
     trials, cells = [], []
     for point, repeat in product(product(*values), range(repeats)):
         settings = dict(zip(grid, point, strict=True))
         labels = settings | {"repeat": repeat}
         shots, strength = settings.pop("shots", model.shots), settings.pop("noise", None)
+        strength = settings.pop("noise_scale", strength)
         twin = exact_copy(model, seeds[repeat]).set_params(**settings)
         place = backend if strength is None else noisy[strength]
         where = {"shots": shots, "random_state": seeds[repeat]}
@@ -281,7 +286,7 @@ def _score(moved: QuantumEstimator, split: Split) -> Row:
 def _check_grid(model: QuantumEstimator, grid: Mapping[str, Iterable[object]]) -> list[list[Any]]:
     if not isinstance(grid, Mapping) or not grid:
         raise invalid("grid", "a dict of values by parameter name", grid)
-    known = {"noise", *model.get_params()}.difference(_NOT_SWEPT)
+    known = {"noise", "noise_scale", *model.get_params()}.difference(_NOT_SWEPT)
     checked = []
     for name, given in grid.items():
         if name not in known:
@@ -297,6 +302,8 @@ def _check_grid(model: QuantumEstimator, grid: Mapping[str, Iterable[object]]) -
                 raise invalid("noise", "from 0 to 1", value)
     if "noise" in grid and model.backend is not None:
         raise ValueError("A noise study brings its own simulator: leave out the model's `backend`")
+    if "noise_scale" in grid and model.backend is None:
+        raise ValueError("`noise_scale` multiplies a device's noise: give the model a `backend`")
     return checked
 
 
@@ -310,13 +317,6 @@ def _split(
     if X is None or y is None:
         raise ValueError("This study trains the model anew, so it needs its data: `X` and `y`")
     return split_rows(model, X, y, seed, max_rows)
-
-
-def _gate_noise(strength: float) -> AerSimulator:
-    noise = NoiseModel(basis_gates=["u", "cx"])
-    noise.add_all_qubit_quantum_error(depolarizing_error(strength / 10, 1), "u")
-    noise.add_all_qubit_quantum_error(depolarizing_error(strength, 2), "cx")
-    return AerSimulator(noise_model=noise)
 
 
 def _summarise(table: pd.DataFrame, repeats: int, metric: str, overlap: float) -> pd.DataFrame:
@@ -339,6 +339,7 @@ SCORE_FORMATS = dict.fromkeys(("accuracy", "r2", "low", "high"), ".3f")
 _AXES = {
     "shots": "Shots per circuit",
     "noise": "Depolarising probability of a CX gate",
+    "noise_scale": "Noise, as a multiple of that stated",
     "time": "Evolution time t",
     "hx": "Transverse field hx",
     "hz": "Longitudinal field hz",

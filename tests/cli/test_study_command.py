@@ -132,3 +132,12 @@ def test_a_misprinted_angle_is_not_written_after_transpiling():
         pytest.skip("this Qiskit prints it correctly")
     with pytest.raises(ValueError, match="Write it another way"):
         compiled_to_qasm(circuit)
+
+
+def test_both_studies_show_one_to_three_times_the_stated_noise(qxor):
+    device = ("--backend", "fake:all-to-all:4", "--max-rows", 20, "--json")
+    [study] = json.loads(qxor("study", "noise-scale", *device, "--repeats", 1).out)["studies"]
+    assert [row["noise_scale"] for row in study["summary"]] == [1, 2, 3]
+    few = ("--levels", 1, "--steps", 8, "--no-fitted")
+    [row] = json.loads(qxor("study", "transpile", *device, *few, "--noise-scale", 3).out)["table"]
+    assert row["scaled_feature_error"] > 1.5 * row["feature_error"]

@@ -4,7 +4,15 @@ from scipy import stats
 from sklearn.datasets import load_iris
 from sklearn.model_selection import train_test_split
 
-from qxor_qiskit import QELMClassifier, QELMFeatures, QELMRegressor, make_xor, xor_qelm, xor_vqc
+from qxor_qiskit import (
+    QELMClassifier,
+    QELMFeatures,
+    QELMRegressor,
+    make_xor,
+    rehearsal,
+    xor_qelm,
+    xor_vqc,
+)
 from qxor_qiskit.report.models import accuracy_section
 from qxor_qiskit.report.page import png
 from qxor_qiskit.studies.accuracy import accuracy_study
@@ -89,3 +97,16 @@ def test_hardware_is_used_only_when_asked_for():
 def test_bad_arguments_are_refused(arguments, message):
     with pytest.raises(ValueError, match=message):
         accuracy_study(*arguments)
+
+
+def test_a_noise_scale_is_that_of_a_rehearsal():
+    model = xor_qelm(**PAIR, backend="fake:all-to-all:2", shots=16)
+    study = accuracy_study({"noise_scale": [1, 60]}, model, X, Y, repeats=1)
+    worse = xor_qelm(**PAIR, backend=rehearsal("fake:all-to-all:2", noise_scale=60))
+    direct = accuracy_study({"shots": [16]}, worse, X, Y, repeats=1).table["accuracy"].item()
+    stated, scaled = study.table["accuracy"]
+    assert stated > scaled == direct
+    with pytest.raises(ValueError, match="give the model a `backend`"):
+        accuracy_study("noise_scale")
+    with pytest.raises(ValueError, match="leave out `hardware`"):
+        accuracy_study("noise_scale", model, X, Y, hardware=True)

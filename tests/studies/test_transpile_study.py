@@ -24,6 +24,7 @@ from qxor_qiskit import (
     QELMRegressor,
     get_backend,
     make_xor,
+    rehearsal,
     save_model,
     xor_qelm,
     xor_vqc,
@@ -310,3 +311,15 @@ def test_a_long_chain_reports_its_ideal_simulations_and_runs_each_once():
     options = {"levels": [1], "steps": [], "noise": True, "max_rows": 4, "progress": progress}
     transpile_study(model, "fake:all-to-all", **options)
     assert ends == ["Exact evolution", "Ideal features", "Building circuits", "Study"]
+
+
+def test_scaled_noise_stands_beside_that_stated():
+    device, small = "fake:all-to-all:4", {"levels": [1], "steps": [], "max_rows": 20}
+    table = transpile_study(None, [device, "aer"], noise_scale=3, **small).table
+    direct = transpile_study(None, rehearsal(device, noise_scale=3), noise=True, **small).table
+    assert table["feature_error"][0] < table["scaled_feature_error"][0]
+    for name in ("feature_error", "accuracy"):
+        assert table[f"scaled_{name}"][0] == pytest.approx(direct[name][0])
+        assert np.isnan(table[f"scaled_{name}"][1])
+    with pytest.raises(ValueError, match="states no error rates"):
+        transpile_study(None, "aer", noise_scale=3, **small)

@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeAlias, TypeVar, cast
 
 from qiskit.providers.fake_provider import GenericBackendV2
 from qiskit_aer import AerSimulator
+from qiskit_aer.noise import NoiseModel, depolarizing_error
 
 from qxor_common.checks import invalid
 from qxor_common.progress import Progress, no_progress
@@ -81,6 +82,13 @@ def simulated(
     is_noisy = isinstance(backend, GenericBackendV2) or (noise and not noise.is_ideal())
     is_rehearsed = is_noisy or nmr_device(backend) or Executor(backend, shots).is_remote
     return rehearsal(backend) if is_rehearsed else backend, options
+
+
+def gate_noise(strength: float) -> AerSimulator:
+    noise = NoiseModel(basis_gates=["u", "cx"])
+    noise.add_all_qubit_quantum_error(depolarizing_error(strength / 10, 1), "u")
+    noise.add_all_qubit_quantum_error(depolarizing_error(strength, 2), "cx")
+    return AerSimulator(noise_model=noise)
 
 
 def without_noise(

@@ -20,7 +20,9 @@ if TYPE_CHECKING:
 _COST_ORDER = ["failure", "two_qubit_gates", "duration_s", "two_qubit_depth"]
 _FORMATS = {
     **dict.fromkeys(("accuracy", "ideal_accuracy", "r2", "ideal_r2"), ".3f"),
-    **dict.fromkeys(("trotter_error", "feature_error"), ".4f"),
+    **dict.fromkeys(("scaled_accuracy", "scaled_r2"), ".3f"),
+    **dict.fromkeys(("trotter_error", "feature_error", "scaled_feature_error"), ".4f"),
+    "noise_scale": "g",
     "success_probability": ".3f",
     "duration_s": ".3g",
 }
@@ -63,6 +65,8 @@ class TranspileStudy:
     - `ideal_accuracy` or `ideal_r2`: the test score of this circuit without noise.
     - `feature_error`: the RMS difference from exact evolution, under the device's noise.
     - `accuracy`: that of a model which is trained without noise and tested under it.
+    - `scaled_feature_error`, `scaled_accuracy`: those two at `noise_scale` times the stated noise.
+      They are empty for a backend that states no errors.
     - `pareto`: no other row of this backend is better in gates or error, and as good in the other.
     - `recommended`: with noise, the least feature error. Without, the likeliest to succeed among
       those within `tolerance`, or else the least Trotter error.

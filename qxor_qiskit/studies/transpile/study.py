@@ -18,6 +18,7 @@ from qxor_common.progress import Progress, as_progress
 from qxor_qiskit._typing import BackendLike, FilePath, FloatArray
 from qxor_qiskit.circuits.reservoir.trotter import MAX_DENSE_QUBITS, MAX_STEPS
 from qxor_qiskit.exceptions import BackendTooSmall
+from qxor_qiskit.execution.by_name import rehearsal
 from qxor_qiskit.execution.engine import Estimate
 from qxor_qiskit.execution.executor import Executor
 from qxor_qiskit.execution.options import ExecutionOptions
@@ -74,6 +75,7 @@ def transpile_study(
     fitted: bool = True,
     tolerance: float = 0.05,
     noise: bool = False,
+    noise_scale: float | None = None,
     hardware: bool = False,
     shots: int | None = None,
     max_rows: int = 200,
@@ -105,6 +107,9 @@ def transpile_study(
         this. With it, it is the one with the least feature error.
     noise : bool
         Also rehearse each circuit under its device's noise. Nothing is submitted.
+    noise_scale : float, optional
+        Like `noise`, and also rehearse at this multiple of the stated noise. With 3, the table
+        spans what real devices have shown.
     hardware : bool
         Like `noise`, but remote backends really run the circuits.
     shots : int, optional
@@ -131,7 +136,7 @@ def transpile_study(
     >>> study.table["two_qubit_gates"].tolist()
     [48, 24]
     """
-    noise = noise or hardware
+    noise = noise or hardware or noise_scale is not None
     opened = open_subject(xor_qelm() if model is None else model)
     before, subject = split_subject(opened, has_targets=y is not None)
     check_positive("tolerance", tolerance)
@@ -149,6 +154,7 @@ def transpile_study(
     devices = _open_devices(subject, backends)
     check_size(len(devices) * len(compilations) * (1 + len(circuits)))
     remote = {label for label, one in devices.items() if Executor(one, shots).is_remote}
+    scaled = _scaled_devices(devices, noise_scale)
 
     progress = as_progress(sweep.get("progress", True))
     candidates = _candidates(
@@ -159,9 +165,8 @@ def transpile_study(
     for label, candidate, options in grid:
         is_simulated = noise and not (hardware and label in remote)
         quiet = options if options.progress is None else replace(options, progress=None)
-        work = partial(
-            _run_cell, candidate.work, devices[label], quiet, is_simulated, shots, random_state
-        )
+        where = devices[label], scaled.get(label)
+        work = partial(_run_cell, candidate.work, *where, quiet, is_simulated, shots, random_state)
         cells.append(Cell(_labels(label, candidate, options), work, private=label in remote))
     rows = run_sweep(cells, **sweep)
 
@@ -176,16 +181,20 @@ def transpile_study(
         row.update(estimate=estimate, noise="measured")
 
     metric = metric_name(subject) if any(one.scorer for one in candidates) else None
-    finished = [
-        _finish(row, candidate, metric, partial(Executor, devices[label], shots, None, options))
-        for row, (label, candidate, options) in zip(rows, grid, strict=True)
-    ]
+    for row, (label, candidate, options) in zip(rows, grid, strict=True):
+        row |= {"trotter_error": candidate.trotter_error, f"ideal_{metric}": candidate.ideal_score}
+        row |= {"note": row["note"] or candidate.note, "noise_scale": noise_scale}
+        for prefix, backend in (("", devices[label]), ("scaled_", scaled.get(label))):
+            if (estimate := row.get(f"{prefix}estimate")) is not None:
+                executor = partial(Executor, backend, shots, None, options)
+                found = _judge(Estimate(*np.asarray(estimate)), candidate, metric, executor)
+                row |= {prefix + name: value for name, value in found.items()}
     common = _common_settings(subject, shots, random_state)
     choices = [
         (one.settings | {"backend": devices[label], "execution": options} | common, one.work)
         for label, one, options in grid
     ]
-    table = _table(finished, noise, metric, tolerance)
+    table = _table(rows, noise, metric, tolerance)
     ran = table["backend"][table["status"] == OK].unique()
     sources = {label: source_of(devices[label]) for label in ran}
     table["source"] = [sources.get(label, "") for label in table["backend"]]
@@ -214,6 +223,22 @@ def _open_devices(
     if any(backend is None for backend in devices.values()):
         raise ValueError("The exact engine transpiles nothing: study 'aer' instead")
     return devices
+
+
+def _scaled_devices(devices: dict[str, BackendLike], scale: float | None) -> dict[str, BackendLike]:
+    """Rehearsals of those devices that state their errors."""
+    scaled: dict[str, BackendLike] = {}
+    if scale is not None:
+        check_positive("noise_scale", scale)
+        refusal = None
+        for label, device in devices.items():
+            try:
+                scaled[label] = rehearsal(device, noise_scale=scale)
+            except ValueError as error:
+                refusal = error
+        if refusal and not scaled:
+            raise refusal
+    return scaled
 
 
 def _candidates(
@@ -285,6 +310,7 @@ def _labels(backend: str, candidate: Candidate, options: ExecutionOptions) -> Ro
 def _run_cell(
     work: Workload | None,
     backend: BackendLike,
+    scaled: BackendLike,
     options: ExecutionOptions,
     is_simulated: bool,
     shots: int | None,
@@ -293,31 +319,33 @@ def _run_cell(
     if work is None:
         return {"status": FAILED}
     try:
-        costs = circuit_costs(compile_only_executor(backend, options), work)
+        costs: Row = circuit_costs(compile_only_executor(backend, options), work)
     except BackendTooSmall as error:
         return {"status": TOO_SMALL, "note": str(error)}
-    if not is_simulated:
-        return costs
+
+    def estimate(device: BackendLike) -> list:
+        twin, local = simulated(device, shots, options)
+        return np.array(work.meter(Executor(twin, shots, seed, local)).estimate(work.rows)).tolist()
+
     try:
-        backend, options = simulated(backend, shots, options)
-        estimate = work.meter(Executor(backend, shots, seed, options)).estimate(work.rows)
+        if is_simulated:
+            costs |= {"estimate": estimate(backend), "noise": "simulated"}
+        if scaled is not None:
+            costs["scaled_estimate"] = estimate(scaled)
     except ValueError as error:
-        return costs | {"note": f"no noise simulation: {error}"}
-    return costs | {"estimate": np.array(estimate).tolist(), "noise": "simulated"}
+        costs["note"] = f"no noise simulation: {error}"
+    return costs
 
 
-def _finish(
-    row: Row, candidate: Candidate, metric: str | None, where: Callable[[], Executor]
+def _judge(
+    measured: Estimate, candidate: Candidate, metric: str | None, where: Callable[[], Executor]
 ) -> Row:
-    """Add what is known of the circuit itself, and turn measured values into error and score."""
-    row = row | {"trotter_error": candidate.trotter_error, f"ideal_{metric}": candidate.ideal_score}
-    row["note"] = row["note"] or candidate.note
-    if "estimate" in row:
-        measured = Estimate(*np.asarray(row["estimate"]))
-        if candidate.reference is not None:
-            row["feature_error"] = np.sqrt(np.mean((measured.values - candidate.reference) ** 2))
-        if metric and candidate.scorer:
-            row[metric] = candidate.scorer(measured, where())
+    """The error and the score of measured values."""
+    row: Row = {}
+    if candidate.reference is not None:
+        row["feature_error"] = np.sqrt(np.mean((measured.values - candidate.reference) ** 2))
+    if metric and candidate.scorer:
+        row[metric] = candidate.scorer(measured, where())
     return row
 
 
@@ -326,5 +354,7 @@ def _table(rows: list[Row], noise: bool, metric: str | None, tolerance: float) -
     columns += ["two_qubit_gates", "two_qubit_depth", "swaps", "duration_s", "success_probability"]
     columns += ["trotter_error"] + [f"ideal_{metric}"] * bool(metric)
     columns += (["feature_error"] + [f"{metric}"] * bool(metric) + ["noise"]) * noise
+    if rows[0]["noise_scale"]:
+        columns += ["noise_scale", "scaled_feature_error"] + [f"scaled_{metric}"] * bool(metric)
     table = pd.DataFrame(rows, columns=columns).astype(dict.fromkeys(_INTEGERS, "Int64"))
     return mark_best(table, tolerance).assign(note=[row["note"] for row in rows])
