@@ -112,7 +112,8 @@ def fit_response(
     `home` is the distortion that the model was trained under, which the backend may still have.
     `typical` has the exact values of more rows, which show their mean and spread more surely.
     """
-    sizes, typical = value_sizes(query), exact if typical is None else typical
+    sizes = value_sizes(query)
+    mean, spreads = _moments(exact) if typical is None else (typical.mean(0), typical.var(0))
     home = home or Distortion.none(len(sizes))
     # An ensemble instrument states no errors. Its noise then shows in the misfit.
     shot_noise = np.mean(np.nan_to_num(measured.standard_errors) ** 2, axis=0)
@@ -122,14 +123,21 @@ def fit_response(
         leaks[one] = _fit_lines(*singles, home.slopes[one], home.offsets[one]).offsets
     values = _leak(query, measured.values, -leaks)
     lines = _fit_lines(exact, values, shot_noise, sizes, home.slopes, home.offsets)
-    slopes, spreads = lines.slopes, typical.var(axis=0) + _LEAST_VARIANCE**2
+    slopes, spreads = lines.slopes, spreads + _LEAST_VARIANCE**2
     # 1 / slope would magnify the noise of a dead observable without bound. This falls to zero.
     damping = lines.slope_variances + shot_noise / max(spreads.max(), _LEAST_VARIANCE)
     # Misfit does not average out as shot noise does, so it gets each observable's Wiener gain.
     changed = lines.changed if home.misfit.any() else 1.0
     gains = slopes * (1 + damping) / (slopes**2 + damping + changed * lines.misfit / spreads)
     distortion = Distortion(slopes, lines.offsets, leaks, lines.misfit)
-    return Response(query, distortion, shot_noise, gains, typical.mean(axis=0), changed)
+    return Response(query, distortion, shot_noise, gains, mean, changed)
+
+
+def _moments(exact: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """Each column's mean, and a new row's variance about that, pooled since rows may be few."""
+    count, mean, own = len(exact), exact.mean(axis=0), exact.var(axis=0)
+    spreads = (count * own + _POOLED_ROWS * own.mean()) / (count + _POOLED_ROWS)
+    return mean, spreads * (count + 1) / max(count - 1, 1)
 
 
 def _leak(query: Query, values: FloatArray, leaks: FloatArray) -> FloatArray:
