@@ -81,8 +81,8 @@ def rehearsal(
         A device that states its errors, an `AerSimulator` with a noise model, or a name for
         `get_backend`. For an NMR machine the result is its pulse-level model.
     noise_scale : float, default=1.0
-        A factor on every gate error, readout error and rate of decay. Real devices have shown
-        from 1 to 3 times the noise that they state.
+        A factor on every gate error, readout error and rate of decay. Real devices are noisier
+        than they state, so try from 1 to 3.
     measured : Measurements or path, optional
         A record of this device. One factor on its gate errors and decay is fitted to that, and
         each qubit's readout and its precession while it waits. `noise_scale` applies afterwards.

@@ -108,8 +108,8 @@ def transpile_study(
     noise : bool
         Also rehearse each circuit under its device's noise. Nothing is submitted.
     noise_scale : float, optional
-        Like `noise`, and also rehearse at this multiple of the stated noise. With 3, the table
-        spans what real devices have shown.
+        Like `noise`, and also rehearse at this multiple of the stated noise. Real devices are
+        noisier than they state, so try 3.
     hardware : bool
         Like `noise`, but remote backends really run the circuits.
     shots : int, optional
