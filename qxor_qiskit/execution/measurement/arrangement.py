@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from qxor_qiskit.execution.device import is_fully_connected, randomisations
+from qxor_qiskit.execution.device import randomisations
 from qxor_qiskit.execution.measurement.program import Program
 from qxor_qiskit.execution.raw.records import Packing
 from qxor_qiskit.execution.transpilation.transpiler import Layout

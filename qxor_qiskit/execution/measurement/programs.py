@@ -10,8 +10,7 @@ import numpy as np
 from qxor_qiskit._typing import FloatArray, IndexArray
 from qxor_qiskit.circuits.query import Query
 from qxor_qiskit.execution.adapter import BackendAdapter
-from qxor_qiskit.execution.compiled_circuit import Work
-from qxor_qiskit.execution.device import Device, is_fully_connected
+from qxor_qiskit.execution.device import Device
 from qxor_qiskit.execution.engine import CopyableLock
 from qxor_qiskit.execution.measurement.arrangement import (
     FEWEST_SHOTS,
@@ -145,7 +144,9 @@ class Programs:
     def _quote(self, plain: Program, n_rows: int, packing: Packing, shots: int) -> float | None:
         count = packing.n_circuits(n_rows) * packing.twirls
         work = plain.work(n_rows, partial(example_rows, plain.query))
-        work = [replace(one, count=count, copies=packing.copies) for one in work if one.setting.basis]
+        work = [
+            replace(one, count=count, copies=packing.copies) for one in work if one.setting.basis
+        ]
         if not (self.options.prices or self._adapter.prices(work, shots)):
             return None
         return Batcher(self._adapter, self.options, work, shots).plan().cost

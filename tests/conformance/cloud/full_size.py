@@ -13,15 +13,19 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.execution.queries import plain
-from qxor_qiskit import ExecutionOptions, QELMFeatures, make_xor, xor_qelm
+from qxor_qiskit import QELMFeatures, make_xor, xor_qelm
 from tests.conformance.cloud.services import SERVICES, only, serving
+from tests.execution.queries import plain
 
 X, Y = make_xor(random_state=0)
 
 
 def tutorial(service):
-    return xor_qelm().fit(X[:288], Y[:288]).set_params(backend=service.backend, shots=4096, execution=plain())
+    return (
+        xor_qelm()
+        .fit(X[:288], Y[:288])
+        .set_params(backend=service.backend, shots=4096, execution=plain())
+    )
 
 
 def die_while_waiting(name, folder):
@@ -53,9 +57,7 @@ def test_the_tutorial_is_paid_for_once(service, request, tmp_path):
             signal.raise_signal(signal.SIGINT)
 
     with pytest.raises(KeyboardInterrupt):
-        tutorial(service).set_params(execution=plain(progress=interrupt)).predict(
-            X[288:]
-        )
+        tutorial(service).set_params(execution=plain(progress=interrupt)).predict(X[288:])
     model = tutorial(service)
     plan = model.plan_predict(X[288:])
     # Exactly it is 0.979 and by chance 0.5. These devices are noisy, and nothing is mitigated.
@@ -78,7 +80,9 @@ def test_ionq_takes_a_hundred_rows_of_twelve_qubits(service, monkeypatch):
     # Twelve qubits are beyond the stand-in's density matrix.
     monkeypatch.setattr(service, "_sample", lambda program, shots: np.zeros((shots, 12), int))
     rows = np.random.default_rng(0).uniform(size=(100, 12))
-    QELMFeatures(12, trotter_steps=10, backend=service.backend, shots=100, execution=plain()).fit_transform(rows)
+    QELMFeatures(
+        12, trotter_steps=10, backend=service.backend, shots=100, execution=plain()
+    ).fit_transform(rows)
     programs = [one for job in service.jobs.values() for one in job.programs]
     assert sum(len(one.gates) for one in programs) > service.max_gates
     assert (len(programs), len(service.jobs)) == (300, 2)
@@ -96,4 +100,7 @@ def test_one_process_submits_another_collects_and_a_third_fits(name, tmp_path):
         command = [sys.executable, "-m", "tests.conformance.cloud.processes", step, name]
         assert subprocess.run(command, cwd=tmp_path, env=os.environ | own).returncode == code
     jobs = pickle.loads((tmp_path / "ledger.pickle").read_bytes()).values()
-    assert sum(job.shots * len(job.programs) for job in jobs) == load_measurements(tmp_path / "run.qxm").usage.shots
+    assert (
+        sum(job.shots * len(job.programs) for job in jobs)
+        == load_measurements(tmp_path / "run.qxm").usage.shots
+    )

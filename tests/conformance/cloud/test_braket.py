@@ -22,7 +22,7 @@ from qxor_qiskit import (
 from tests.conformance.cloud.services import only
 from tests.conformance.cloud.stand_ins.braket import PROGRAM, PROGRAM_SET, schema
 from tests.conformance.cloud.stand_ins.service import Program, Y, turn
-from tests.execution.queries import plain, chain, turned_qubit, two_qubit_steps
+from tests.execution.queries import chain, plain, turned_qubit, two_qubit_steps
 
 BITS, LABELS = [[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0]
 

@@ -15,7 +15,7 @@ from tests.conformance.cloud.services import SERVICES, only
 from tests.conformance.cloud.stand_ins.ionq import IonQService
 from tests.conformance.cloud.stand_ins.service import FAILURE
 from tests.conformance.cloud.stand_ins.wire import AnswerLost
-from tests.execution.queries import chain, random_rows, statevector_answer, plain, turned_qubit
+from tests.execution.queries import chain, plain, random_rows, statevector_answer, turned_qubit
 
 ROWS, SHOTS = np.array([[0.3], [2.9], [1.2], [2.0]]), 200
 
@@ -157,7 +157,9 @@ def test_twirled_and_packed_rows_are_right_and_resume_without_a_repeat(service):
     values, call = executor.expectations(query, rows), executor.measurements.calls[0]
     np.testing.assert_allclose(values, statevector_answer(query, rows), atol=0.2)
     assert sum(service.paid_shots().values()) == executor.plan(query, 2).shots
-    is_twirled = call.service_options.get("twirling.enable_gates") or call.queries[0].packing.twirls > 1
+    is_twirled = (
+        call.service_options.get("twirling.enable_gates") or call.queries[0].packing.twirls > 1
+    )
     # By direct access, each twirl would be a job of its own.
     assert is_twirled or "direct" in service.name
 

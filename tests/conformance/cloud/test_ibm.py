@@ -22,7 +22,7 @@ from qxor_qiskit.execution.jobs import job
 from qxor_qiskit.execution.services import ibm
 from tests.conformance.cloud.services import only
 from tests.conformance.cloud.stand_ins.wire import Reply
-from tests.execution.queries import statevector_answer, plain, chain, random_rows, turned_qubit
+from tests.execution.queries import chain, plain, random_rows, statevector_answer, turned_qubit
 
 BITS, LABELS = [[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0]
 ENDS = [[0.0], [1.0]]
@@ -42,7 +42,9 @@ def requests(service):
 
 
 def classifier(backend):
-    return QELMClassifier(1, observables=["Z0"], backend=backend, shots=100, random_state=0, execution=plain())
+    return QELMClassifier(
+        1, observables=["Z0"], backend=backend, shots=100, random_state=0, execution=plain()
+    )
 
 
 def sessions(service):
@@ -179,14 +181,29 @@ def test_twirled_shots_are_counted_on_a_local_sampler(service):
         ({"twirling": {"enable_measure": True}}, {"suppress_errors": False}, (False, True, False)),
     ],
 )
-def test_the_service_suppresses_errors_unless_the_user_decides(service, monkeypatch, own, options, expected):
+def test_the_service_suppresses_errors_unless_the_user_decides(
+    service, monkeypatch, own, options, expected
+):
     sampler, sent, run = runtime.SamplerV2(service.backend, own), [], runtime.SamplerV2.run
-    monkeypatch.setattr(runtime.SamplerV2, "run", lambda one, *a, **k: (sent.append(one.options), run(one, *a, **k))[1])
-    executor, query = Executor(sampler, 334, options=ExecutionOptions(**options)), chain(3, observables=["ZZZ"])
+    monkeypatch.setattr(
+        runtime.SamplerV2,
+        "run",
+        lambda one, *a, **k: (sent.append(one.options), run(one, *a, **k))[1],
+    )
+    executor, query = (
+        Executor(sampler, 334, options=ExecutionOptions(**options)),
+        chain(3, observables=["ZZZ"]),
+    )
     plan, rows = executor.plan(query, 1), random_rows(query, 1)
-    np.testing.assert_allclose(executor.expectations(query, rows), statevector_answer(query, rows), atol=0.3)
+    np.testing.assert_allclose(
+        executor.expectations(query, rows), statevector_answer(query, rows), atol=0.3
+    )
     (used,) = sent
-    assert (used.twirling.enable_gates, used.twirling.enable_measure, used.dynamical_decoupling.enable) == expected
+    assert (
+        used.twirling.enable_gates,
+        used.twirling.enable_measure,
+        used.dynamical_decoupling.enable,
+    ) == expected
     assert service.billed_seconds() <= plan.device_seconds <= 1.1 * service.billed_seconds()
     assert plan.shots == sum(service.paid_shots().values()) >= 334
     # 334 is twice a prime, and would allow only two twirls.

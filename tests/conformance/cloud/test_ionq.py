@@ -18,14 +18,16 @@ from qxor_qiskit.execution.services import ionq
 from tests.conformance.cloud.services import only
 from tests.conformance.cloud.stand_ins.ionq import is_debiased
 from tests.conformance.cloud.stand_ins.wire import Reply
-from tests.execution.queries import plain, chain, random_rows, statevector_answer, turned_qubit
+from tests.execution.queries import chain, plain, random_rows, statevector_answer, turned_qubit
 
 pytestmark = only("ionq-cloud")
 
 
 @pytest.mark.parametrize(("name", "jobs"), [("forte-1", [7500, 7500]), ("simulator", [15_000])])
 def test_ionqs_shot_limit(service, name, jobs):
-    values = Executor(get_backend(f"ionq:{name}"), 15_000, options=plain()).expectations(turned_qubit(), [[0.0]])
+    values = Executor(get_backend(f"ionq:{name}"), 15_000, options=plain()).expectations(
+        turned_qubit(), [[0.0]]
+    )
     assert values > 0.9
     assert [job.shots for job in service.jobs.values()] == jobs
 
@@ -73,7 +75,11 @@ def test_a_device_never_opens_with_a_guessed_width(service):
 
 def test_many_long_circuits_are_planned_as_several_jobs(service):
     X = np.random.default_rng(0).uniform(size=(100, 12))
-    features = QELMFeatures(12, trotter_steps=10).fit(X).set_params(backend=service.backend, execution=plain())
+    features = (
+        QELMFeatures(12, trotter_steps=10)
+        .fit(X)
+        .set_params(backend=service.backend, execution=plain())
+    )
     assert features.plan_predict(X).jobs == 2
 
 
@@ -94,7 +100,9 @@ def test_jobs_keep_to_the_limits_on_gates_and_bytes(
     monkeypatch.setattr(service, "max_bytes", size)
     monkeypatch.setattr(ionq, "_MAX_GATES", gates)
     monkeypatch.setattr(ionq, "_MAX_BYTES", size - 2000)
-    executor = Executor(service.backend.with_name(f"ionq_qpu.{name}", gateset=gateset), 100, options=plain())
+    executor = Executor(
+        service.backend.with_name(f"ionq_qpu.{name}", gateset=gateset), 100, options=plain()
+    )
     query = chain(3, steps=8, observables=["ZZZ"])
     plan = executor.plan(query, 8)
     values = executor.expectations(query, rows := random_rows(query, 8))

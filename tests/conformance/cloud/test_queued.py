@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 
 from qxor_qiskit import (
-    ExecutionOptions,
     Executor,
     NotMeasured,
     load_measurements,

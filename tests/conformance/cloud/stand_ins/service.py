@@ -44,7 +44,9 @@ class Program:
 
     def parts(self):
         """Itself if it is narrow, and else a program for each group of qubits that gates join."""
-        groups = {qubit: {qubit} for qubit in {*self.measured, *(q for _, on in self.gates for q in on)}}
+        groups = {
+            qubit: {qubit} for qubit in {*self.measured, *(q for _, on in self.gates for q in on)}
+        }
         if len(groups) <= 3:
             return [self]
         for _, on in self.gates:
@@ -52,7 +54,10 @@ class Program:
             groups |= dict.fromkeys(joined, joined)
         distinct = {min(groups[qubit]): groups[qubit] for qubit in self.measured}.values()
         return [
-            Program([one for one in self.gates if one[1][0] in own], [q for q in self.measured if q in own])
+            Program(
+                [one for one in self.gates if one[1][0] in own],
+                [q for q in self.measured if q in own],
+            )
             for own in distinct
         ]
 
