@@ -5,6 +5,7 @@ from qiskit import QuantumCircuit
 from qiskit.circuit import Parameter, ParameterVector
 from qiskit.quantum_info import PauliList, Statevector
 
+from qxor_qiskit import ExecutionOptions
 from qxor_qiskit.circuits.observables import pauli_bank
 from qxor_qiskit.circuits.query import Query
 

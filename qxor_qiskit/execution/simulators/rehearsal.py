@@ -38,14 +38,6 @@ MAX_AER_SECONDS = 600
 _MAX_AER_QUBITS = 24
 _USUAL_SHOTS = 1024
 # Options of IBM's Sampler that change its results, and are not simulated.
-_SAMPLER_OPTIONS = (
-    "twirling.enable_gates",
-    "twirling.enable_measure",
-    "dynamical_decoupling.enable",
-    "execution.init_qubits",
-    "simulator.noise_model",
-    "simulator.layer_noise_model",
-)
 
 # Of `fake:all-to-all`: round figures of the order that trapped ions reach, of no real machine.
 ROTATION = InstructionProperties(duration=20e-6, error=3e-4)
@@ -257,7 +249,7 @@ def rehearse(
 ) -> BackendV2:
     """A simulation of the adapter's device, fitted to any `measured` calls and then scaled."""
     backend = adapter.backend
-    _refuse_sampler_options(getattr(getattr(adapter, "sampler", None), "options", None))
+    _refuse_kept_qubits(getattr(getattr(adapter, "sampler", None), "options", None))
     argument = "`measured`" if measured is not None else "`noise_scale`" * (noise_scale != 1)
     if machine := nmr_device(backend):
         from qxor_nmr.backend import NMRBackend
@@ -310,19 +302,17 @@ def all_to_all_device(n_qubits: int) -> Rehearsal:
     )
     target.add_instruction(Measure(), dict.fromkeys(qubits, READOUT))
 
-    return Rehearsal(Device(name="fake_all_to_all", target=target), StatedNoise(target))
+    source = "assumed round figures, of no real machine"
+    facts = Device(name="fake_all_to_all", target=target, source=source)
+    return Rehearsal(facts, StatedNoise(target))
 
 
-def _refuse_sampler_options(options: object) -> None:
-    for path in _SAMPLER_OPTIONS:
-        group, name = path.split(".")
-        value = getattr(getattr(options, group, None), name, None)
-        # Only `init_qubits` is on unless it is turned off.
-        if (value is False) if name == "init_qubits" else value:
-            raise ValueError(
-                f"a rehearsal cannot simulate the sampler's option `{path}`: to do without it, "
-                "rehearse the sampler's backend"
-            )
+def _refuse_kept_qubits(options: object) -> None:
+    if getattr(getattr(options, "execution", None), "init_qubits", None) is False:
+        raise ValueError(
+            "a rehearsal cannot simulate the sampler's option `execution.init_qubits`: to do "
+            "without it, rehearse the sampler's backend"
+        )
 
 
 def _noise_of(adapter: BackendAdapter, target: Target) -> DeviceNoise:

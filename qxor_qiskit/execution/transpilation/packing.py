@@ -1,6 +1,5 @@
 """The places on a chip where copies of one circuit can run side by side."""
 
-import math
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
@@ -9,7 +8,7 @@ from qiskit.circuit import QuantumCircuit
 from qiskit.transpiler import Target
 
 from qxor_qiskit.execution.device import is_fully_connected
-from qxor_qiskit.execution.transpilation.placement import chain_places
+from qxor_qiskit.execution.transpilation.placement import chain_places, cost_of
 from qxor_qiskit.execution.transpilation.targets import without_broken_gates
 
 # A place may have so many times the best one's errors, or else this much more for each qubit.
@@ -55,7 +54,7 @@ class _Errors:
 
     def __init__(self, target: Target) -> None:
         self._costs = {
-            (name, on): -math.log1p(-min(cost.error, 0.999))
+            (name, on): cost_of(cost)
             for name, costs in target.items()
             for on, cost in costs.items()
             if on and cost and cost.error

@@ -16,7 +16,7 @@ import rustworkx as rx
 from qiskit.circuit import Gate, QuantumCircuit
 from qiskit.circuit.library import SwapGate
 from qiskit.dagcircuit import DAGCircuit
-from qiskit.transpiler import CouplingMap, Target
+from qiskit.transpiler import CouplingMap, InstructionProperties, Target
 from qiskit.transpiler.basepasses import TransformationPass
 
 BEAM_WIDTH = 400
@@ -140,26 +140,28 @@ def _chains(width: int, bonds: list[frozenset[int]]) -> list[list[int]] | None:
     return sorted(chains, key=lambda chain: (-len(chain), chain))
 
 
+def cost_of(stated: InstructionProperties | None) -> float:
+    """-log(success) of an operation."""
+    return -math.log1p(-min((stated and stated.error) or 0.0, _WORST_ERROR))
+
+
 def _costs(target: Target) -> _Costs:
     qubits = range(target.num_qubits)
 
-    def errors(names: list[str], qargs: tuple[int, ...]) -> list[float]:
-        found = (target[name].get(qargs) for name in names)
-        return [
-            -math.log1p(-min(getattr(one, "error", None) or 0.0, _WORST_ERROR)) for one in found
-        ]
-
-    def gates(qargs: tuple[int, ...]) -> list[str]:
-        names = target.operation_names_for_qargs(qargs)
-        return [name for name in names if isinstance(target.operation_from_name(name), Gate)]
+    def gates(qargs: tuple[int, ...]) -> list[float]:
+        costs = []
+        for name in target.operation_names_for_qargs(qargs):
+            if isinstance(target.operation_from_name(name), Gate):
+                costs.append(cost_of(target[name].get(qargs)))
+        return costs
 
     couplers: list[dict[int, float]] = [{} for _ in qubits]
     for pair in sorted(target.build_coupling_map().get_edges()):
-        cost = min(errors(gates(pair), pair), default=0.0)
+        cost = min(gates(pair), default=0.0)
         couplers[pair[0]][pair[1]] = couplers[pair[1]][pair[0]] = cost
-    rotations = [max(errors(gates((qubit,)), (qubit,)), default=math.inf) for qubit in qubits]
-    reads = ["measure"] if "measure" in target else []
-    return _Costs(couplers, rotations, [sum(errors(reads, (qubit,))) for qubit in qubits])
+    rotations = [max(own, default=math.inf) for own in map(gates, zip(qubits))]
+    reads = target.get("measure", {})
+    return _Costs(couplers, rotations, [cost_of(reads.get((qubit,))) for qubit in qubits])
 
 
 def _best_line(

@@ -22,7 +22,13 @@ from qxor_common.checks import invalid
 from qxor_qiskit.circuits.bit_strings import Readable
 from qxor_qiskit.exceptions import BackendTooSmall
 from qxor_qiskit.execution.compiled_circuit import CompiledCircuit
-from qxor_qiskit.execution.device import NO_SUPPRESSION, Device, Suppression, bounded_gates
+from qxor_qiskit.execution.device import (
+    NO_SUPPRESSION,
+    Device,
+    Suppression,
+    bounded_gates,
+    is_fully_connected,
+)
 from qxor_qiskit.execution.options import ExecutionOptions
 from qxor_qiskit.execution.transpilation.placement import ReturningSwap, has_detours, place_chains
 from qxor_qiskit.execution.transpilation.suppression import Twirl, decoupled, twirls

@@ -25,9 +25,11 @@ from qxor_qiskit.models.measuring.response import PauliView
 from qxor_qiskit.models.measuring.rounds import SETTLED
 
 # What shot noise may cost: a share of the rows in the wrong class, and of R².
-CLASS_LOSS, R2_LOSS = 0.004, 0.02
+CLASS_LOSS, R2_LOSS = 0.004, 0.03
 # Of the rows whose class noise changes, about so many more go from right to wrong than back.
 NET_SHARE = 0.5
+# A filter damps what the penalty has already shrunk, so R² falls by more than the outputs move.
+_R2_FACTOR = 1.5
 # No basis gets more shots than this on average, or twice as many where places make them cheap.
 MOST_SHOTS = 4096
 # Shots that cost less than their job does are taken anyway, up to this many.
@@ -90,7 +92,7 @@ class ShotNoise:
         if self.training.classifies:
             return NET_SHARE * float(np.mean(found.argmax(axis=2) != ideal.argmax(axis=1)))
         spread = np.maximum(ideal.var(axis=0), 1e-3 * self._typical_spread) + 1e-300
-        return float(np.max(np.mean((found - ideal) ** 2, axis=(0, 1)) / spread))
+        return _R2_FACTOR * float(np.max(np.mean((found - ideal) ** 2, axis=(0, 1)) / spread))
 
     def loss_in_rounds(
         self, totals: list[int], shares: tuple[float, ...], repeats: list[int]

@@ -13,7 +13,7 @@ from qxor_common.checks import invalid
 from qxor_common.progress import Progress, no_progress
 from qxor_qiskit._typing import BackendLike, FloatArray
 from qxor_qiskit.circuits.query import Query
-from qxor_qiskit.execution.by_name import get_backend, rehearsal
+from qxor_qiskit.execution.by_name import get_backend, record_in, rehearsal
 from qxor_qiskit.execution.cost import Plan
 from qxor_qiskit.execution.device import nmr_device
 from qxor_qiskit.execution.executor import Executor
@@ -54,6 +54,8 @@ def open_backends(backends: Backends) -> dict[str, BackendLike]:
             backends[label if seen[label] == 1 else f"{label} ({seen[label]})"] = backend
     if not backends:
         raise invalid("backends", "one or more backends", backends)
+    if any(map(record_in, backends.values())):
+        raise ValueError("A study runs circuits of its own, so its backend cannot be a record")
     return {
         str(label): get_backend(backend) if isinstance(backend, str) else backend
         for label, backend in backends.items()

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from qxor_qiskit import QELMFeatures, make_xor, xor_qelm
+from qxor_qiskit import QELMFeatures, load_measurements, make_xor, xor_qelm
 from tests.conformance.cloud.services import SERVICES, only, serving
 from tests.execution.queries import plain
 

@@ -226,20 +226,21 @@ def test_a_snapshot_that_lists_measurement_as_a_gate_has_its_readout_error_once(
     assert Executor(fake, options=options).expectations(query, [[]]).item() == stated
 
 
-@pytest.mark.parametrize(
-    ("group", "name", "value"),
-    [
-        ("twirling", "enable_gates", True),
-        ("twirling", "enable_measure", True),
-        ("dynamical_decoupling", "enable", True),
-        ("execution", "init_qubits", False),
-    ],
-)
-def test_a_samplers_options_that_are_not_simulated_are_refused(group, name, value):
+def test_a_sampler_that_keeps_its_qubits_between_shots_is_refused():
     sampler = SamplerV2(get_backend("fake:manila"))
-    setattr(getattr(sampler.options, group), name, value)
-    with pytest.raises(ValueError, match=f"cannot simulate the sampler's option `{group}.{name}`"):
+    sampler.options.execution.init_qubits = False
+    with pytest.raises(ValueError, match=r"the sampler's option `execution\.init_qubits`"):
         rehearsal(sampler)
+
+
+@pytest.mark.parametrize(("twirls", "lopsided"), [(True, False), (False, True)])
+def test_a_samplers_own_readout_twirling_is_rehearsed(twirls, lopsided):
+    sampler, circuit = SamplerV2(get_backend("fake:manila")), QuantumCircuit(1)
+    sampler.options.twirling.enable_measure = twirls
+    circuit.ry(angle := Parameter("angle"), 0)
+    query = Query(circuit, PauliList(["Z"]), inputs=(angle,))
+    zero, one = Executor(rehearsal(sampler)).expectations(query, [[0], [np.pi]])[:, 0]
+    assert (abs(zero + one) > 0.005) == lopsided
 
 
 @pytest.mark.parametrize("shots", [None, 10**8])
