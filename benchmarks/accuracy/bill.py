@@ -49,20 +49,25 @@ def moved(model, backend, shots="auto", execution=None):
 
 def sets(seed: int) -> Iterator[Row]:
     fez = get_backend("fake:fez")
-    friedman = {"Friedman 1": make_friedman1(500, random_state=seed)}
+    friedman = {
+        f"Friedman 1, {d} columns": make_friedman1(500, d, random_state=seed) for d in (5, 10)
+    }
     for name, data in (classic_sets() | friedman).items():
         train, test = halves(*data, seed)
         kind = QELMRegressor if name in friedman else QELMClassifier
         model = kind(random_state=seed).fit(*train)
         auto, start = moved(model, fez), time.perf_counter()
-        plan = auto.plan_predict(test[0])
+        plan, seconds = auto.plan_predict(test[0]), time.perf_counter() - start
+        there = moved(model, fez).fit(*train)
         yield {
             "case": name,
-            "seconds to plan": time.perf_counter() - start,
+            "seconds to plan": seconds,
             "plain s": moved(model, fez, 4096, PLAIN).plan_predict(test[0]).device_seconds,
             "auto s": plan.device_seconds,
             "exact": model.score(*test),
             "auto": auto.score(*test),
+            "fit s": there.usage_.device_seconds,
+            "fitted there": there.score(*test),
         }
 
 

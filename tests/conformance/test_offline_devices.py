@@ -8,14 +8,14 @@ from qiskit.quantum_info import average_gate_fidelity
 
 from qxor_qiskit import ExecutionOptions, Executor, get_backend, rehearsal
 from tests.conformance.cloud.services import skip_unless_installed
-from tests.execution.queries import chain, random_rows, statevector_answer, turned_qubit
+from tests.execution.queries import chain, plain, random_rows, statevector_answer, turned_qubit
 
 
 @pytest.mark.parametrize(
     ("name", "jobs", "price"), [("garnet", 2, 0.00145), ("forte", 2 * 30, 0.08)]
 )
 def test_a_plan_has_brakets_limits_and_prices(name, jobs, price):
-    plan = Executor(f"fake:{name}", 10_000).plan(turned_qubit(), 30)
+    plan = Executor(f"fake:{name}", 10_000, options=plain()).plan(turned_qubit(), 30)
     assert (plan.jobs, plan.cost) == (jobs, pytest.approx(0.3 * jobs + 300_000 * price))
 
 

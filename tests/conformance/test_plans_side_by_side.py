@@ -31,9 +31,9 @@ def test_each_row_is_that_backends_plan_and_the_model_stays_as_it_was():
 def test_a_simulated_device_is_planned_with_the_shots_of_its_original(name):
     model = xor_vqc(max_iter=1).fit(X, Y)
     table = compare_plans(model, X, backends=[name, "aer"], prices={name: Prices(per_second=2)})
-    assert (model.shots, table.shots.tolist()) == (None, [len(X) * 4096, 0])
+    assert (model.shots, table.shots.tolist()) == (None, [len(X) * 1024, 0])
     # IBM's 2 s a job, and at least 250 µs a shot.
-    assert table.cost[name] / 2 == pytest.approx(2 + len(X) * 4096 * 250e-6, rel=0.05)
+    assert table.cost[name] / 2 == pytest.approx(2 + len(X) * 1024 * 250e-6, rel=0.05)
 
 
 @pytest.mark.parametrize(
@@ -64,7 +64,7 @@ def test_the_command(qxor, tmp_path):
     (row,) = json.loads(qxor(*command, "--target", "y", "--set", "prices.per_job=2", "--json").out)
     assert (row["shots"], row["cost"]) == (len(X) * 300, 2)
     (row,) = json.loads(qxor("plan", model, data, "--backend", "fake:manila", "--json").out)
-    assert row["shots"] == 4096 * row["circuits"]
+    assert 32 * row["circuits"] <= row["shots"] < 4096 * row["circuits"]
     assert row["device_seconds"] > row["shots"] * 250e-6
     assert qxor("plan", model, data, "--backend", "exact").out.split()[-1] == "nothing"
     assert "`--price` must be" in qxor(*command, "--price", "per_shot=1").err

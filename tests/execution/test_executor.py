@@ -23,7 +23,13 @@ from qxor_qiskit import ExecutionOptions, NMRBackend, QELMFeatures, make_xor, xo
 from qxor_qiskit.circuits.query import Query
 from qxor_qiskit.execution.executor import Executor
 from tests.conformance.strict import StrictBackend
-from tests.execution.queries import ONE_ROW, chain, random_rows, statevector_answer, turned_qubit
+from tests.execution.queries import (
+    ONE_ROW,
+    chain,
+    random_rows,
+    statevector_answer,
+    turned_qubit,
+)
 
 AER = AerSimulator()
 EQUATOR = np.full((400, 1), np.pi / 2)
@@ -157,8 +163,7 @@ def test_a_device_without_shots_is_the_limit_of_its_fake():
     query = chain(3, steps=3)
     rows = random_rows(query, 2)
     (used := FakeManilaV2()).run(QuantumCircuit(1)).result()
-    simulator = AerSimulator(target=used.target, noise_model=used.options.noise_model)
-    limit = Executor(simulator).expectations(query, rows)
+    limit = Executor(used).expectations(query, rows)
     values, errors = Executor(FakeManilaV2(), 40_000, 0).estimate(query, rows)
     assert np.abs(limit - statevector_answer(query, rows)).max() > 0.05
     assert (np.abs(values - limit) < 4 * errors).all()

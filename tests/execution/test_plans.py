@@ -18,7 +18,7 @@ from qxor_qiskit.exceptions import BudgetExceeded
 from qxor_qiskit.execution.cost import Plan, Prices
 from qxor_qiskit.execution.executor import Executor
 from tests.conformance.strict import StrictBackend
-from tests.execution.queries import chain, random_rows, turned_qubit, two_qubit_steps
+from tests.execution.queries import chain, plain, random_rows, turned_qubit, two_qubit_steps
 
 BITS, LABELS = [[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0]
 LIMIT = st.none() | st.integers(2, 9)
@@ -68,7 +68,7 @@ def test_a_simulator_with_its_own_run_is_sent_plain_circuits(kind):
             sent.extend(circuits)
             return super().run(circuits, shots=shots, seed_simulator=seed_simulator)
 
-    values = Executor(Recording(), 1000, 0).expectations(turned_qubit(), [[0.0], [np.pi]])
+    values = Executor(Recording(), 1000, 0, plain()).expectations(turned_qubit(), [[0.0], [np.pi]])
     np.testing.assert_allclose(values, [[1], [-1]], atol=0.2)
     assert len(sent) == 2
 
@@ -76,7 +76,7 @@ def test_a_simulator_with_its_own_run_is_sent_plain_circuits(kind):
 def test_device_time():
     manila = get_backend("fake:manila")
     readout = manila.target["measure"][0,].duration
-    seconds = Executor(manila, 1000).plan(turned_qubit(), 10).device_seconds
+    seconds = Executor(manila, 1000, options=plain()).plan(turned_qubit(), 10).device_seconds
     assert seconds == pytest.approx(2 + 10_000 * (250e-6 + readout), rel=0.02)
     assert Executor("nmr", 1000).plan(turned_qubit(), 10).device_seconds == 150
 

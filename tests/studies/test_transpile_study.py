@@ -30,6 +30,7 @@ from qxor_qiskit import (
     xor_vqc,
 )
 from qxor_qiskit.exceptions import BudgetExceeded
+from qxor_qiskit.execution.device import Suppression
 from qxor_qiskit.execution.executor import Executor
 from qxor_qiskit.execution.fingerprint import fingerprint
 from qxor_qiskit.execution.simulators.device_noise import StatedNoise
@@ -77,8 +78,9 @@ def test_simulated_noise_is_that_of_the_fake_device():
     circuit.cx(0, 1)
     study = transpile_study(circuit, torino, noise=True, levels=[1])
     used = set(study.circuit().layout.final_index_layout())
+    noise = StatedNoise(torino.target, torino).under(Suppression(gates=True, readout=True))
     counts = (
-        AerSimulator(noise_model=StatedNoise(torino.target, torino).aer_model(used))
+        AerSimulator(noise_model=noise.aer_model(used))
         .run(study.circuit(), shots=50_000, seed_simulator=0)
         .result()
         .get_counts()

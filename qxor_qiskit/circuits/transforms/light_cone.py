@@ -8,6 +8,7 @@ A *mask* is a set of qubits, gates or observables, held as the bits of a Python 
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 
 import numpy as np
 from qiskit.circuit import CircuitInstruction, ControlledGate, QuantumCircuit
@@ -82,7 +83,7 @@ def prune(circuit: QuantumCircuit, qubits: Iterable[int]) -> QuantumCircuit:
     wanted = set(qubits)
     if not wanted <= set(range(circuit.num_qubits)):
         raise invalid("qubits", f"indices below {circuit.num_qubits}", sorted(wanted))
-    footprints = [_footprint(circuit, instruction) for instruction in circuit.data]
+    footprints = list(map(partial(_footprint, circuit), circuit.data))
     masks = in_light_cone(footprints, wanted, circuit.num_qubits)
     pruned = circuit.copy_empty_like()
     for instruction, mask in zip(circuit.data, masks, strict=True):

@@ -5,12 +5,12 @@ on several qubits, the first qubit is the leftmost factor of the Kronecker produ
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import reduce
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
-from qiskit.circuit import Instruction, ParameterExpression, QuantumCircuit
+from qiskit.circuit import CircuitInstruction, Instruction, ParameterExpression, QuantumCircuit
 from qiskit.providers import QubitProperties
 from qiskit.quantum_info import PTM
 
@@ -29,12 +29,15 @@ Product = tuple[tuple[int, int], ...]
 _PAULIS = np.array([[[1, 0], [0, 1]], [[0, 1], [1, 0]], [[0, -1j], [1j, 0]], [[1, 0], [0, -1]]])
 
 
-class Wait(Instruction):
+class Wait(NamedTuple):
     """An idle qubit turns about z by any angle that is given, and then goes through `decay`."""
 
-    def __init__(self, decay: FloatArray, angles: list[float | ParameterExpression]) -> None:
-        super().__init__("wait", 1, 0, angles)
-        self.decay = decay
+    decay: FloatArray
+    angles: list[float | ParameterExpression]
+
+
+# A step of a circuit, with the numbers of its qubits.
+Numbered = tuple[CircuitInstruction, tuple[int, ...]]
 
 
 class Noise(Protocol):
@@ -46,8 +49,13 @@ class Noise(Protocol):
     def readout(self, qubit: int) -> FloatArray:
         """The qubit's noisy counterpart of `IDEAL_READOUT`."""
 
-    def inserted(self, circuit: QuantumCircuit) -> QuantumCircuit:
-        """The circuit with any noise that `after` does not give."""
+    def inserted(self, circuit: QuantumCircuit) -> Iterable[Numbered]:
+        """The circuit's steps, among which a `Wait` is any noise that `after` does not give."""
+
+
+def numbered(circuit: QuantumCircuit) -> list[Numbered]:
+    index = {qubit: at for at, qubit in enumerate(circuit.qubits)}.__getitem__
+    return [(step, tuple(map(index, step.qubits))) for step in circuit.data]
 
 
 def unitary_channel(matrix: ComplexArray) -> FloatArray:

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
-from qiskit.circuit import Gate, Instruction, ParameterExpression
+from qiskit.circuit import CircuitInstruction, Gate, Instruction, ParameterExpression
 from qiskit.circuit.library import SXGate
 from qiskit.quantum_info import Operator
 
@@ -101,23 +101,26 @@ def turn(x: FloatArray, y: FloatArray, angles: FloatArray) -> None:
 
 
 def lower(compiled: CompiledCircuit, noise: Noise) -> NoisyCircuit:
-    circuit = noise.inserted(compiled.circuit)
-    physical = {qubit: index for index, qubit in enumerate(circuit.qubits)}
-    angles: list[ParameterExpression] = []
-    known: dict[str, FloatArray] = {}
-    steps = []
-    for step in circuit.data:
-        if step.name == "measure" or step.is_directive():
-            continue
-        operation, qubits = step.operation, tuple(map(physical.__getitem__, step.qubits))
-        if step.is_standard_gate() and not step.params:
-            if step.name not in known:
-                known[step.name] = channels.unitary_channel(step.matrix)
-            steps.append(NoisyStep(qubits, known[step.name]))
-        else:
-            steps += _ideal_steps(operation, qubits, angles)
-        if (error := noise.after(operation, qubits)) is not None:
-            steps.append(NoisyStep(qubits, error))
+    circuit, angles = compiled.circuit, list[ParameterExpression]()
+    # By a standard gate's name, label and qubits: its error, with the gate itself if that is fixed.
+    known: dict[tuple[object, ...], list[NoisyStep]] = {}
+    steps: list[NoisyStep] = []
+    for step, qubits in noise.inserted(circuit):
+        if isinstance(step, channels.Wait):
+            steps += [_z_turn(angle, qubits, angles) for angle in step.angles]
+            steps.append(NoisyStep(qubits, step.decay))
+        elif step.is_standard_gate():
+            name, own = step.name, step.params
+            if (key := (name, step.label, qubits)) not in known:
+                known[key] = _errors(step, qubits, noise, is_with_gate=not own)
+            if name == "rz":
+                steps.append(_z_turn(own[0], qubits, angles))
+            elif own:
+                steps += _ideal_steps(step.operation, qubits, angles)
+            steps += known[key]
+        elif step.name != "measure" and not step.is_directive():
+            steps += _ideal_steps(step.operation, qubits, angles)
+            steps += _errors(step, qubits, noise, is_with_gate=False)
     measured = compiled.measured_qubits
     steps = fuse(steps)
     footprints = [(one.qubits, ()) for one in steps]
@@ -245,23 +248,36 @@ def schedule(circuit: NoisyCircuit) -> list[Event]:
     return events
 
 
+def _errors(
+    step: CircuitInstruction, qubits: tuple[int, ...], noise: Noise, is_with_gate: bool
+) -> list[NoisyStep]:
+    channel = noise.after(step.operation, qubits)
+    if is_with_gate:
+        gate = channels.unitary_channel(step.matrix)
+        channel = gate if channel is None else channel @ gate
+    return [] if channel is None else [NoisyStep(qubits, channel)]
+
+
+def _z_turn(
+    angle: ParameterExpression | float, qubits: tuple[int, ...], angles: list[ParameterExpression]
+) -> NoisyStep:
+    """An unbound angle joins `angles`."""
+    if not is_unbound(angle):
+        return NoisyStep(qubits, channels.z_turn(float(angle)))
+    angles.append(angle)
+    return NoisyStep(qubits, None, len(angles) - 1)
+
+
 def _ideal_steps(
     operation: Instruction, qubits: tuple[int, ...], angles: list[ParameterExpression]
 ) -> Iterator[NoisyStep]:
-    def z_turn(angle: ParameterExpression | float) -> NoisyStep:
-        if not is_unbound(angle):
-            return NoisyStep(qubits, channels.z_turn(float(angle)))
-        angles.append(angle)
-        return NoisyStep(qubits, None, len(angles) - 1)
-
+    z_turn = partial(_z_turn, qubits=qubits, angles=angles)
     if operation.name in ("rz", "p", "u1"):
         yield z_turn(operation.params[0])
     elif operation.name in ("u", "u3"):
         theta, phi, lam = operation.params
         yield from (z_turn(lam), NoisyStep(qubits, _SX), z_turn(theta))
         yield from (NoisyStep(qubits, _SX.T), z_turn(phi))
-    elif isinstance(operation, channels.Wait):
-        yield from map(z_turn, operation.params)
     elif operation.name in ("delay", "global_phase"):
         return
     elif isinstance(operation, Gate) and (operation.is_parameterized() or len(qubits) > 2):

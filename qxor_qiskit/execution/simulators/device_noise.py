@@ -3,7 +3,7 @@
 import copy
 import hashlib
 import math
-from collections.abc import Set
+from collections.abc import Iterator, Set
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
@@ -17,8 +17,10 @@ from qxor_qiskit._typing import FloatArray
 from qxor_qiskit.execution.device import NO_SUPPRESSION, Suppression
 from qxor_qiskit.execution.noisy.channels import (
     IDEAL_READOUT,
+    Numbered,
     Wait,
     general_channel,
+    numbered,
     relaxation,
     reordered,
     stated_channel,
@@ -27,7 +29,6 @@ from qxor_qiskit.execution.noisy.channels import (
 )
 from qxor_qiskit.execution.simulators import aer_private
 from qxor_qiskit.execution.simulators.waiting import TWIRLED_GATES, Gap, with_gaps
-from qxor_qiskit.execution.transpilation.suppression import decoupled
 
 if TYPE_CHECKING:
     from qiskit_aer.noise import NoiseModel, QuantumError
@@ -100,8 +101,6 @@ class StatedNoise:
         return repr([target.dt, gates, lifetimes, confusions, *changes])
 
     def after(self, operation: Instruction, qubits: tuple[int, ...]) -> FloatArray | None:
-        if isinstance(operation, Wait):
-            return operation.decay
         if (key := (operation.name, qubits)) not in self._channels:
             cost, channel = self._cost(*key), None
             if cost.error or cost.duration:
@@ -114,28 +113,27 @@ class StatedNoise:
     def readout(self, qubit: int) -> FloatArray:
         return self._confusion(qubit) @ IDEAL_READOUT
 
-    def inserted(self, circuit: QuantumCircuit) -> QuantumCircuit:
+    def inserted(self, circuit: QuantumCircuit) -> Iterator[Numbered]:
         """The circuit as the device runs it, with a `Wait` wherever a qubit is idle."""
-        padded = decoupled(circuit, self.target) if self.by_service.decoupling else circuit
         if not (self.target.qubit_properties or self.precession):
-            return padded
-        timed = circuit.copy_empty_like()
-        for step in with_gaps(padded, self.target):
+            yield from numbered(circuit)
+            return
+        echoes, waits = self.by_service.decoupling and "x" in self.target, {}
+        for step, qubits in with_gaps(numbered(circuit), self.target, echoes):
             if isinstance(step, Gap):
-                wait = self._wait(step, is_echoed=padded is not circuit)
-                timed._append(CircuitInstruction(wait, [timed.qubits[step.qubit]]))
-            else:
-                timed._append(step)
-        return timed
+                if (step, qubits) not in waits:
+                    waits[step, qubits] = self._wait(step, qubits[0], echoes)
+                step = waits[step, qubits]
+            yield step, qubits
 
     def aer_circuit(self, circuit: QuantumCircuit) -> QuantumCircuit:
         """The circuit with the noise that `aer_model` lacks."""
         noisy = circuit.copy_empty_like()
-        for step in self.inserted(circuit).data:
-            if isinstance(wait := step.operation, Wait):
-                noisy.append(_aer_error(wait.decay @ z_turn(sum(wait.params))), step.qubits)
+        for step, qubits in self.inserted(circuit):
+            if isinstance(step, Wait):
+                noisy.append(_aer_error(step.decay @ z_turn(sum(step.angles))), qubits)
             else:
-                noisy.append(step, copy=False)
+                noisy.append(step.operation, qubits, step.clbits, copy=False)
         return noisy
 
     def aer_model(self, qubits: Set[int]) -> "NoiseModel":
@@ -160,11 +158,8 @@ class StatedNoise:
             model.add_readout_error(self._confusion(qubit).T, [qubit])
         return model
 
-    def _wait(self, gap: Gap, is_echoed: bool) -> Wait:
-        decay, rate = (
-            relaxation(self._lifetimes(gap.qubit), gap.seconds),
-            self.precession.get(gap.qubit),
-        )
+    def _wait(self, gap: Gap, qubit: int, is_echoed: bool) -> Wait:
+        decay, rate = relaxation(self._lifetimes(qubit), gap.seconds), self.precession.get(qubit)
         angles = [math.tau * gap.seconds * rate] if rate else []
         if not (gap.layers and self.by_service.gates):
             return Wait(decay, angles)
@@ -258,8 +253,8 @@ class ModelNoise:
             chances = chances @ general_channel(channel)
         return chances
 
-    def inserted(self, circuit: QuantumCircuit) -> QuantumCircuit:
-        return aer_private.with_delay_noise(self.model, circuit)
+    def inserted(self, circuit: QuantumCircuit) -> list[Numbered]:
+        return numbered(aer_private.with_delay_noise(self.model, circuit))
 
     def aer_circuit(self, circuit: QuantumCircuit) -> QuantumCircuit:
         return circuit

@@ -19,7 +19,15 @@ from qxor_qiskit.exceptions import BackendTooSmall
 from qxor_qiskit.execution.adapter import BackendAdapter, CircuitsDone, Outcome, Parts, Simulator
 from qxor_qiskit.execution.compiled_circuit import CompiledCircuit, Work
 from qxor_qiskit.execution.cost import Plan
-from qxor_qiskit.execution.device import AER_SIMULATOR, FAKE_DEVICE, Device, Terms, is_a, nmr_device
+from qxor_qiskit.execution.device import (
+    AER_SIMULATOR,
+    FAKE_DEVICE,
+    Device,
+    Terms,
+    is_a,
+    is_ibm,
+    nmr_device,
+)
 from qxor_qiskit.execution.noisy.simulation import NoisySimulation
 from qxor_qiskit.execution.raw.outcomes import Arrays, Counts, Outcomes
 from qxor_qiskit.execution.raw.records import CallRecord
@@ -262,7 +270,10 @@ def rehearse(
     if isinstance(backend, Rehearsal):
         facts, noise, learned = backend.facts, backend.noise, backend.learned
     else:
-        facts = replace(adapter.device, name=f"rehearsal of {adapter.name}")
+        # A Sampler on a snapshot runs here, but its rehearsal stands for the device.
+        is_hardware = adapter.device.is_hardware or is_ibm(backend)
+        name = f"rehearsal of {adapter.name}"
+        facts = replace(adapter.device, name=name, is_hardware=is_hardware)
         if is_a(backend, AER_SIMULATOR):
             facts = replace(facts, terms=Terms())
         noise, learned = _noise_of(adapter, facts.target), None

@@ -19,6 +19,8 @@ from qiskit.dagcircuit import DAGCircuit
 from qiskit.transpiler import CouplingMap, InstructionProperties, Target
 from qiskit.transpiler.basepasses import TransformationPass
 
+from qxor_qiskit.circuits.transforms.light_cone import to_mask
+
 BEAM_WIDTH = 400
 # Devices report a dead coupler as an error of 1. It is used only where no other line exists.
 _WORST_ERROR = 0.999
@@ -115,9 +117,7 @@ def _place(
     for chain in chains:
         gates = [0, *(bonds[frozenset(pair)] for pair in pairwise(chain))]
         reads = [qubit in measured for qubit in chain]
-        line = _best_line(
-            costs, gates, reads, sum(1 << qubit for qubit in {*taken, *layout.values()})
-        )
+        line = _best_line(costs, gates, reads, to_mask({*taken, *layout.values()}))
         if line is None:
             return None
         layout.update(zip(chain, line, strict=True))
@@ -159,7 +159,8 @@ def _costs(target: Target) -> _Costs:
     for pair in sorted(target.build_coupling_map().get_edges()):
         cost = min(gates(pair), default=0.0)
         couplers[pair[0]][pair[1]] = couplers[pair[1]][pair[0]] = cost
-    rotations = [max(own, default=math.inf) for own in map(gates, zip(qubits))]
+    singles = list(map(gates, zip(qubits)))
+    rotations = [max(own, default=math.inf) for own in singles]
     reads = target.get("measure", {})
     return _Costs(couplers, rotations, [cost_of(reads.get((qubit,))) for qubit in qubits])
 
@@ -168,7 +169,7 @@ def _best_line(
     costs: _Costs, gates: list[int], reads: list[bool], taken: int
 ) -> tuple[int, ...] | None:
     """Beam search over lines, grown a qubit at a time. Sets of qubits are bit masks."""
-    neighbours = [sum(1 << other for other in links) for links in costs.couplers]
+    neighbours = list(map(to_mask, costs.couplers))
 
     turns = [1 + 2 * sum(gates[site : site + 2]) for site in range(len(gates))]
     site_costs = (np.outer(turns, costs.rotations) + np.outer(reads, costs.readouts)).tolist()

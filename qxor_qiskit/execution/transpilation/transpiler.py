@@ -84,7 +84,7 @@ class Transpiler:
             return self.level
         if self._count_irreplaceable(circuit):
             return 0
-        angles = (abs(one) for step in circuit.data for one in step.params if type(one) is float)
+        angles = [abs(one) for step in circuit.data for one in step.params if type(one) is float]
         return 1 if sum(one for one in angles if one < _TINY_ANGLE) > _MOST_DROPPED else self.level
 
     def choose_layout(self, circuit: QuantumCircuit) -> Layout:

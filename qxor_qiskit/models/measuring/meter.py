@@ -40,8 +40,8 @@ from qxor_qiskit.models.measuring.rounds import (
 from qxor_qiskit.models.measuring.schedule import (
     FEWEST_SIMULATED,
     MOST_SIMULATED,
-    Schedule,
     ShotNoise,
+    ShotSchedule,
     choose_schedule,
     in_words,
     price_of,
@@ -95,7 +95,7 @@ class Meter(BareMeter):
             loss = noise.loss(sum(schedule.rounds), schedule.repeats)
         remarks = [f"{schedule.describe()}, which {in_words(loss, noise.training)}."]
         if budget and not budget.allows(plan):
-            plans = ((one, self._plan(n_rows, Schedule([one]))) for one in noise.levels()[::-1])
+            plans = ((one, self._plan(n_rows, ShotSchedule([one]))) for one in noise.levels()[::-1])
             if shots := next((one for one, own in plans if budget.allows(own)), None):
                 words = in_words(noise.loss(shots), noise.training)
                 remarks.append(f"The budget allows shots={shots}, which {words}.")
@@ -270,15 +270,17 @@ class Meter(BareMeter):
         )
         return self.latest
 
-    def _begin(self, angles: FloatArray, n_rows: int, labels_only: bool, call: Call) -> Schedule:
+    def _begin(
+        self, angles: FloatArray, n_rows: int, labels_only: bool, call: Call
+    ) -> ShotSchedule:
         """The schedule for these rows, which becomes the call's."""
         schedule = self._schedule(angles, n_rows, labels_only)
         if schedule.loss is not None:
-            schedule = Schedule(*self.executor.recall(self.query, n_rows, list(schedule)))
+            schedule = ShotSchedule(*self.executor.recall(self.query, n_rows, list(schedule)))
             call.chosen_shots, call.log.has_rounds = sum(schedule.rounds), bool(schedule.most_rows)
         return schedule
 
-    def _schedule(self, angles: FloatArray, n_rows: int, labels_only: bool) -> Schedule:
+    def _schedule(self, angles: FloatArray, n_rows: int, labels_only: bool) -> ShotSchedule:
         executor, judge = self.executor, self.training or self.judge
         may_stop = bool(labels_only and judge and judge.classifies and not self.once)
         if executor.is_auto and n_rows and (noise := self._shot_noise(angles)):
@@ -289,12 +291,13 @@ class Meter(BareMeter):
                 lambda count, shots: price_of(plan(count, shots=shots)),
                 in_rounds=may_stop,
                 # A fit keeps all bases alike, since its readout is still to come.
-                by_basis=self.judge is self.training and executor.is_noisy,
-                n_references=len(self._references(n_rows, Schedule([1]))) * self.needs_correction(),
+                by_basis=executor.is_noisy and not noise.is_for_fit,
+                n_references=len(self._references(n_rows, ShotSchedule([1])))
+                * self.needs_correction(),
             )
         if may_stop and executor.options.adaptive_shots:
-            return Schedule(shots_by_round(executor.shots or 0, executor.min_shots))
-        return Schedule([executor.shots or 0])
+            return ShotSchedule(shots_by_round(executor.shots or 0, executor.min_shots))
+        return ShotSchedule([executor.shots or 0])
 
     def _shot_noise(self, angles: FloatArray) -> ShotNoise | None:
         """None without a readout to judge by, or if simulating would take too long."""
@@ -309,9 +312,10 @@ class Meter(BareMeter):
         )
         # A few rows say too little of how outputs vary.
         own = np.vstack([own, exact[: max(0, FEWEST_SIMULATED - len(own))]])
-        return ShotNoise(self.query, self.judge, own, exact, self.executor.outlook(self.query))
+        outlook, is_for_fit = self.executor.outlook(self.query), self.judge is not self.training
+        return ShotNoise(self.query, self.judge, own, exact, outlook, is_for_fit)
 
-    def _asked(self, schedule: Schedule) -> Query:
+    def _asked(self, schedule: ShotSchedule) -> Query:
         if not (repeats := tuple(schedule.repeats)):
             return self.query
         if repeats not in self._repeated:
@@ -321,12 +325,12 @@ class Meter(BareMeter):
             )
         return self._repeated[repeats]
 
-    def _references(self, n_rows: int, schedule: Schedule) -> FloatArray:
+    def _references(self, n_rows: int, schedule: ShotSchedule) -> FloatArray:
         if not (self._is_noisy and n_rows and self.training):
             return _NO_ROWS
         return self.reference_rows(n_rows / TYPICAL_SAVING if len(schedule.rounds) > 1 else n_rows)
 
-    def _plan(self, n_rows: int, schedule: Schedule) -> Plan:
+    def _plan(self, n_rows: int, schedule: ShotSchedule) -> Plan:
         if self.once:
             return NOTHING if self.valid_series() else plan_series(self.executor, self.query)
         n_references = len(self._references(n_rows, schedule)) if self.needs_correction() else 0
@@ -343,7 +347,7 @@ class Meter(BareMeter):
         return sum(rounds, self.executor.plan(self.query, n_references, shots=total))
 
     def _in_rounds(
-        self, angles: FloatArray, n_rows: int, schedule: Schedule, correction: Correction | None
+        self, angles: FloatArray, n_rows: int, schedule: ShotSchedule, correction: Correction | None
     ) -> FloatArray:
         assert self.training
         query, scores = self._asked(schedule), self.training.scores

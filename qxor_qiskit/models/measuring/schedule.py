@@ -25,9 +25,11 @@ from qxor_qiskit.models.measuring.response import PauliView
 from qxor_qiskit.models.measuring.rounds import SETTLED
 
 # What shot noise may cost: a share of the rows in the wrong class, and of R².
-CLASS_LOSS, R2_LOSS = 0.004, 0.03
+CLASS_LOSS, R2_LOSS = 0.0065, 0.03
 # Of the rows whose class noise changes, about so many more go from right to wrong than back.
 NET_SHARE = 0.5
+# Noise in training rows mostly averages out, and so costs a classifier less than that.
+FIT_SHARE = 0.2
 # A filter damps what the penalty has already shrunk, so R² falls by more than the outputs move.
 _R2_FACTOR = 1.5
 # No basis gets more shots than this on average, or twice as many where places make them cheap.
@@ -42,7 +44,7 @@ _ROUND_SHARES = ((0.25,), (0.35, 0.12))
 _MOST_REPEATS, _DRAWS = 3, 16
 
 
-class Schedule(NamedTuple):
+class ShotSchedule(NamedTuple):
     """The shots of each round, and for each later one the most rows that it takes.
 
     Each basis gets those shots so many `repeats` over. `loss` is the one to expect.
@@ -85,12 +87,14 @@ class ShotNoise:
     exact: FloatArray
     typical: FloatArray
     outlook: Outlook
+    is_for_fit: bool = False
 
     def loss(self, shots: int, repeats: Sequence[int] = ()) -> float:
         """The share of accuracy, or of R², that so many shots are expected to cost."""
         ideal, found = self.outputs(shots, tuple(repeats))
         if self.training.classifies:
-            return NET_SHARE * float(np.mean(found.argmax(axis=2) != ideal.argmax(axis=1)))
+            share = FIT_SHARE if self.is_for_fit else NET_SHARE
+            return share * float(np.mean(found.argmax(axis=2) != ideal.argmax(axis=1)))
         spread = np.maximum(ideal.var(axis=0), 1e-3 * self._typical_spread) + 1e-300
         return _R2_FACTOR * float(np.max(np.mean((found - ideal) ** 2, axis=(0, 1)) / spread))
 
@@ -197,7 +201,7 @@ def choose_schedule(
     in_rounds: bool,
     by_basis: bool,
     n_references: int,
-) -> Schedule:
+) -> ShotSchedule:
     """The cheapest that keeps the accuracy, or that comes near what the most shots would keep.
 
     `price` is that of one job for so many rows and shots.
@@ -216,7 +220,7 @@ def choose_schedule(
         for one in levels
         if one == levels[-1] or (one >= free and noise.loss(one, repeats) <= allowed)
     )
-    best = Schedule([shots], [], repeats, noise.loss(shots, repeats))
+    best = ShotSchedule([shots], [], repeats, noise.loss(shots, repeats))
     least = job + each * (n_rows + n_references) * shots
     for totals, shares in _policies(levels) if in_rounds else ():
         most_rows, rounds = (
@@ -227,7 +231,7 @@ def choose_schedule(
         cost = job * (1 + _QUEUE * len(rounds)) + each * n_references * totals[-1]
         cost += each * np.dot([n_rows, *most_rows], rounds)
         if cost < least and (loss := noise.loss_in_rounds(totals, shares, repeats)) <= allowed:
-            best, least = Schedule(rounds, most_rows, repeats, loss), cost
+            best, least = ShotSchedule(rounds, most_rows, repeats, loss), cost
     return best
 
 

@@ -39,7 +39,7 @@ if TYPE_CHECKING:
 
 MAX_WINDOW = 1_000
 # A series leans on faint differences among many features.
-_AUTO_SHOTS = 4096
+_AUTO_SHOTS = 3072
 _VALUES_PER_BLOCK = 2**20
 
 # A series, and how many of its first steps are not read.

@@ -10,7 +10,7 @@ import pytest
 from qiskit import QuantumCircuit
 from qiskit.quantum_info import PauliList
 
-from qxor_qiskit import ExecutionOptions, Executor, JobFateUnknown, Query
+from qxor_qiskit import ExecutionOptions, Executor, JobFateUnknown, Prices, Query
 from tests.conformance.cloud.services import SERVICES, only
 from tests.conformance.cloud.stand_ins.ionq import IonQService
 from tests.conformance.cloud.stand_ins.service import FAILURE
@@ -148,7 +148,9 @@ def test_a_job_that_the_service_has_lost_is_not_paid_again_unasked(service):
 
 
 def test_twirled_and_packed_rows_are_right_and_resume_without_a_repeat(service):
-    query, options = chain(2, observables=["ZZ", "XI", "IY"]), ExecutionOptions(max_circuits=6)
+    query = chain(2, observables=["ZZ", "XI", "IY"])
+    # At these prices twirls are free, and so always worth having.
+    options = ExecutionOptions(max_circuits=6, prices=Prices(per_shot=0.001))
     rows, executor = random_rows(query, 2), Executor(service.backend, 1600, options=options)
     service.faults["poll", 1] = raising(KeyboardInterrupt)
     with pytest.raises(KeyboardInterrupt):
@@ -160,8 +162,7 @@ def test_twirled_and_packed_rows_are_right_and_resume_without_a_repeat(service):
     is_twirled = (
         call.service_options.get("twirling.enable_gates") or call.queries[0].packing.twirls > 1
     )
-    # By direct access, each twirl would be a job of its own.
-    assert is_twirled or "direct" in service.name
+    assert is_twirled
 
 
 def test_mitigation_removes_the_noise_that_is_there(service):

@@ -14,7 +14,7 @@ from scipy.stats import binom, chisquare
 
 from qxor_qiskit.circuits.query import Query
 from qxor_qiskit.execution.executor import Executor
-from tests.execution.queries import ONE_ROW, chain, random_rows, turned_qubit
+from tests.execution.queries import ONE_ROW, chain, plain, random_rows, turned_qubit
 
 
 def erasing_noise():
@@ -34,7 +34,7 @@ def lopsided_aer():
 @pytest.mark.parametrize("make", [AerSimulator, lopsided_aer, FakeManilaV2])
 def test_shots_drawn_from_probabilities_agree_with_a_plain_run(make):
     query, shots = chain(3), 20_000
-    rows, executor = random_rows(query, 2), Executor(make(), shots, 0)
+    rows, executor = random_rows(query, 2), Executor(make(), shots, 0, plain())
     ours = executor.expectations(query, rows)
     bound = [
         circuit.assign_parameters(dict(zip(query.inputs, row, strict=True)))
@@ -42,12 +42,12 @@ def test_shots_drawn_from_probabilities_agree_with_a_plain_run(make):
         for circuit in executor.circuits(query)
     ]
     counts = make().run(bound, shots=shots, seed_simulator=0).result().get_counts()
-    plain = [
+    direct = [
         [sum(n * (1 - 2 * int(key[~bit])) for key, n in one.items()) / shots for bit in range(3)]
         for one in counts
     ]
     # Sorted over each qubit's three axes, whose circuits may come in any order.
-    expected = np.sort(np.reshape(plain, (2, 3, 3)).swapaxes(1, 2))
+    expected = np.sort(np.reshape(direct, (2, 3, 3)).swapaxes(1, 2))
     np.testing.assert_allclose(np.sort(ours.reshape(2, 3, 3)), expected, atol=6 / shots**0.5)
 
 

@@ -29,7 +29,7 @@ from qxor_qiskit import (
 from qxor_qiskit.execution.noisy.backward import BackwardMeans
 from qxor_qiskit.execution.simulators.rehearsal import RehearsalAdapter
 from tests.conformance.strict import StrictBackend
-from tests.execution.queries import chain, random_rows
+from tests.execution.queries import chain, plain, random_rows
 
 
 @pytest.fixture(scope="module")
@@ -119,7 +119,7 @@ def test_adjoint_gradients_and_their_usage_equal_parameter_shift(
 
 @pytest.mark.parametrize(("steps", "bit"), [(2, 30), (4, 1)])
 def test_a_wide_model_agrees_with_aer_on_a_light_cone(torino, steps, bit):
-    query, executor = chain(60, steps=steps), Executor(torino)
+    query, executor = chain(60, steps=steps), Executor(torino, options=plain())
     query = Query(
         query.circuit, PauliList(["I" * k + "Z" + "I" * (59 - k) for k in range(60)]), query.inputs
     )
@@ -130,13 +130,15 @@ def test_a_wide_model_agrees_with_aer_on_a_light_cone(torino, steps, bit):
     )
     [qubit] = (s.qubits[0] for s in circuit.data if s.clbits and s.clbits[0] == circuit.clbits[bit])
     cone, reached = [], {qubit}
-    for step in reversed(circuit.data):
-        if step.name != "measure" and reached & set(step.qubits):
+    for step in reversed(torino.noise.aer_circuit(circuit).data):
+        if step.name not in ("measure", "barrier") and reached & set(step.qubits):
             reached |= set(step.qubits)
             cone.insert(0, step)
     part = QuantumCircuit.from_instructions(cone, qubits=circuit.qubits)
     part.save_probabilities([qubit])
-    chances = torino.run(part, method="density_matrix", shots=1).result().data()["probabilities"]
+    model = torino.noise.aer_model({circuit.find_bit(one).index for one in reached})
+    aer = AerSimulator(method="density_matrix", noise_model=model)
+    chances = aer.run(part, shots=1).result().data()["probabilities"]
     zero, one = torino.noise.confusions[circuit.find_bit(qubit).index] @ chances
     assert values[0, 59 - bit] == pytest.approx(zero - one, abs=1e-3)
 
@@ -144,7 +146,7 @@ def test_a_wide_model_agrees_with_aer_on_a_light_cone(torino, steps, bit):
 def test_the_plan_gives_the_devices_cost_and_the_simulations(torino):
     small = Executor(torino, 100).plan(chain(3), 10)
     assert small.device_seconds > 0
-    assert str(small).endswith("simulated in under a second, with exact density matrices")
+    assert "simulated in under a second, with exact density matrices" in str(small)
     wide = Executor(torino, 100).plan(chain(40, steps=4), 10**5)
     assert wide.simulation == (BackwardMeans.description,)
     assert 10 < wide.simulation_seconds < 1000
@@ -209,7 +211,7 @@ def test_a_live_ibm_device_is_rehearsed_from_its_calibration_alone(manila):
 
 def test_a_snapshot_that_lists_measurement_as_a_gate_has_its_readout_error_once():
     fake, query = get_backend("fake:kingston"), Query(QuantumCircuit(1), PauliList(["Z"]))
-    part, options = fake.properties(), ExecutionOptions(initial_layout=[3])
+    part, options = fake.properties(), plain(initial_layout=[3])
     stated = pytest.approx(1 - 2 * part.qubit_property(3, "prob_meas1_prep0")[0])
     assert Executor(fake, options=options).expectations(query, [[]]).item() == stated
     # Its first run builds a noise model, here only of that qubit, which takes far less time.

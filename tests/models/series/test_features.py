@@ -8,7 +8,7 @@ from qiskit.quantum_info import DensityMatrix, Pauli, SparsePauliOp
 from qiskit_aer.noise import amplitude_damping_error
 from scipy.linalg import expm
 
-from qxor_qiskit import Budget, BudgetExceeded, ExecutionOptions, NMRBackend, NMRDevice
+from qxor_qiskit import Budget, BudgetExceeded, ExecutionOptions, NMRBackend, NMRDevice, rehearsal
 from qxor_qiskit.models.series.features import QRCFeatures
 
 U = np.random.default_rng(0).uniform(-1, 1, (12, 2))
@@ -123,7 +123,9 @@ def test_the_chosen_window_is_within_shot_noise_and_its_error():
 def test_a_rehearsal_plays_the_resets():
     model = QRCFeatures(**SMALL, window=2, settle=0).fit(ONE)
     exact = model.transform(ONE[:2])
-    errors = model.set_params(backend="fake:manila").transform(ONE[:2]) - exact
+    # At its stated noise, Manila's other qubits lose a third of their signal while one is reset.
+    device = rehearsal("fake:manila", noise_scale=0.5)
+    errors = model.set_params(backend=device).transform(ONE[:2]) - exact
     assert 0.001 < np.sqrt(np.mean(errors**2)) < 0.3 * exact.std()
 
 
