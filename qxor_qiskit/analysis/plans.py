@@ -61,7 +61,7 @@ def compare_plans(
                  shots  device_seconds  cost
     backend
     nmr              0            60.0   NaN
-    fake:manila  16384             6.0  10.0
+    fake:manila   4096             3.0   5.0
     """
     labelled, prices = _labelled(backends), prices or {}
     if not (isinstance(prices, Mapping) and prices.keys() <= labelled.keys()):

@@ -166,8 +166,8 @@ def tomography(
         As for an estimator. None is exact.
     qubits : sequence of int or Qubit, optional
         At most 6. For a transpiled circuit the default is where its original qubits end up.
-    shots : int, optional
-        For each basis. k qubits take 3^k bases.
+    shots : int or "auto", optional
+        For each basis. k qubits take 3^k bases. "auto" goes by the options' `precision`.
     method : "physical" or "linear"
         "linear" is linear inversion, which is unbiased but may have negative eigenvalues.
         "physical" is the nearest density matrix to it.
