@@ -2,6 +2,7 @@ from .analysis.diagnostics import diagnose as diagnose
 from .analysis.plans import compare_plans as compare_plans
 from .analysis.tomography import tomography as tomography
 from .circuits.query import Query as Query
+from .circuits.reservoir.ready import kicked_ising as kicked_ising
 from .exceptions import BackendTooSmall as BackendTooSmall
 from .exceptions import BudgetExceeded as BudgetExceeded
 from .exceptions import JobFateUnknown as JobFateUnknown

@@ -43,18 +43,26 @@ class RepeatedQuery(Query):
     repeats: Sequence[int] = ()
 
 
-def measurement_bases(query: Query) -> Sequence[Basis]:
-    """Few bases that cover the observables. Each is read from every basis that determines it."""
+def measurement_bases(query: Query, n_random: int | None = None) -> Sequence[Basis]:
+    """Few bases that cover the observables. Each is read from every basis that determines it.
+
+    The first `n_random` have a random axis on each qubit, as classical shadows do.
+    """
     if isinstance(query, GroupedQuery):
         return query.bases
     # 0 for the identity, then X, Z and Y.
     axes = query.observables.x + 2 * query.observables.z.astype(np.int8)
-    is_left, bases = np.array(axes.any(axis=1)), []
-    while is_left.any():
-        basis = basis_within(axes, _widest_basis(axes[is_left]))
-        assert basis
-        bases.append(basis)
+    # RandomState's stream is frozen, so an interrupted run gets the same bases again.
+    drawn = np.random.RandomState(0).randint(1, 4, (n_random or 0, axes.shape[1]))
+    bases = [basis for chosen in drawn if (basis := basis_within(axes, chosen))]
+    is_left = np.array(axes.any(axis=1))
+    for basis in bases:
         is_left[basis.members] = False
+    while is_left.any():
+        widest = basis_within(axes, _widest_basis(axes[is_left]))
+        assert widest
+        bases.append(widest)
+        is_left[widest.members] = False
     return bases
 
 

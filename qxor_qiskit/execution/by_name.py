@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple, cast
 
 from qxor_common.checks import check_positive, check_positive_int, invalid
 from qxor_qiskit._typing import BackendLike, FilePath
-from qxor_qiskit.execution.device import is_a
+from qxor_qiskit.execution.device import APPROXIMATION, is_a
 from qxor_qiskit.execution.services import accounts
 
 if TYPE_CHECKING:
@@ -115,7 +115,7 @@ def rehearsal(
             "measured", "Measurements, or the name of a .qxm file", type(measured).__name__
         )
     device = get_backend(backend) if isinstance(backend, str) else backend
-    if device is None or record_in(device):
+    if device is None or record_in(device) or is_a(device, APPROXIMATION):
         raise invalid("backend", "a device with noise to rehearse", backend)
     calls = record.calls if record else None
     return rehearse(choose_adapter(device, False), tolerance, float(noise_scale), calls)
@@ -135,6 +135,14 @@ def fake_backends() -> dict[str, type]:
 def _exact(detail: str) -> None:
     if detail:
         raise invalid("backend", "'exact' with nothing after it", f"exact:{detail}")
+
+
+def _approximate(window: str) -> "BackendV2":
+    from qxor_qiskit.execution.ideal import Approximation
+
+    if window and not window.isdecimal():
+        raise invalid("N in approximate:N", "a number of qubits", window)
+    return Approximation(int(window)) if window else Approximation()
 
 
 def _aer(method: str) -> "BackendV2":
@@ -202,6 +210,9 @@ def _python(reference: str) -> "BackendV2":
 
 KINDS = {
     "exact": NameFamily("exact", "The exact engine", _exact),
+    "approximate": NameFamily(
+        "approximate[:N]", "Wide, deep chains and rings, in windows of 7 or N qubits", _approximate
+    ),
     "aer": NameFamily(
         "aer[:METHOD]", "Aer, ideal; aer:matrix_product_state for wide circuits", _aer
     ),

@@ -20,6 +20,7 @@ from qxor_qiskit._typing import BackendLike, FloatArray, RandomState, Shots
 from qxor_qiskit.circuits.query import Query, checked_array
 from qxor_qiskit.execution.by_name import get_backend, record_in
 from qxor_qiskit.execution.cost import NOTHING, Plan
+from qxor_qiskit.execution.device import APPROXIMATION, is_a
 from qxor_qiskit.execution.engine import (
     Call,
     CopyableLock,
@@ -48,8 +49,12 @@ _PRECISION = 1 / 32
 _BACKEND_OPTIONS = (
     *("optimization_level", "initial_layout", "pass_manager", "seed_transpiler"),
     *("max_circuits", "max_shots", "readout_mitigation", "zero_noise_factors", "rows_per_circuit"),
-    *("adaptive_shots", "precision"),
+    *("adaptive_shots", "precision", "random_bases"),
 )
+# These also apply to shots that are drawn around means.
+_SHOT_OPTIONS = ("adaptive_shots", "precision", "random_bases")
+# On more qubits than this, drawing shots around exact means is quicker than Aer.
+_AER_QUBITS = 13
 # The call that each executor has open in this thread.
 _OPEN_CALLS: ContextVar[Mapping["BackendCalls", Call]] = ContextVar(
     "calls", default=MappingProxyType({})
@@ -72,6 +77,8 @@ class BackendCalls:
             raise invalid("shots", 'a positive integer, "auto" or None', shots)
         if not isinstance(shots, str | None):
             shots = check_positive_int("shots", shots, at_most=MAX_SHOTS)
+        # Without a backend, shots are Aer's, or on wide circuits are drawn around exact means.
+        self._may_draw = backend is None and shots is not None
         if record := record_in(backend):
             backend = record
         elif isinstance(backend, str):
@@ -97,6 +104,8 @@ class BackendCalls:
         if backend is None:
             if options:
                 options.refuse(_BACKEND_OPTIONS, "the exact engine runs no jobs; name a `backend`")
+        elif is_a(backend, APPROXIMATION):
+            self._open_approximation(shots)
         elif record:
             from qxor_qiskit.execution.records import replay
 
@@ -110,12 +119,12 @@ class BackendCalls:
 
             engine, shots = open_engine(backend, shots, self.options)
             self.is_auto = shots == "auto"
-            by_precision = math.ceil((self.options.precision or _PRECISION) ** -2 - 1e-9)
-            self.default_shots = by_precision if shots == "auto" else shots
+            self.default_shots = self._by_default(shots)
             self._engine, self._adapter = engine, engine.adapter
             self._jobs = None if isinstance(engine, SimulatedEngine) else engine
-            _check_random_state(random_state)
             random_state = engine.adapter.default_seed if random_state is None else random_state
+        if backend is not None:
+            _check_random_state(random_state)
         self._ledger, self._lock = Ledger(random_state), CopyableLock()
 
     def __copy__(self) -> Self:
@@ -268,7 +277,9 @@ class BackendCalls:
         What was measured stays valid while this is the same. It is the same in every process.
         """
         if self._adapter is None:
-            return self.replay.conditions() if self.replay else "exact"
+            return (
+                self.replay.conditions() if self.replay else getattr(self.backend, "name", "exact")
+            )
         compilation = cast("BackendEngine", self._engine).options.compilation()
         return fingerprint([*self._adapter.label, self._adapter.identity(), compilation])
 
@@ -276,6 +287,8 @@ class BackendCalls:
         """The record of one call, in which `ask` uses `submit`."""
         if self.is_exact:
             raise ValueError("The exact engine measures nothing: name a `backend`, or set `shots`")
+        if not (self._adapter or self.replay):
+            raise ValueError("The approximate engine has no counts to keep: name another `backend`")
         if self.is_in_call:
             raise ValueError("A record is of a whole call, so it cannot be made within another")
         if (
@@ -311,6 +324,30 @@ class BackendCalls:
                     part, plain, weights, self.shots or 0, call
                 )
                 call.log.mark_references(n_references, 1)
+
+    def _by_default(self, shots: Shots) -> int | None:
+        by_precision = math.ceil((self.options.precision or _PRECISION) ** -2 - 1e-9)
+        return by_precision if shots == "auto" else shots
+
+    def _open_approximation(self, shots: Shots) -> None:
+        from qxor_qiskit.execution.ideal import ApproximateEngine, DrawingEngine
+
+        unusable = [one for one in _BACKEND_OPTIONS if not (shots and one in _SHOT_OPTIONS)]
+        self.options.refuse(unusable, "the approximate engine runs no circuits")
+        self._engine = ApproximateEngine(self.backend)
+        if shots:
+            self._engine = DrawingEngine(self._engine, self.options.random_bases)
+            self.default_shots = self._by_default(shots)
+
+    def _plain_engine(self, query: Query) -> Engine:
+        """The engine for a query's parts."""
+        if not (self._may_draw and query.circuit.num_qubits > _AER_QUBITS):
+            return self._engine
+        from qxor_qiskit.execution.ideal import DrawingEngine
+
+        drawing = DrawingEngine(ExactEngine(), self.options.random_bases)
+        needs_aer = {*_BACKEND_OPTIONS, "store"}.difference(_SHOT_OPTIONS) & {*self.options.asked()}
+        return self._engine if needs_aer or not drawing.can_run(query.parts[-1]) else drawing
 
     def _keep(self, call: Call) -> None:
         """Put a call that has succeeded into the history, if it measured anything."""

@@ -106,7 +106,8 @@ class Plan:
 
     def __str__(self) -> str:
         if not self.circuits:
-            return "no circuits on a backend"
+            simulated = f"; simulated {self._simulated()}" if self.simulation else ""
+            return f"no circuits on a backend{simulated}"
         parts = [
             f"{_count(self.circuits, 'circuit')} in {_count(self.jobs, 'job')}",
             _count(self.shots, "shot") if self.shots else "no shots",

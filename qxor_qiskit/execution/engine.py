@@ -110,6 +110,8 @@ class Call:
     mode: Mode | None = None
     # With `shots="auto"`, those that a model has worked out for this call.
     chosen_shots: int | None = None
+    # Whether standard errors will be read. An approximation's take time to find.
+    wants_errors: bool = False
     # The device's qubits that have shown themselves to be bad, which later calls keep off.
     distrusted: set[int] = field(default_factory=set)
 

@@ -68,7 +68,7 @@ class Executor(BackendCalls):
         -------
         array, shaped (rows, observables)
         """
-        return self.estimate(query, rows, weights).values
+        return self._estimate(query, rows, weights, None, wants_errors=False).values
 
     def estimate(
         self, query: Query, rows: ArrayLike, weights: ArrayLike = (), *, shots: int | None = None
@@ -88,9 +88,7 @@ class Executor(BackendCalls):
         -------
         Estimate
         """
-        checked, engine = check_values(query, rows, weights), self._engine_for(query)
-        with self.call_scope(NOTHING) as call:
-            return engine.estimate(query, *checked, self._taken(shots), call)
+        return self._estimate(query, rows, weights, shots, wants_errors=True)
 
     def measure(
         self, query: Query, rows: ArrayLike, weights: ArrayLike = (), *, wait: bool = True
@@ -204,9 +202,22 @@ class Executor(BackendCalls):
         """
         return self.circuits(query)[0]
 
+    def _estimate(
+        self,
+        query: Query,
+        rows: ArrayLike,
+        weights: ArrayLike,
+        shots: int | None,
+        wants_errors: bool,
+    ) -> Estimate:
+        checked, engine = check_values(query, rows, weights), self._engine_for(query)
+        with self.call_scope(NOTHING) as call:
+            call.wants_errors = wants_errors
+            return engine.estimate(query, *checked, self._taken(shots), call)
+
     def _engine_for(self, query: Query) -> Engine:
-        is_combined = isinstance(query, CombinedQuery)
-        return cast(Engine, CombiningEngine(self._engine)) if is_combined else self._engine
+        engine = self._plain_engine(query)
+        return cast(Engine, CombiningEngine(engine)) if isinstance(query, CombinedQuery) else engine
 
     def _taken(self, shots: int | None) -> int:
         """The shots to hand to the engine, for which 0 is none."""

@@ -56,6 +56,9 @@ class ExecutionOptions:
     precision : float or None
         With `shots="auto"`, the standard error for values that no readout judges: those of bare
         features, kernels, tomography and training steps. None is 1/32, which takes 1,024 shots.
+    random_bases : int or None
+        Measure in so many bases with a random axis on each qubit, as classical shadows do, each
+        with `shots`. More are added for any observable that they miss.
     readout_mitigation : bool
         Undo each qubit's readout error, measured with two more circuits.
     zero_noise_factors : sequence of int or None
@@ -89,6 +92,7 @@ class ExecutionOptions:
     resubmit: bool | Callable[[str], bool] = False
     adaptive_shots: bool = False
     precision: float | None = None
+    random_bases: int | None = None
     readout_mitigation: bool = False
     zero_noise_factors: Sequence[int] | None = None
     rows_per_circuit: int | Literal["auto"] = "auto"
@@ -127,11 +131,14 @@ class ExecutionOptions:
     def compilation(self) -> list[object]:
         """The options that decide which circuits run. Stored keys hash this list as it is."""
         listed = [*(getattr(self, name) for name in _COMPILATION), self.pass_manager is None]
-        return [*listed, "suppress_errors"] if self.suppress_errors else listed
+        listed += ["suppress_errors"] * self.suppress_errors
+        return [*listed, self.random_bases] if self.random_bases else listed
 
     def described(self) -> dict[str, object]:
         """The options that decide which circuits run, by name and as JSON."""
-        values = {name: getattr(self, name) for name in (*_COMPILATION, "suppress_errors")}
+        values = {
+            name: getattr(self, name) for name in (*_COMPILATION, "suppress_errors", "random_bases")
+        }
         lists = {name: list(one) for name, one in values.items() if isinstance(one, tuple)}
         return values | lists | {"pass_manager": self.pass_manager is not None}
 
@@ -145,6 +152,8 @@ class ExecutionOptions:
         check_choice("optimization_level", self.optimization_level, (None, 0, 1, 2, 3))
         if not (isinstance(self.rows_per_circuit, str) and self.rows_per_circuit == "auto"):
             check_positive_int("rows_per_circuit", self.rows_per_circuit)
+        if self.random_bases is not None:
+            check_positive_int("random_bases", self.random_bases, at_most=10_000)
         if self.initial_layout is not None:
             self._freeze("initial_layout", "a list of different qubit numbers")
         if self.seed_transpiler is not None and not _is_count(self.seed_transpiler):

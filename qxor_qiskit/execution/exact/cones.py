@@ -93,8 +93,8 @@ def find_cones(gates: list[BasicGate], paulis: PauliList, max_flips: int) -> lis
             [name] = pauli_names(paulis[[observable.column]])
             raise ValueError(
                 f"The exact engine simulates at most {MAX_QUBITS} qubits at once, but observable "
-                f"{name!r} depends on {width}. Use a shallower circuit, or Aer's "
-                'matrix_product_state method: backend="aer:matrix_product_state"'
+                f"{name!r} depends on {width}. Use a shallower circuit, or for a "
+                'chain or ring backend="approximate"'
             )
         # The identity depends on nothing, but is read from a state like any other observable.
         extent = extent._replace(qubits=extent.qubits or 1)

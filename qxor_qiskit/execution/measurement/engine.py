@@ -39,6 +39,7 @@ from qxor_qiskit.execution.raw.records import (
 
 T = TypeVar("T")
 _CORRECTIONS = ("readout_mitigation", "zero_noise_factors")
+_BY_COUNTS = ("rows_per_circuit", "random_bases")
 _IBM_OPTIONS = ("twirling.enable_gates", "twirling.enable_measure", "dynamical_decoupling.enable")
 
 
@@ -62,7 +63,7 @@ class BackendEngine:
     ) -> None:
         self.adapter, self._simulator = adapter, simulator
         self.programs = Programs(adapter, options)
-        if set(options.asked()) & {*_CORRECTIONS, "rows_per_circuit"}:
+        if set(options.asked()) & {*_CORRECTIONS, *_BY_COUNTS}:
             _check_options(adapter.device, options)
 
     @property
@@ -325,7 +326,7 @@ def _arranged(program: Program) -> str:
 def _check_options(device: Device, options: ExecutionOptions) -> None:
     if device.reads_states:
         reason = f"{device.name} measures one whole state at a time"
-        options.refuse((*_CORRECTIONS, "rows_per_circuit"), reason)
+        options.refuse((*_CORRECTIONS, *_BY_COUNTS), reason)
     for name, reason in device.unsupported.items():
         options.refuse((name,), reason)
     if options.pass_manager is not None and device.binds_first:

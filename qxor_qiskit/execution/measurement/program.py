@@ -139,9 +139,8 @@ class CountsProgram(Program):
         is_plain = transpiler.options.pass_manager is None and not transpiler.device.has_own_stages
         if isinstance(query, GroupedQuery) and is_plain and len(self._copies) == 1:
             compile_basis = spliced(compile_basis, self._read)
-        self._combiner = combiner_for(
-            query.observables, measurement_bases(query), packing, transpiler.options
-        )
+        bases = measurement_bases(query, transpiler.options.random_bases)
+        self._combiner = combiner_for(query.observables, bases, packing, transpiler.options)
         self.compiled_circuits, self._settings = [], []
         repeats = getattr(query, "repeats", [1] * len(self._combiner.groups))
         for (basis, read, *_), times in zip(self._combiner.groups, repeats, strict=True):

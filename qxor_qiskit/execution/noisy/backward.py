@@ -14,11 +14,10 @@ from typing import NamedTuple
 
 import numpy as np
 import rustworkx as rx
-from qiskit.circuit.library import SwapGate
 
 from qxor_qiskit._typing import FloatArray, IndexArray
 from qxor_qiskit.execution.noisy import channels, pauli_chain, timings
-from qxor_qiskit.execution.noisy.channels import FACTORS, Product
+from qxor_qiskit.execution.noisy.channels import FACTORS, SWAP, Product
 from qxor_qiskit.execution.noisy.lowering import NoisyCircuit, NoisyStep, fuse, placed
 from qxor_qiskit.execution.noisy.pauli_chain import FINEST_CUT, BondTooLarge, PauliChain, PauliTable
 from qxor_qiskit.execution.noisy.sweep import ShareDone, in_chunks, precision
@@ -37,7 +36,6 @@ _NEGLIGIBLE = 1e-4
 _ROUGH_CUT, _ROUGH_BONDS, _PAIR_OVERLAP = 3e-3, range(1, 33), 0.03
 _CACHE_BYTES = 2**27
 _ROWS_AT_ONCE = 2000
-_SWAP = channels.unitary_channel(SwapGate().to_matrix())
 
 
 class BackwardMeans:
@@ -253,7 +251,7 @@ class _Body:
             for step in self._steps:
                 (low, high), channel, _ = placed(step, [order.index(q) for q in step.qubits])
                 # A channel on distant qubits takes ideal swaps, there and back.
-                swaps = [NoisyStep((qubit, qubit + 1), _SWAP) for qubit in range(low, high - 1)]
+                swaps = [NoisyStep((qubit, qubit + 1), SWAP) for qubit in range(low, high - 1)]
                 steps += [*swaps, NoisyStep((high - 1, high), channel), *swaps[::-1]]
             self._lines[centre] = _Line(order, _layers(fuse(steps)))
         return self._lines[centre]

@@ -18,6 +18,7 @@ from qxor_qiskit._typing import ComplexArray, FloatArray
 
 ZERO_STATE = np.array([1.0, 0.0, 0.0, 1.0])
 IDENTITY = np.eye(4)
+SWAP = np.eye(16).reshape(4, 4, 16).swapaxes(0, 1).reshape(16, 16)
 # The chances of reading 0 and 1, as functions of a qubit's state.
 IDEAL_READOUT = np.array([[0.5, 0.0, 0.0, 0.5], [0.5, 0.0, 0.0, -0.5]])
 # What an observable takes from a bit that reads 0 or 1: nothing, its sign, "is 0" and "is 1".
@@ -51,6 +52,17 @@ class Noise(Protocol):
 
     def inserted(self, circuit: QuantumCircuit) -> Iterable[Numbered]:
         """The circuit's steps, among which a `Wait` is any noise that `after` does not give."""
+
+
+class NoNoise:
+    def after(self, operation: Instruction, qubits: tuple[int, ...]) -> None:
+        return None
+
+    def readout(self, qubit: int) -> FloatArray:
+        return IDEAL_READOUT
+
+    def inserted(self, circuit: QuantumCircuit) -> list[Numbered]:
+        return numbered(circuit)
 
 
 def numbered(circuit: QuantumCircuit) -> list[Numbered]:

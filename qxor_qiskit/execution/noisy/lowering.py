@@ -7,14 +7,20 @@ from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
-from qiskit.circuit import CircuitInstruction, Gate, Instruction, ParameterExpression
+from qiskit.circuit import (
+    CircuitInstruction,
+    Gate,
+    Instruction,
+    Parameter,
+    ParameterExpression,
+    QuantumCircuit,
+)
 from qiskit.circuit.library import SXGate
 from qiskit.quantum_info import Operator
 
 from qxor_common.expressions import Formula, is_unbound
 from qxor_qiskit._typing import FloatArray
 from qxor_qiskit.circuits.transforms.light_cone import in_light_cone, qubit_cones
-from qxor_qiskit.execution.compiled_circuit import CompiledCircuit
 from qxor_qiskit.execution.noisy import channels
 from qxor_qiskit.execution.noisy.channels import IDENTITY, ZERO_STATE, Noise
 
@@ -100,8 +106,11 @@ def turn(x: FloatArray, y: FloatArray, angles: FloatArray) -> None:
     y += to_y
 
 
-def lower(compiled: CompiledCircuit, noise: Noise) -> NoisyCircuit:
-    circuit, angles = compiled.circuit, list[ParameterExpression]()
+def lower(
+    circuit: QuantumCircuit, parameters: Sequence[Parameter], measured: Sequence[int], noise: Noise
+) -> NoisyCircuit:
+    """Bit k is read from the qubit `measured[k]`. A row has a value for each of `parameters`."""
+    angles: list[ParameterExpression] = []
     # By a standard gate's name, label and qubits: its error, with the gate itself if that is fixed.
     known: dict[tuple[object, ...], list[NoisyStep]] = {}
     steps: list[NoisyStep] = []
@@ -121,7 +130,6 @@ def lower(compiled: CompiledCircuit, noise: Noise) -> NoisyCircuit:
         elif step.name != "measure" and not step.is_directive():
             steps += _ideal_steps(step.operation, qubits, angles)
             steps += _errors(step, qubits, noise, is_with_gate=False)
-    measured = compiled.measured_qubits
     steps = fuse(steps)
     footprints = [(one.qubits, ()) for one in steps]
     steps = list(compress(steps, in_light_cone(footprints, measured, circuit.num_qubits)))
@@ -133,7 +141,7 @@ def lower(compiled: CompiledCircuit, noise: Noise) -> NoisyCircuit:
         if len(one.qubits) > 1:
             met.update(one.qubits)
         (body if one.qubits[0] in met else starts[one.qubits[0]]).append(one)
-    column = {parameter: index for index, parameter in enumerate(compiled.parameters)}
+    column = {parameter: index for index, parameter in enumerate(parameters)}
     readouts = [(place[qubit], noise.readout(qubit)) for qubit in measured]
     return NoisyCircuit(starts, body, readouts, [Formula(angle, column) for angle in angles])
 

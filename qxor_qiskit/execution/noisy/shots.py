@@ -11,11 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special, stats
 
-from qxor_qiskit._typing import BoolArray, FloatArray
+from qxor_qiskit._typing import BoolArray, FloatArray, IndexArray
+from qxor_qiskit.circuits.bit_strings import BitStrings, Readable
 from qxor_qiskit.execution.noisy.channels import FACTORS, SIGN, Product
 from qxor_qiskit.execution.shots import draw_shares
 
 STAND_INS = 192
+_ENTRIES_AT_ONCE = 2**21
 # Covariances come from rough means, so eigenvalues below this are raised to it.
 _LEAST_VARIANCE = 2e-3
 
@@ -49,6 +51,25 @@ class ProductTable:
         return values
 
 
+def normals_like(
+    table: ProductTable,
+    means: FloatArray,
+    pairs: IndexArray,
+    products: FloatArray,
+    rng: np.random.Generator,
+) -> FloatArray:
+    """Normals for `measured`, given each bit's mean sign, and the mean `products` of some pairs."""
+    normals, (first, second) = np.empty((len(means), len(table))), pairs.T
+    step = max(1, _ENTRIES_AT_ONCE // (max(len(table), means.shape[1]) * STAND_INS))
+    for start in range(0, len(means), step):
+        own = means[rows := slice(start, start + step)]
+        covariances = np.eye(own.shape[1]) * (1 - own**2)[:, None]
+        linked = products[rows] - own[:, first] * own[:, second]
+        covariances[:, first, second] = covariances[:, second, first] = linked
+        normals[rows] = correlated_normals(table, stand_in_outcomes(own, covariances, rng), rng)
+    return normals
+
+
 def stand_in_outcomes(
     means: FloatArray, covariances: FloatArray, rng: np.random.Generator
 ) -> BoolArray:
@@ -80,6 +101,13 @@ def correlated_normals(
     sums = np.einsum("prs,rs->rp", values, rng.standard_normal(values.shape[1:], np.float32))
     # A product that never varied is left independent.
     return np.divide(sums, lengths, out=rng.standard_normal(sums.shape), where=lengths > 0)
+
+
+def are_exclusive(read: Readable) -> bool:
+    """Whether these are different outcomes of the same bits, whose counts are multinomial."""
+    if not (isinstance(read, BitStrings) and (read.z == read.z[0]).all()):
+        return False
+    return len(np.unique(read.ones, axis=0)) == len(read)
 
 
 def counted(chances: FloatArray, shots: int, rng: np.random.Generator) -> FloatArray:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from qxor_qiskit._typing import FloatArray
+from qxor_qiskit._typing import FloatArray, IndexArray
 from qxor_qiskit.circuits.bit_strings import BitStrings
 from qxor_qiskit.circuits.transforms.light_cone import bits, independent_groups, to_mask
 from qxor_qiskit.execution.compiled_circuit import CompiledCircuit
@@ -40,7 +40,7 @@ class Route(NamedTuple):
 
 class NoisySimulation:
     def __init__(self, compiled: CompiledCircuit, noise: Noise, tolerance: float) -> None:
-        self.circuit = lower(compiled, noise)
+        self.circuit = lower(compiled.circuit, compiled.parameters, compiled.measured_qubits, noise)
         self.sweep, self._n_bits = Sweep(self.circuit, tolerance), len(self.circuit.readouts)
         read = compiled.observables
         kinds = IS_ZERO + read.ones if isinstance(read, BitStrings) else np.full(read.z.shape, SIGN)
@@ -48,12 +48,7 @@ class NoisySimulation:
             tuple(zip(np.flatnonzero(mask).tolist(), own[mask].tolist(), strict=True))
             for mask, own in zip(read.z, kinds, strict=True)
         ]
-        # Outcomes of the same bits exclude one another, so their counts are multinomial.
-        self._are_exclusive = (
-            isinstance(read, BitStrings)
-            and (read.z == read.z[0]).all()
-            and len(set(self._products)) == len(read)
-        )
+        self._are_exclusive = shot_noise.are_exclusive(read)
         self._tolerance = tolerance
         self._factorings: dict[bool, _Factoring] = {}
 
@@ -192,10 +187,7 @@ class NoisySimulation:
             return shot_noise.counted(means, shots, rng)
         normals = rng.standard_normal(means.shape)
         if factoring.correlates:
-            widest = max(len(self._products), self._n_bits) * shot_noise.STAND_INS
-            for rows in in_chunks(np.arange(len(means)), max(1, _ENTRIES_AT_ONCE // widest)):
-                outcomes = shot_noise.stand_in_outcomes(*factoring.moments(parts[rows]), rng)
-                normals[rows] = shot_noise.correlated_normals(self._table, outcomes, rng)
+            normals = shot_noise.normals_like(self._table, *factoring.moments(parts), rng)
         return shot_noise.measured(means, self._table, normals, shots)
 
     def _factoring(self, shots: int | None) -> "_Factoring":
@@ -243,13 +235,9 @@ class _Factoring:
     def multiply(self, parts: FloatArray) -> FloatArray:
         return np.multiply.reduceat(parts[:, self._columns], self._firsts, axis=1)
 
-    def moments(self, parts: FloatArray) -> tuple[FloatArray, FloatArray]:
-        """The means and covariances of the bits' signs in each row."""
-        means, (first, second) = parts[:, : self._n_bits], self._pairs.T
-        covariances = np.eye(self._n_bits) * (1 - means**2)[:, None]
-        linked = parts[:, self._pair_columns] - means[:, first] * means[:, second]
-        covariances[:, first, second] = covariances[:, second, first] = linked
-        return means, covariances
+    def moments(self, parts: FloatArray) -> tuple[FloatArray, IndexArray, FloatArray]:
+        """The mean of each bit's sign, the pairs that may be correlated, and their products."""
+        return parts[:, : self._n_bits], self._pairs, parts[:, self._pair_columns]
 
 
 def _parts(product: Product, cones: Sequence[int]) -> list[Product]:

@@ -26,3 +26,5 @@ OPERATION = 0.5e-9
 COEFFICIENT = 6e-11
 # Python's overhead in the backward method, for one channel or one evaluation.
 CALL = 1e-4
+# One multiplication in a window.
+WINDOW_OPERATION = 5e-11

@@ -291,7 +291,8 @@ class Meter(BareMeter):
                 lambda count, shots: price_of(plan(count, shots=shots)),
                 in_rounds=may_stop,
                 # A fit keeps all bases alike, since its readout is still to come.
-                by_basis=executor.is_noisy and not noise.is_for_fit,
+                by_basis=executor.is_noisy
+                and not (noise.is_for_fit or executor.options.random_bases),
                 n_references=len(self._references(n_rows, ShotSchedule([1])))
                 * self.needs_correction(),
             )

@@ -1,0 +1,256 @@
+"""Engines without a device: approximate means for wide circuits, and ideal shots at any width."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import combinations
+
+import numpy as np
+from qiskit.circuit import QuantumCircuit
+from qiskit.quantum_info import PauliList
+
+from qxor_common.checks import invalid
+from qxor_qiskit._typing import FloatArray, IndexArray
+from qxor_qiskit.circuits.bases import Basis, measurement_bases
+from qxor_qiskit.circuits.bit_strings import BitStrings, Readable
+from qxor_qiskit.circuits.query import Pullback, Query
+from qxor_qiskit.execution.cost import NOTHING, Plan
+from qxor_qiskit.execution.engine import Call, Engine, Estimate, Ledger
+from qxor_qiskit.execution.exact.threads import parallel_map
+from qxor_qiskit.execution.measurement.parameter_shift import ShiftRule
+from qxor_qiskit.execution.noisy import channels, timings
+from qxor_qiskit.execution.noisy import shots as shot_noise
+from qxor_qiskit.execution.noisy.lowering import NoisyCircuit, lower
+from qxor_qiskit.execution.noisy.windows import Factors, NotLocal, Windows
+
+WINDOWS = range(3, 10)
+# A denser gate would take long to decompose, and is no part of a chain.
+_WIDEST_GATE = 5
+# Shots are drawn for so many entries of covariance matrices at once.
+_ENTRIES_AT_ONCE = 2**21
+
+
+@dataclass(frozen=True)
+class Approximation:
+    """The backend "approximate": a simulation that follows each run of `window` qubits."""
+
+    window: int = 7
+
+    def __post_init__(self) -> None:
+        if self.window not in WINDOWS:
+            raise invalid("N in approximate:N", f"from {WINDOWS[0]} to {WINDOWS[-1]}", self.window)
+
+    @property
+    def name(self) -> str:
+        return f"approximate:{self.window}"
+
+    def compile(self, query: Query) -> tuple[NoisyCircuit, Windows]:
+        circuit, read = query.normal_circuit, query.read_qubits or [0]
+        try:
+            if any(len(one.qubits) > _WIDEST_GATE for one in circuit.data if one.name != "barrier"):
+                raise NotLocal(f"has a gate on more than {_WIDEST_GATE} qubits")
+            lowered = lower(circuit, (*query.inputs, *query.weights), read, channels.NoNoise())
+            places = {q: place for q, (place, _) in zip(read, lowered.readouts, strict=True)}
+            return lowered, Windows(lowered, _factors(query.observables, places), self.window)
+        except NotLocal as cause:
+            raise ValueError(
+                f"The approximate engine follows runs of {self.window} qubits, but this circuit "
+                f'{cause}. Try backend="aer:matrix_product_state"'
+            ) from None
+
+
+class _ShiftedEngine:
+    """An `Engine` whose gradients are by the parameter-shift rule. A subclass has `estimate`."""
+
+    estimate: Callable[[Query, FloatArray, FloatArray, int, Call], Estimate]
+
+    def differentiate(
+        self, query: Query, rows: FloatArray, weights: FloatArray, shots: int, call: Call
+    ) -> tuple[FloatArray, Pullback]:
+        rule, table = query.derived(ShiftRule), _with_weights(rows, weights)
+        values, shifted = self.estimate(query, rows, weights, shots, call).values, np.empty(0)
+        if count := len(rows) * rule.n_shifts:
+            # The weights are shifted from row to row, as inputs are.
+            each = rule.query.derived(_without_weights)
+            moved = rule.shifted_rows(table.__getitem__)(np.arange(count))
+            shifted = self.estimate(each, moved, np.empty(0), shots, call).values
+        return values, partial(rule.gradient, table, shifted)
+
+    def circuits(self, query: Query) -> Sequence[QuantumCircuit]:
+        return [query.circuit]
+
+
+class ApproximateEngine(_ShiftedEngine):
+    """Its standard errors are those of the approximation, if the call `wants_errors`."""
+
+    def __init__(self, approximation: Approximation) -> None:
+        self._compile = approximation.compile
+
+    def plan(self, query: Query, n_rows: int, shots: int, gradient: bool) -> Plan:
+        windows = query.derived(self._compile)[1]
+        count = n_rows * (1 + query.derived(ShiftRule).n_shifts if gradient else 1)
+        seconds = count * windows.operations * timings.WINDOW_OPERATION
+        return Plan(simulation=(f"windows of {windows.size} qubits",), simulation_seconds=seconds)
+
+    def estimate(
+        self, query: Query, rows: FloatArray, weights: FloatArray, shots: int, call: Call
+    ) -> Estimate:
+        circuit, windows = query.derived(self._compile)
+        table, values = _with_weights(rows, weights), np.empty((len(rows), query.n_values))
+        done: list[int] = []
+
+        def fill(chunk: IndexArray) -> None:
+            values[chunk] = windows.means(circuit.angles(table[chunk]))
+            done.append(len(chunk))
+            call.progress("rows", sum(done), len(rows))
+
+        errors = np.zeros(query.n_values)
+        if len(rows):
+            parallel_map(fill, windows.chunks(len(rows)))
+            if call.wants_errors:
+                errors = windows.errors(circuit.angles(table[:: 1 + len(rows) // 64]))
+        return Estimate(values, np.broadcast_to(errors, values.shape))
+
+
+class DrawingEngine(_ShiftedEngine):
+    """Ideal shots around another engine's means. `noisy.shots` says how they are drawn."""
+
+    def __init__(self, means: Engine, n_random_bases: int | None) -> None:
+        self._means, self._n_random = means, n_random_bases
+
+    def plan(self, query: Query, n_rows: int, shots: int, gradient: bool) -> Plan:
+        drawing = self._drawing(query)
+        count = n_rows * (1 + query.derived(ShiftRule).n_shifts if gradient else 1)
+        simulating = self._means.plan(drawing.query, count, 0, False)
+        return drawing.cost(count, shots) + simulating
+
+    def estimate(
+        self, query: Query, rows: FloatArray, weights: FloatArray, shots: int, call: Call
+    ) -> Estimate:
+        drawing = self._drawing(query)
+        call.spend(drawing.cost(len(rows), shots))
+        # No counts are drawn, so there are none to keep.
+        call.log.room = -1
+        rng, found = np.random.default_rng(call.ledger.next_seed()), []
+        step = max(64, _ENTRIES_AT_ONCE // max(query.circuit.num_qubits**2, drawing.query.n_values))
+        for first in range(0, max(1, len(rows)), step):
+            means = self._means.estimate(drawing.query, rows[first:][:step], weights, 0, call)
+            found.append(drawing.measured(means, shots, rng))
+        return Estimate(*map(np.vstack, zip(*found, strict=True)))
+
+    def can_run(self, query: Query) -> bool:
+        """Whether the engine behind this one takes the query."""
+        own = self._drawing(query).query
+        try:
+            rows, weights = np.empty((0, len(own.inputs))), np.ones(len(own.weights))
+            self._means.estimate(own, rows, weights, 0, Call(Ledger()))
+        except ValueError:
+            return False
+        return True
+
+    def _drawing(self, query: Query) -> "_Drawing":
+        known = query.derived(_drawings)
+        if self._n_random not in known:
+            known[self._n_random] = _Drawing(query, measurement_bases(query, self._n_random))
+        return known[self._n_random]
+
+
+class _Drawing:
+    """A query's bases. Its own `query` adds the means that correlate the shots in each."""
+
+    def __init__(self, query: Query, bases: Sequence[Basis]) -> None:
+        self._bases, self._size, read = bases, query.n_values, query.observables
+        self._gates = query.normal_circuit.num_nonlocal_gates()
+        self._reads = np.zeros(self._size)
+        for basis in bases:
+            self._reads[basis.members] += 1
+        self.query, self._moments = query, []
+        if isinstance(read, BitStrings):
+            return
+        near = _near_pairs(query.normal_circuit)
+        axes = list(read.x + 2 * read.z.astype(np.int8))
+        known = {one.tobytes(): at for at, one in enumerate(axes) if not read.phase[at]}
+        for basis in bases:
+            bit = {qubit: at for at, qubit in enumerate(basis.qubits)}
+            pairs = [pair for pair in near if bit.keys() >= set(pair)]
+            columns = []
+            for qubits in (*zip(bit), *pairs):
+                wanted = np.zeros(read.num_qubits, np.int8)
+                wanted[list(qubits)] = (basis.pauli.x + 2 * basis.pauli.z)[list(qubits)]
+                columns.append(known.setdefault(wanted.tobytes(), len(axes)))
+                axes += [wanted] * (columns[-1] == len(axes))
+            acts = (read.x | read.z)[np.ix_(basis.members, basis.qubits)]
+            products = [tuple((k, channels.SIGN) for k in np.flatnonzero(one)) for one in acts]
+            bits = np.array([[bit[one] for one in pair] for pair in pairs], np.intp).reshape(-1, 2)
+            self._moments.append((shot_noise.ProductTable(products), np.array(columns), bits))
+        table = np.array(axes)
+        phases = np.pad(read.phase, (0, len(table) - len(read)))
+        paulis = PauliList.from_symplectic(table >= 2, table % 2 == 1, phases)
+        self.query = Query(query.circuit, paulis, query.inputs, query.weights)
+        self._signs = 1 - read.phase
+
+    def cost(self, n_rows: int, shots: int) -> Plan:
+        count = n_rows * len(self._bases)
+        if not count:
+            return NOTHING
+        return Plan(
+            circuits=count, shots=count * shots, jobs=1, two_qubit_gates=count * self._gates
+        )
+
+    def measured(self, exact: Estimate, shots: int, rng: np.random.Generator) -> Estimate:
+        means, errors = (part[:, : self._size] for part in exact)
+        if not self._moments:
+            found = rng.binomial(shots, means.clip(0, 1)) / shots
+            if shot_noise.are_exclusive(self.query.observables):
+                found = shot_noise.counted(means, shots, rng)
+            return Estimate(found, np.sqrt(found * (1 - found) / shots + errors**2))
+        sums = np.zeros_like(means)
+        for basis, (table, columns, pairs) in zip(self._bases, self._moments, strict=True):
+            members, moments = basis.members, exact.values[:, columns]
+            singles, products = np.split(moments, [len(basis.qubits)], axis=1)
+            normals = shot_noise.normals_like(table, singles, pairs, products, rng)
+            signs = self._signs[members]
+            sums[:, members] += signs * shot_noise.measured(
+                signs * means[:, members], table, normals, shots
+            )
+        # Only the identity is read from no basis.
+        reads = self._reads.clip(min=1)
+        found = np.where(self._reads, sums / reads, means)
+        return Estimate(found, np.sqrt((1 - found**2).clip(min=0) / (shots * reads) + errors**2))
+
+
+def _near_pairs(circuit: QuantumCircuit) -> list[tuple[int, int]]:
+    """The qubits that share a gate, or a partner. Others count as independent in a shot."""
+    partners = [{qubit} for qubit in range(circuit.num_qubits)]
+    for step, qubits in channels.numbered(circuit):
+        for qubit in qubits if len(qubits) > 1 and not step.is_directive() else ():
+            partners[qubit].update(qubits)
+    return sorted({pair for group in partners for pair in combinations(sorted(group), 2)})
+
+
+def _factors(read: Readable, places: dict[int, int]) -> list[Factors]:
+    if isinstance(read, BitStrings):
+        chances = channels.IDEAL_READOUT
+        return [
+            {places[q]: chances[int(ones[q])] for q in np.flatnonzero(acts)}
+            for acts, ones in zip(read.z, read.ones, strict=True)
+        ]
+    found = []
+    # In the order I, X, Y, Z.
+    for axes, phase in zip(np.array([0, 1, 3, 2])[read.x + 2 * read.z], read.phase, strict=True):
+        factors = {places[q]: channels.IDENTITY[axes[q]] for q in np.flatnonzero(axes)}
+        first = next(iter(factors), next(iter(places.values())))
+        found.append(factors | {first: (1 - phase) * factors.get(first, channels.IDENTITY[0])})
+    return found
+
+
+def _drawings(query: Query) -> dict[int | None, _Drawing]:
+    return {}
+
+
+def _without_weights(query: Query) -> Query:
+    return Query(query.circuit, query.observables, (*query.inputs, *query.weights))
+
+
+def _with_weights(rows: FloatArray, weights: FloatArray) -> FloatArray:
+    return np.hstack([rows, np.tile(weights, (len(rows), 1))])
