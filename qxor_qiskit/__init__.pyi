@@ -9,6 +9,7 @@ from .exceptions import JobFateUnknown as JobFateUnknown
 from .exceptions import NotMeasured as NotMeasured
 from .exceptions import ResubmissionWarning as ResubmissionWarning
 from .exceptions import WeakSignalWarning as WeakSignalWarning
+from .execution.by_name import device_graph as device_graph
 from .execution.by_name import get_backend as get_backend
 from .execution.by_name import rehearsal as rehearsal
 from .execution.cost import Budget as Budget

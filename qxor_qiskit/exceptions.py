@@ -5,6 +5,10 @@ class BackendTooSmall(ValueError):
     """The circuit has more qubits than the backend."""
 
 
+class ConeTooWide(ValueError):
+    """An observable depends on more qubits than the exact engine holds."""
+
+
 class BudgetExceeded(RuntimeError):
     """A call would spend more than its budget."""
 

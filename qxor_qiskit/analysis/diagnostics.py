@@ -1,9 +1,12 @@
 """How a model's features compare with their shot noise, and how many shots the model needs.
 
-Everything is computed on the exact engine, for ideal shot noise. No backend is used.
+Everything is computed without noise, for ideal shots. No device is used.
 """
 
-from dataclasses import dataclass, replace
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -20,13 +23,15 @@ from qxor_qiskit.circuits.bases import measurement_bases
 from qxor_qiskit.circuits.observables import pauli_names
 from qxor_qiskit.circuits.query import Query
 from qxor_qiskit.display import COLORS, GREY, Table, notebook_axes, notebook_html
-from qxor_qiskit.execution.executor import Executor
+from qxor_qiskit.models.width import ideal_executor
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-MAX_QUBITS = 16
-MAX_FEATURES = 1_000
+# Up to these sizes, all features are taken together by default.
+MAX_QUBITS, MAX_JOINT_FEATURES = 16, 1_000
+MAX_FEATURES = 5_000
+_GROUP_SIZES = {"qubits": 1, "pairs": 2}
 MAX_ROWS = 1_000
 # `shots_needed` keeps the share of labels, or of a regressor's variance, due to noise below this.
 NOISE_SHARE = 0.01
@@ -34,6 +39,9 @@ _SHOT_CHOICES = 2 ** np.arange(31)
 # Features lie in [-1, 1], so a smaller spread is rounding error.
 _NO_SPREAD = 1e-9
 _MOST_LABELLED_FEATURES = 36
+
+# The indices of the features on each group of qubits.
+Groups = Mapping[tuple[int, ...], list[int]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +66,11 @@ class Diagnostics:
         linear, or if no number of shots will do.
     is_regression : bool
         Whether `shots_needed` is by the rule for regressors.
+    eigentasks : DataFrame
+        For each eigentask but the constant: the `qubits` of its group, its `noise_to_signal`, and a
+        column for each feature with that feature's weight in it.
+    is_approximate : bool
+        Whether the values are from the approximate engine.
 
     Examples
     --------
@@ -72,6 +85,8 @@ class Diagnostics:
     shots: int
     shots_needed: int | None
     is_regression: bool = False
+    eigentasks: pd.DataFrame = field(default_factory=pd.DataFrame)
+    is_approximate: bool = False
 
     def capacity(self, shots: float | None = None) -> float:
         """How many functions of the input can be resolved: sum_k 1 / (1 + beta_k^2 / shots).
@@ -113,17 +128,24 @@ class Diagnostics:
         return notebook_html(diagnostics_summary(self))
 
 
-def diagnose(model: BaseEstimator, X: ArrayLike, shots: int = 1024) -> Diagnostics:
+def diagnose(
+    model: BaseEstimator, X: ArrayLike, shots: int = 1024, *, groups: str | None = None
+) -> Diagnostics:
     """Compare the features that a fitted model measures with their shot noise.
 
     Parameters
     ----------
     model : a fitted QELM or VQC estimator, or a Pipeline that ends in one
-        Of up to 16 qubits and 1,000 features. Its backend is not used.
+        Of up to 5,000 features. Its backend is not used, unless that is "approximate", which also
+        stands in where the exact engine cannot reach.
     X : array of shape (rows, columns)
         Typical rows. Of more than 1,000, a fixed sample is taken.
     shots : int
         For each circuit.
+    groups : "qubits", "pairs" or None
+        Find the eigentasks of each qubit alone, or of (0, 1), (2, 3) and so on. Groups then count
+        as independent. None takes all features together, up to 16 qubits and 1,000 features, and
+        beyond that is "pairs".
 
     Returns
     -------
@@ -138,43 +160,77 @@ def diagnose(model: BaseEstimator, X: ArrayLike, shots: int = 1024) -> Diagnosti
     """
     shots = check_positive_int("shots", shots)
     if isinstance(model, Pipeline):
-        return diagnose(model[-1], model[:-1].transform(X) if len(model) > 1 else X, shots)
+        rows = model[:-1].transform(X) if len(model) > 1 else X
+        return diagnose(model[-1], rows, shots, groups=groups)
     if not hasattr(model, "angles"):
         raise invalid("model", "a QELM or VQC estimator", model)
     rows, query, weights = model.angles(X), model.query_, model.circuit_weights_
     if type(query) is not Query or not isinstance(query.observables, PauliList):
         raise ValueError("diagnostics take single Paulis, read at one time from ordinary rows")
-    if query.circuit.num_qubits > MAX_QUBITS or len(query.observables) > MAX_FEATURES:
-        raise ValueError(
-            f"diagnostics take at most {MAX_QUBITS} qubits and {MAX_FEATURES:,} features, but the "
-            f"model has {query.circuit.num_qubits} and {len(query.observables):,}"
-        )
+    members = _grouped(query.observables, groups)
     if len(rows) > MAX_ROWS:
         rows = np.random.default_rng(0).choice(rows, MAX_ROWS, replace=False)
-    values = Executor().expectations(query, rows, weights)
-    one_shot = _OneShotNoise(query, rows, weights, values)
-    mean_covariance = one_shot.mean_covariance()
-
-    # In the basis that whitens the signal, V r = beta^2 G r is an ordinary eigenproblem.
-    centered = (values - values.mean(axis=0)) / np.sqrt(len(values))
-    _, spreads, axes = np.linalg.svd(centered, full_matrices=False)
-    whitening = axes[spreads > _NO_SPREAD] / spreads[spreads > _NO_SPREAD, None]
-    variances, directions = np.linalg.eigh(mean_covariance)
-    # Singular values keep the small ratios accurate beside ones that are 1e18 times larger.
-    noise = whitening @ (directions * np.sqrt(variances.clip(min=0)))
-    ratios = np.linalg.svd(noise, compute_uv=False)[::-1] ** 2
-
+    executor = ideal_executor(query, model.backend)
+    one_shot = _OneShotNoise(
+        query, members, partial(executor.expectations, rows=rows, weights=weights)
+    )
+    values, covariance = one_shot.values, one_shot.mean_covariance()
+    names = pauli_names(query.observables)
     features = pd.DataFrame(
         {
-            "feature": pauli_names(query.observables),
+            "feature": names,
             "spread": values.std(axis=0),
-            "shot_noise": np.sqrt(mean_covariance.diagonal().clip(min=0) / shots),
+            "shot_noise": np.sqrt(covariance.diagonal().clip(min=0) / shots),
         }
     )
     features["signal_to_noise"] = features["spread"] / features["shot_noise"]
-    needed = _shots_needed(model, values, one_shot)
-    ratios = np.append(0.0, ratios)
-    return Diagnostics(features, len(whitening), ratios, shots, needed, is_regressor(model))
+    tasks = _eigentask_table(members, names, values, covariance)
+    return Diagnostics(
+        features,
+        len(tasks),
+        np.sort(np.append(0.0, tasks["noise_to_signal"])),
+        shots,
+        _shots_needed(model, values, one_shot),
+        is_regressor(model),
+        tasks,
+        not executor.is_exact,
+    )
+
+
+def _grouped(paulis: PauliList, groups: str | None) -> Groups:
+    """The features by the groups of qubits that they act on."""
+    check_choice("groups", groups, (None, *_GROUP_SIZES))
+    if len(paulis) > MAX_FEATURES:
+        raise ValueError(
+            f"diagnostics take at most {MAX_FEATURES:,} features, but the model has {len(paulis):,}"
+        )
+    width = paulis.num_qubits
+    is_joint = groups is None and width <= MAX_QUBITS and len(paulis) <= MAX_JOINT_FEATURES
+    size, found = width if is_joint else _GROUP_SIZES[groups or "pairs"], defaultdict(list)
+    for index, acts in enumerate(paulis.x | paulis.z):
+        own = np.isin(np.arange(width) // size, np.flatnonzero(acts) // size) | is_joint
+        found[tuple(np.flatnonzero(own).tolist())].append(index)
+    return found
+
+
+def _eigentask_table(
+    groups: Groups, names: list[str], values: FloatArray, covariance: FloatArray
+) -> pd.DataFrame:
+    labels, blocks = [], []
+    for qubits, own in groups.items():
+        # In the basis that whitens the signal, V r = beta^2 G r is an ordinary eigenproblem.
+        centered = (values[:, own] - values[:, own].mean(axis=0)) / np.sqrt(len(values))
+        _, spreads, axes = np.linalg.svd(centered, full_matrices=False)
+        whitening = axes[spreads > _NO_SPREAD] / spreads[spreads > _NO_SPREAD, None]
+        variances, directions = np.linalg.eigh(covariance[np.ix_(own, own)])
+        # Singular values keep the small ratios accurate beside ones that are 1e18 times larger.
+        noise = whitening @ (directions * np.sqrt(variances.clip(min=0)))
+        mixing, ratios, _ = np.linalg.svd(noise, full_matrices=False)
+        blocks.append(np.zeros((len(ratios), len(names))))
+        blocks[-1][:, own] = (mixing.T @ whitening)[::-1]
+        labels += [(qubits, ratio**2) for ratio in ratios[::-1]]
+    table = pd.DataFrame(labels, columns=["qubits", "noise_to_signal"])
+    return pd.concat([table, pd.DataFrame(np.vstack(blocks), columns=names)], axis=1)
 
 
 class _OneShotNoise:
@@ -184,25 +240,27 @@ class _OneShotNoise:
     built row by row, since pairs of features far outnumber their distinct products.
     """
 
-    def __init__(
-        self, query: Query, rows: FloatArray, weights: FloatArray, values: FloatArray
-    ) -> None:
-        bases = measurement_bases(query)
-        shares = np.zeros((len(bases), values.shape[1]))
+    def __init__(self, query: Query, groups: Groups, run: Callable[[Query], FloatArray]) -> None:
+        bases, paulis = measurement_bases(query), query.observables
+        shares = np.zeros((len(bases), len(paulis)))
         for share, basis in zip(shares, bases, strict=True):
             share[basis.members] = 1
         # A feature that several circuits determine is the mean of their readings.
         shares /= shares.sum(axis=0).clip(min=1)
-        self._values, self._overlap = values, shares.T @ shares
+        self._overlap = np.zeros((len(paulis), len(paulis)))
+        for own in groups.values():
+            self._overlap[np.ix_(own, own)] = shares[:, own].T @ shares[:, own]
         self._pairs = first, second = np.nonzero(self._overlap)
-        places = 1 << np.arange(2 * query.circuit.num_qubits)
-        codes = np.hstack([query.observables.z, query.observables.x]) @ places
-        distinct, self._product = np.unique(codes[first] ^ codes[second], return_inverse=True)
-        products = PauliList.from_symplectic(*np.hsplit((distinct[:, None] & places) > 0, 2))
-        self._moments = Executor().expectations(replace(query, observables=products), rows, weights)
+        codes = np.packbits(np.hstack([paulis.z, paulis.x]), axis=1)
+        distinct, inverse = np.unique(codes[first] ^ codes[second], axis=0, return_inverse=True)
+        bits = np.unpackbits(distinct, axis=1, count=2 * paulis.num_qubits).astype(bool)
+        products = PauliList.from_symplectic(*np.hsplit(bits, 2))
+        self._product = inverse.ravel()
+        found = run(replace(query, observables=paulis + products))
+        self.values, self._moments = np.split(found, [len(paulis)], axis=1)
 
     def mean_covariance(self) -> FloatArray:
-        covariance = -self._values.T @ self._values / len(self._values)
+        covariance = -self.values.T @ self.values / len(self.values)
         covariance[self._pairs] += self._moments.mean(axis=0)[self._product]
         return self._overlap * covariance
 
@@ -210,7 +268,7 @@ class _OneShotNoise:
         """The one-shot variance of `features @ weights` in each of the chosen rows."""
         form = self._overlap * np.outer(weights, weights)
         moments = self._moments[rows] @ np.bincount(self._product, form[self._pairs])
-        return moments - np.sum(self._values[rows] @ form * self._values[rows], axis=1)
+        return moments - np.sum(self.values[rows] @ form * self.values[rows], axis=1)
 
 
 def _shots_needed(model: BaseEstimator, values: FloatArray, one_shot: _OneShotNoise) -> int | None:
@@ -261,7 +319,8 @@ def diagnostics_summary(found: Diagnostics) -> tuple[str, Table]:
             f" With {found.shots_needed:,} shots, shot noise alone should"
             f" {effect.format(f'{NOISE_SHARE:.0%}')} the predictions."
         )
-    return text, Table("features", "Each feature, on the exact engine.", features, max_rows=36)
+    engine = "approximate" if found.is_approximate else "exact"
+    return text, Table("features", f"Each feature, on the {engine} engine.", features, max_rows=36)
 
 
 def _plot_features(found: Diagnostics, ax: "Axes | None") -> "Axes":

@@ -36,7 +36,7 @@ def compare_plans(
         One of this package's, which is left as it is. Its `shots` and `execution` apply to all.
         Without `shots`, a `fake:` device or a rehearsal is planned with "auto", as its original is.
     X : array-like
-        The rows to predict, or to fit on.
+        The rows to predict, with any probabilities, or to fit on.
     y : array-like, optional
         With targets, or with a model that is not fitted, the plan is that of `fit`.
     backends : list or dict
@@ -75,7 +75,9 @@ def compare_plans(
         try:
             moved.set_params(**_as_on_the_device(backend, model.shots))
             is_fit = y is not None or not model.__sklearn_is_fitted__()
-            rows.append(_row(moved.plan_fit(X, y) if is_fit else moved.plan_predict(X)))
+            is_adaptive = model.execution and model.execution.adaptive_shots
+            predicting = moved.plan_predict if is_adaptive else moved.plan_measure
+            rows.append(_row(moved.plan_fit(X, y) if is_fit else predicting(X)))
         except (ValueError, RuntimeError, QiskitError) as error:
             errors.append(error)
             rows.append({"problem": str(error)})

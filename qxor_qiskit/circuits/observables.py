@@ -13,7 +13,7 @@ from qxor_common.checks import invalid
 from qxor_qiskit._typing import FloatArray
 from qxor_qiskit.circuits.bit_strings import BitStrings, Readable
 
-BANKS = ("weight-one", "weight-two", "same-axis", "same-axis-pairs")
+BANKS = ("weight-one", "weight-two", "same-axis", "same-axis-pairs", "disjoint-pairs")
 MAX_OBSERVABLES = 200_000
 # On more qubits than this, "same-axis-pairs" keeps to neighbours, so its size grows linearly.
 ALL_PAIRS_QUBITS = 12
@@ -64,6 +64,7 @@ def pauli_bank(observables: Observables | Iterable[str], n_qubits: int) -> Pauli
     "weight-one" and "weight-two" are all Paulis on up to that many qubits. "same-axis" is all
     products of X alone, Y alone or Z alone, which is everything that three circuits can tell.
     "same-axis-pairs" is those of them on one or two qubits; beyond 12 qubits, on neighbours only.
+    "disjoint-pairs" is all Paulis on the qubits (0, 1), on (2, 3) and so on.
     An item of a list is a name such as "Z0 Z1", or a full Qiskit label, with qubit 0 rightmost.
     """
     terms = []
@@ -92,6 +93,10 @@ def _named_bank(name: str, n_qubits: int) -> list[_Factors]:
         bonds = pairwise(range(n_qubits))
         couples = bonds if n_qubits > ALL_PAIRS_QUBITS else combinations(range(n_qubits), 2)
         products = [[(axis, first), (axis, second)] for first, second in couples for axis in "XYZ"]
+        return [*_named_bank("weight-one", n_qubits), *products]
+    if name == "disjoint-pairs":
+        firsts, axes = range(0, n_qubits - 1, 2), list(product("XYZ", repeat=2))
+        products = [[(a, first), (b, first + 1)] for first in firsts for a, b in axes]
         return [*_named_bank("weight-one", n_qubits), *products]
     if name == "same-axis":
         spellings = [[letter * weight for letter in "XYZ"] for weight in range(1, n_qubits + 1)]

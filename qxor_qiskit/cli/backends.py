@@ -191,7 +191,7 @@ def measure(
         blocks = read_inputs(data, model_columns(whole), form=file.table_format(), note=common.note)
         rows = before.transform(join_blocks(blocks)[0])
         remote = estimator.meter_.executor.is_remote
-        common.confirm_remote(estimator.plan_predict(rows), remote=remote, yes=run.yes)
+        common.confirm_remote(estimator.plan_measure(rows), remote=remote, yes=run.yes)
         record = estimator.measure(rows, wait=wait)
         record.save(output)
         # They are in the user's own file now.

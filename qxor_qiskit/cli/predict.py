@@ -66,7 +66,8 @@ def predict(
                 far.add(rows)
                 pickle.dump((rows, [text[part] for text in texts]), spool)
                 if not (sizes and getattr(estimator, "measure_once", False)):
-                    plan += estimator.plan_predict(rows)
+                    is_whole = not after and _probabilities_decide(estimator)
+                    plan += (estimator.plan_measure if is_whole else estimator.plan_predict)(rows)
                 sizes.append(len(rows))
         far.report(common.note)
         common.confirm_remote(plan, remote=executor.is_remote, yes=run.yes)

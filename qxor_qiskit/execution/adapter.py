@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence, Set
 from functools import cached_property
 from typing import Any, TypeAlias
 
+from qiskit.circuit import QuantumCircuit
 from qiskit.providers import BackendV2
 
 from qxor_qiskit._typing import FloatArray
@@ -104,6 +105,10 @@ class BackendAdapter:
     def prices(self, work: Sequence[Work], shots: int) -> Prices | None:
         """What the provider charges for this work, in jobs of these shots."""
         return self.device.terms.prices
+
+    def obstacle(self, circuit: QuantumCircuit) -> str | None:
+        """Why a logical circuit can be planned but not run, if that shows without compiling it."""
+        return None
 
     def check(self, compiled: CompiledCircuit, shots: int) -> None:
         """Refuse, before anything is spent, a circuit that cannot run."""

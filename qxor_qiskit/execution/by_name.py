@@ -121,6 +121,39 @@ def rehearsal(
     return rehearse(choose_adapter(device, False), tolerance, float(noise_scale), calls)
 
 
+def device_graph(backend: BackendLike, n_qubits: int) -> list[tuple[int, int]]:
+    """The couplers of a good part of a device, to pass as `reservoir`. It then takes no swaps.
+
+    Parameters
+    ----------
+    backend : BackendV2 or str
+        A device with a coupling map. Broken couplers are left out.
+    n_qubits : int
+        How many connected qubits to take, from 2.
+
+    Returns
+    -------
+    list of pairs
+        Of qubits that are numbered from 0.
+
+    Examples
+    --------
+    >>> device_graph("fake:manila", 3)
+    [(0, 1), (1, 2)]
+    """
+    from qxor_qiskit.execution.registry import choose_adapter
+    from qxor_qiskit.execution.transpilation.shapes import best_part
+
+    device = get_backend(backend) if isinstance(backend, str) else backend
+    is_device = not (device is None or record_in(device) or is_a(device, APPROXIMATION))
+    target = choose_adapter(device, True).device.target if is_device else None
+    if target is None or target.build_coupling_map() is None:
+        raise invalid("backend", "a device with a coupling map", backend)
+    if not (pairs := best_part(target, check_positive_int("n_qubits", n_qubits))):
+        raise invalid("n_qubits", "from 2 to as many as working couplers join", n_qubits)
+    return pairs
+
+
 def fake_backends() -> dict[str, type]:
     """The snapshots of IBM devices that the runtime ships, by short name."""
     from qiskit_ibm_runtime import fake_provider

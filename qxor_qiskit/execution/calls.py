@@ -118,7 +118,7 @@ class BackendCalls:
             from qxor_qiskit.execution.registry import open_engine
 
             engine, shots = open_engine(backend, shots, self.options)
-            self.is_auto = shots == "auto"
+            self.is_auto = shots == "auto" and self.options.precision is None
             self.default_shots = self._by_default(shots)
             self._engine, self._adapter = engine, engine.adapter
             self._jobs = None if isinstance(engine, SimulatedEngine) else engine
@@ -256,6 +256,15 @@ class BackendCalls:
         first = query.parts[0]
         return self._jobs.has_begun(first, query.plain_rows(rows), weights, self.shots or 0, call)
 
+    def most_qubits(self, query: Query) -> int | None:
+        """How wide the query may be, if there is a limit."""
+        is_own = self._plain_engine(query) is self._engine
+        return self.target.num_qubits if self.target and is_own else None
+
+    def obstacle(self, query: Query) -> str | None:
+        """Why the query cannot be simulated, if that shows before it is compiled."""
+        return self._adapter.obstacle(query.parts[-1].normal_circuit) if self._adapter else None
+
     def recall(self, query: Query, n_rows: int, choice: Any) -> Any:
         """In a call's scope: a `choice` for these rows as JSON, or that of an interrupted run."""
         call = _OPEN_CALLS.get()[self]
@@ -330,11 +339,11 @@ class BackendCalls:
         return by_precision if shots == "auto" else shots
 
     def _open_approximation(self, shots: Shots) -> None:
-        from qxor_qiskit.execution.ideal import ApproximateEngine, DrawingEngine
+        from qxor_qiskit.execution.ideal import ApproximateEngine, Approximation, DrawingEngine
 
         unusable = [one for one in _BACKEND_OPTIONS if not (shots and one in _SHOT_OPTIONS)]
         self.options.refuse(unusable, "the approximate engine runs no circuits")
-        self._engine = ApproximateEngine(self.backend)
+        self._engine = ApproximateEngine(cast(Approximation, self.backend))
         if shots:
             self._engine = DrawingEngine(self._engine, self.options.random_bases)
             self.default_shots = self._by_default(shots)

@@ -187,6 +187,7 @@ class Plan:
 
 
 NOTHING = Plan()
+TOO_LARGE = Plan(remarks=("It is too large to simulate.",))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -42,11 +42,13 @@ class Visits(NamedTuple):
     Attributes:
         values, errors: Shaped (rows, places, observables).
         touches: For each qubit of the device, the values that read it: (places, observables).
+        contrasts: After readout mitigation, the share of its signal that each qubit's readout kept.
     """
 
     values: FloatArray
     errors: FloatArray
     touches: dict[int, BoolArray]
+    contrasts: dict[int, float]
 
     def without(self, qubits: Set[int]) -> Estimate:
         """Averaged over the places where a value reads none of these qubits, if it has any such."""
@@ -202,7 +204,7 @@ class CombiningEngine:
             places = range(visits[0].values.shape[1])
             each = [mixed((v.values[:, at], v.errors[:, at]) for v in visits) for at in places]
             values, errors = (np.stack(part, axis=1) for part in zip(*each, strict=True))
-            whole.visits = Visits(values, errors, _touches(visits, query.sums))
+            whole.visits = Visits(values, errors, _touches(visits, query.sums), visits[0].contrasts)
         return whole
 
     def differentiate(self, *_: object, **__: object) -> NoReturn:

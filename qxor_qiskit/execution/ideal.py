@@ -18,8 +18,9 @@ from qxor_qiskit.execution.cost import NOTHING, Plan
 from qxor_qiskit.execution.engine import Call, Engine, Estimate, Ledger
 from qxor_qiskit.execution.exact.threads import parallel_map
 from qxor_qiskit.execution.measurement.parameter_shift import ShiftRule
-from qxor_qiskit.execution.noisy import channels, timings
+from qxor_qiskit.execution.noisy import channels
 from qxor_qiskit.execution.noisy import shots as shot_noise
+from qxor_qiskit.execution.noisy.channels import IDENTITY, SIGN
 from qxor_qiskit.execution.noisy.lowering import NoisyCircuit, lower
 from qxor_qiskit.execution.noisy.windows import Factors, NotLocal, Windows
 
@@ -89,7 +90,7 @@ class ApproximateEngine(_ShiftedEngine):
     def plan(self, query: Query, n_rows: int, shots: int, gradient: bool) -> Plan:
         windows = query.derived(self._compile)[1]
         count = n_rows * (1 + query.derived(ShiftRule).n_shifts if gradient else 1)
-        seconds = count * windows.operations * timings.WINDOW_OPERATION
+        seconds = windows.seconds(count)
         return Plan(simulation=(f"windows of {windows.size} qubits",), simulation_seconds=seconds)
 
     def estimate(
@@ -179,8 +180,8 @@ class _Drawing:
                 wanted[list(qubits)] = (basis.pauli.x + 2 * basis.pauli.z)[list(qubits)]
                 columns.append(known.setdefault(wanted.tobytes(), len(axes)))
                 axes += [wanted] * (columns[-1] == len(axes))
-            acts = (read.x | read.z)[np.ix_(basis.members, basis.qubits)]
-            products = [tuple((k, channels.SIGN) for k in np.flatnonzero(one)) for one in acts]
+            acts = (read.x | read.z)[basis.members][:, basis.qubits]
+            products = [tuple((k, SIGN) for k in np.flatnonzero(one).tolist()) for one in acts]
             bits = np.array([[bit[one] for one in pair] for pair in pairs], np.intp).reshape(-1, 2)
             self._moments.append((shot_noise.ProductTable(products), np.array(columns), bits))
         table = np.array(axes)
@@ -232,15 +233,15 @@ def _factors(read: Readable, places: dict[int, int]) -> list[Factors]:
     if isinstance(read, BitStrings):
         chances = channels.IDEAL_READOUT
         return [
-            {places[q]: chances[int(ones[q])] for q in np.flatnonzero(acts)}
+            {places[q]: chances[int(ones[q])] for q in np.flatnonzero(acts).tolist()}
             for acts, ones in zip(read.z, read.ones, strict=True)
         ]
     found = []
     # In the order I, X, Y, Z.
     for axes, phase in zip(np.array([0, 1, 3, 2])[read.x + 2 * read.z], read.phase, strict=True):
-        factors = {places[q]: channels.IDENTITY[axes[q]] for q in np.flatnonzero(axes)}
+        factors = {places[q]: IDENTITY[axes[q]] for q in np.flatnonzero(axes).tolist()}
         first = next(iter(factors), next(iter(places.values())))
-        found.append(factors | {first: (1 - phase) * factors.get(first, channels.IDENTITY[0])})
+        found.append(factors | {first: (1 - phase) * factors.get(first, IDENTITY[0])})
     return found
 
 

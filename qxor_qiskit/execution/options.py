@@ -54,8 +54,8 @@ class ExecutionOptions:
         Let a classifier's `predict` stop measuring each row once its class is settled. `shots` is
         then the most that a circuit gets.
     precision : float or None
-        With `shots="auto"`, the standard error for values that no readout judges: those of bare
-        features, kernels, tomography and training steps. None is 1/32, which takes 1,024 shots.
+        With `shots="auto"`, the standard error of each value. None leaves a QELM or VQC to judge by
+        its readout, and is 1/32 for bare features, kernels, tomography and training steps.
     random_bases : int or None
         Measure in so many bases with a random axis on each qubit, as classical shadows do, each
         with `shots`. More are added for any observable that they miss.

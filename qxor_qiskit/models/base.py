@@ -169,7 +169,7 @@ class QuantumEstimator(RecordingMixin, BaseEstimator):
         return self.meter_.valid_series() if meter and meter.grid.series else None
 
     def plan_predict(self, X: ArrayLike) -> Plan:
-        """The most that predicting for, or transforming, `X` could cost. Nothing is submitted.
+        """The most that `predict`, `score` or `transform` could cost. Nothing is submitted.
 
         Parameters
         ----------
@@ -181,9 +181,24 @@ class QuantumEstimator(RecordingMixin, BaseEstimator):
             With any reference rows that adapting needs, and every round of shots. On hardware, its
             remarks give the shots, the places on the chip and the accuracy to expect.
         """
-        rows = self._check_rows(X)
-        sample = self._to_angles(rows[: self._batch_size()])
-        return self.meter_.plan_rows(sample, self._count(self.query_, rows), labels_only=True)
+        return self._plan_rows(X, labels_only=True)
+
+    def plan_measure(self, X: ArrayLike) -> Plan:
+        """The most that `measure`, `predict_proba` or `decision_function` could cost.
+
+        It differs from `plan_predict` where a classifier stops measuring rows whose class is clear.
+
+        Parameters
+        ----------
+        X : array, shaped (rows, columns)
+
+        Returns
+        -------
+        Plan
+        """
+        return (
+            self._plan_rows(X, labels_only=False) if is_classifier(self) else self.plan_predict(X)
+        )
 
     def angles(self, X: ArrayLike) -> FloatArray:
         """The values that the circuit's inputs take for each row of `X`, before `alpha`.
@@ -338,6 +353,11 @@ class QuantumEstimator(RecordingMixin, BaseEstimator):
         return np.concatenate(
             self.meter_.read(batches, self._count(query, rows), readout, labels_only)
         )
+
+    def _plan_rows(self, X: ArrayLike, labels_only: bool) -> Plan:
+        rows = self._check_rows(X)
+        sample = self._to_angles(rows[: self._batch_size()])
+        return self.meter_.plan_rows(sample, self._count(self.query_, rows), labels_only)
 
     def _batch_size(self) -> int:
         return max(1, _VALUES_PER_BATCH // max(32, self.query_.n_values, len(self.query_.inputs)))

@@ -78,7 +78,7 @@ def weigh_classes(
 
 def check_width(query: Query, executor: Executor) -> None:
     """Refuse a circuit wider than the backend."""
-    available = getattr(executor.target, "num_qubits", None)
+    available = executor.most_qubits(query)
     if available and query.circuit.num_qubits > available:
         # Two qubits have too few weight-one Paulis to tell even XOR's classes apart.
         hint = ", observables='weight-two'" if available == 2 and not query.weights else ""

@@ -13,7 +13,9 @@ from qxor_qiskit.circuits.encoding import count_angles, is_prepared
 from qxor_qiskit.circuits.preparation import count_preparing_angles, qubits_for
 from qxor_qiskit.circuits.query import Query
 from qxor_qiskit.circuits.transforms.light_cone import qubit_cones
+from qxor_qiskit.exceptions import ConeTooWide
 from qxor_qiskit.execution.by_name import record_in
+from qxor_qiskit.execution.device import APPROXIMATION, is_a
 from qxor_qiskit.execution.executor import Executor
 from qxor_qiskit.models.scaling import Scaling, fit_scaling
 
@@ -123,3 +125,21 @@ def widest_cone(query: Query) -> int:
     cones = qubit_cones(gates, circuit.num_qubits)
     most_read = int(np.count_nonzero(paulis.x | paulis.z, axis=1).max())
     return min(circuit.num_qubits, most_read * max(map(int.bit_count, cones)))
+
+
+def _runs_exactly(query: Query) -> bool:
+    """Whether every observable's light cone fits the exact engine."""
+    rows, weights = np.empty((0, len(query.inputs))), np.ones(len(query.weights))
+    try:
+        Executor().expectations(query, rows, weights)
+    except ConeTooWide:
+        return False
+    return True
+
+
+def ideal_executor(query: Query, backend: BackendLike = None) -> Executor:
+    """The exact engine, unless `backend` is the approximate one or the query needs that."""
+    is_named = isinstance(backend, str) and backend.strip().lower().startswith("approximate")
+    if is_named or is_a(backend, APPROXIMATION):
+        return Executor(backend)
+    return Executor(None if query.derived(_runs_exactly) else "approximate")

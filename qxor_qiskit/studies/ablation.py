@@ -18,6 +18,7 @@ from qxor_qiskit.execution.jobs.resuming import resumable
 from qxor_qiskit.io.pipelines.stages import Model, split_pipeline
 from qxor_qiskit.models.base import QuantumEstimator
 from qxor_qiskit.models.kernel import QuantumKernel
+from qxor_qiskit.models.measuring.correction import rows_worth_measuring
 from qxor_qiskit.models.measuring.meter import Meter
 from qxor_qiskit.models.qelm.base import QELMBase
 from qxor_qiskit.models.qelm.predictors import QELMClassifier, QELMPredictor, QELMRegressor
@@ -60,6 +61,7 @@ def compare(
     model : a QELM or VQC classifier or regressor, a Pipeline that ends in one, or None
         A pipeline's earlier steps are fitted in each fold, and feed the classical models too.
         It runs on its backend, as do the other quantum models; see `plan_comparison`.
+        Automatic shots are 1,024 for all of them.
         None is a `QELMRegressor` if `y` has fractions, and otherwise a `QELMClassifier`.
     folds : int
         The folds are shuffled, and for a classifier stratified.
@@ -132,15 +134,18 @@ def plan_comparison(
     """
     before, model = _check_model(model, y, 0)
     targets, splits = _prepare(X, y, model, folds, 0)
-    plan = Plan()
+    plan, executor = Plan(), Executor(model.backend, model.shots, 0, model.execution)
     for train, test in splits:
         (X_train, X_test), y_train = _rows(before, X, targets, train, test), targets[train]
+        if executor.is_remote and model.adapt:
+            # A real device may drift, so predictions take reference rows too.
+            count = len(test) + rows_worth_measuring(len(test))
+            X_test = np.resize(X_test, (count, X_test.shape[1]))
         for each in (_encoding_alone(model, X_train, y_train), model):
             plan += each.plan_fit(X_train, y_train)
             if isinstance(each, VQCEstimator):
                 query = clone(each).training_task(X_train, y_train).query
-                executor = Executor(each.backend, each.shots, 0, each.execution)
-                plan += Meter(executor, query).plan(len(test))
+                plan += Meter(executor, query).plan(len(X_test))
             else:
                 # Predicting for some rows never costs a QELM more than fitting to them.
                 plan += each.plan_fit(X_test)
@@ -159,6 +164,9 @@ def _check_model(model: Model | None, y: ArrayLike, seed: int) -> tuple[BaseEsti
     if after or not isinstance(last, Subject) or not (is_classifier(last) or is_regressor(last)):
         requirement = "a QELM or VQC classifier or regressor, or a Pipeline that ends in one"
         raise invalid("model", requirement, model)
+    if (executor := Executor(last.backend, last.shots, 0, last.execution)).is_auto:
+        # Each model would choose differently, and they are to be compared at equal shots.
+        last = clone(last).set_params(shots=executor.default_shots)
     return before, last
 
 
@@ -215,7 +223,7 @@ def _kernel(model: Subject) -> QuantumKernel:
     else:
         shared = {name: parameters[name] for name in ("n_qubits", "scale")}
         spec = QELMClassifier(**shared).spec()
-    where = ("backend", "shots", "execution", "random_state", "measure_once")
+    where = ("backend", "shots", "execution", "random_state", "measure_once", "adapt")
     settings = spec.with_steps().replace(observables="weight-one").parameters()
     settings |= {name: parameters[name] for name in where if name in parameters}
     return QuantumKernel(kind="projected", **settings)  # type: ignore[arg-type]

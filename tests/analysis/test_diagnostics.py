@@ -1,8 +1,9 @@
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 from qiskit.quantum_info import Statevector
-from scipy.linalg import eigvalsh
+from scipy.linalg import eigh, eigvalsh
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.svm import SVC
@@ -86,5 +87,16 @@ def test_other_models_are_refused():
         diagnose(SVC(), X)
     with pytest.raises(ValueError, match="not fitted"):
         diagnose(xor_vqc(), X)
-    with pytest.raises(ValueError, match="at most 16 qubits"):
-        diagnose(QELMFeatures(17, trotter_steps=1).fit(X), X)
+    with pytest.raises(ValueError, match="at most 5,000 features"):
+        diagnose(QELMFeatures(40, observables="weight-two").fit(X), X)
+
+
+def test_each_qubits_eigentasks_are_those_of_a_model_that_reads_it_alone():
+    model = QELMFeatures(30, trotter_steps=2).fit(X)
+    tasks = diagnose(model, X, groups="qubits").eigentasks
+    own, names = tasks[tasks["qubits"] == (14,)], ["X14", "Y14", "Z14"]
+    values = pd.DataFrame(model.transform(X), columns=model.get_feature_names_out())[names]
+    # Three bases are independent, so one shot's covariance is diagonal.
+    ratios, vectors = eigh(np.diag(1 - (values**2).mean()), values.cov(ddof=0))
+    np.testing.assert_allclose(own["noise_to_signal"], ratios, rtol=1e-6)
+    np.testing.assert_allclose(own[names].abs(), abs(vectors.T), rtol=1e-5)

@@ -15,10 +15,12 @@ from qxor_qiskit import (
     QELMClassifier,
     QELMFeatures,
     QELMRegressor,
+    compare,
     get_backend,
     make_xor,
     xor_qelm,
 )
+from qxor_qiskit.studies.ablation import plan_comparison
 from tests.execution.queries import plain, turned_qubit
 from tests.models.lifelike import Lifelike
 
@@ -59,7 +61,7 @@ def test_fitting_and_testing_xor_takes_seconds(fez):
     plan = model.plan_fit(X[::2], y[::2])
     assert model.fit(X[::2], y[::2]).score(X[1::2], y[1::2]) > 0.95
     assert model.usage_.device_seconds < 20
-    assert plan.device_seconds == pytest.approx(model.fit_measurements_.cost.device_seconds)
+    assert plan.device_seconds == pytest.approx(model.fit_measurements_.usage.device_seconds)
 
 
 def test_a_regression_loses_about_what_its_plan_says():
@@ -105,6 +107,8 @@ def test_rounds_are_taken_only_where_jobs_are_cheap_and_replay_exactly(fitted):
     labels = by_shot.predict(X)
     assert by_shot.usage_.cost <= plan.cost
     np.testing.assert_array_equal(moved(fitted, by_shot.measurements_).predict(X), labels)
+    by_shot.predict_proba(X)
+    assert by_shot.measurements_.usage.cost == by_shot.plan_measure(X).cost > plan.cost
 
 
 def test_an_interrupted_call_resumes_with_the_shots_that_it_chose(fitted):
@@ -125,3 +129,22 @@ def test_an_interrupted_call_resumes_with_the_shots_that_it_chose(fitted):
     options = ExecutionOptions(max_circuits=100, resubmit=True)
     moved(fitted, device, None, options).predict(X[::10])
     assert sum(len(job.circuits) * job.shots for job in device.jobs) <= plan.shots
+
+
+def test_a_refused_call_does_not_fix_the_shots_of_a_later_one(fitted):
+    device, rows = Lifelike(4), X[::15]
+    refused = moved(fitted, device, None, ExecutionOptions(budget=Budget(shots=1)))
+    with pytest.raises(BudgetExceeded):
+        refused.predict_proba(rows)
+    other = moved(QELMClassifier(C=1e-3).fit(X[::2], y[::2]), device, None)
+    other.predict_proba(rows)
+    assert other.usage_.shots == other.plan_measure(rows).shots != refused.plan_measure(rows).shots
+
+
+def test_a_comparison_on_hardware_keeps_to_its_plan():
+    device, (X, y) = Lifelike(2), make_xor(4, random_state=0)
+    model = QELMClassifier(2, backend=device, execution=plain())
+    plan = plan_comparison(X, y, model, folds=4)
+    compare(X, y, model, folds=4)
+    assert len(device.jobs) <= plan.jobs
+    assert sum(len(job.circuits) for job in device.jobs) <= plan.circuits

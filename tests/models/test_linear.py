@@ -7,7 +7,7 @@ from sklearn.model_selection import KFold, LeaveOneOut, cross_val_predict
 
 from qxor_qiskit import QELMFeatures
 from qxor_qiskit.models.linear.logistic import fit_logistic, logistic_path, logistic_regression
-from qxor_qiskit.models.linear.ridge import decorrelate, fit_moments
+from qxor_qiskit.models.linear.ridge import RidgeSums, decorrelate, fit_moments, fit_ridge
 
 
 @pytest.mark.parametrize("n_classes", [2, 4])
@@ -57,3 +57,18 @@ def test_a_time_series_takes_the_penalty_of_blocked_cross_validation():
 
     for factor in (0.1, 10**-0.5, 10**0.5, 10):
         assert (errors(chosen) < errors(chosen * factor)).all()
+
+
+@pytest.mark.parametrize("n_targets", [(), (2,)])
+def test_sums_of_batches_give_the_ridge_of_all_rows(n_targets):
+    rng = np.random.default_rng(0)
+    features, weights = rng.normal(3, 1, (900, 20)), rng.integers(3, size=900).astype(float)
+    y = features @ rng.normal(size=(20, *n_targets)) + rng.normal(0, 9, (900, *n_targets))
+    sums = RidgeSums(y, weights)
+    for batch in np.split(features, [100, 500]):
+        sums.add(batch)
+    found = sums.fit()
+    expected = Ridge(found.alpha).fit(features, y, weights).predict(features)
+    np.testing.assert_allclose(found.predict(features), expected, atol=1e-8)
+    ratios = found.alpha / fit_ridge(features, y, weights, features).alpha
+    assert (abs(np.log10(ratios)) < 0.6).all()

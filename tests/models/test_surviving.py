@@ -31,18 +31,22 @@ def test_a_deep_model_survives_what_spoils_it_unsuppressed():
     assert errors[1] < 0.7 * errors[0]
 
 
-def test_a_bad_qubit_is_named_done_without_and_then_avoided():
+@pytest.mark.parametrize(
+    ("options", "share"), [({}, 0.15), ({"readout_mitigation": True, "rows_per_circuit": 2}, 0.0)]
+)
+def test_a_bad_qubit_is_named_done_without_and_then_avoided(options, share):
     X, y = make_friedman1(260, 5, random_state=0)
     model = QELMRegressor(5, random_state=0).fit(X[60:], y[60:])
+    model.set_params(execution=ExecutionOptions(**options))
     healthy = Lifelike(14)
     score = model.set_params(backend=healthy, shots=4096).score(X[:60], y[:60])
     assert not model.adaptation_.bad_qubits
 
     bad = measured_qubits(healthy.jobs[0])[1]
-    model.set_params(backend=(device := Lifelike(14, weak={bad: 0.15})))
+    model.set_params(backend=(device := Lifelike(14, weak={bad: share})))
     with pytest.warns(WeakSignalWarning, match=f"qubit {bad} keeps"):
         assert model.score(X[:60], y[:60]) > score - 0.04
-    assert model.adaptation_.bad_qubits == {bad: pytest.approx(0.15, abs=0.07)}
+    assert model.adaptation_.bad_qubits == {bad: pytest.approx(share, abs=0.07)}
     model.predict(X[:2])
     assert bad not in measured_qubits(device.jobs[-1])
 

@@ -1,4 +1,4 @@
-"""Reservoirs that suit a wide chip: the kicked Ising ring, and a part of the chip's own graph."""
+"""The kicked Ising ring, a reservoir that takes inputs between its layers."""
 
 import math
 

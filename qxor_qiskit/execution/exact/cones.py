@@ -20,6 +20,7 @@ from qxor_qiskit.circuits.transforms.light_cone import (
     transpose,
     unpack,
 )
+from qxor_qiskit.exceptions import ConeTooWide
 from qxor_qiskit.execution.exact.lowering import BasicGate, GateKind
 
 MAX_QUBITS = 28  # One state of this width takes 4 GiB.
@@ -91,7 +92,7 @@ def find_cones(gates: list[BasicGate], paulis: PauliList, max_flips: int) -> lis
     for extent, observable in zip(extents, observables, strict=True):
         if (width := extent.qubits.bit_count()) > MAX_QUBITS:
             [name] = pauli_names(paulis[[observable.column]])
-            raise ValueError(
+            raise ConeTooWide(
                 f"The exact engine simulates at most {MAX_QUBITS} qubits at once, but observable "
                 f"{name!r} depends on {width}. Use a shallower circuit, or for a "
                 'chain or ring backend="approximate"'

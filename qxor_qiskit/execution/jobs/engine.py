@@ -76,7 +76,11 @@ class JobEngine(BackendEngine):
             call.log.store = journal.folder
             for seed in seeds:
                 seed.note(journal)
-            yield RecordedCall(**vars(call), journal=journal, shots=shots)
+            try:
+                yield RecordedCall(**vars(call), journal=journal, shots=shots)
+            except BaseException:
+                journal.forget_if_unpaid()
+                raise
             # Queued jobs stay in the store as an unfinished run, which the same call resumes.
             if not call.log.has_open_jobs:
                 end_call(journal)

@@ -237,6 +237,7 @@ class Journal(Store):
         self._lock = FileLock(self._lock_path(self._run))
         self._lock.acquire()
         self.has_resumed = False
+        self._own_notes: list[int | None] = []
         # The interrupted runs that this one resumes, although it rounds differently.
         self.drifted_from: set[str] = set()
         # Of the jobs that are claimed next.
@@ -316,6 +317,7 @@ class Journal(Store):
         entry = self.claim(key, label, subject)
         if entry.state is JobState.NEW:
             entry.update(JobState.NOTE, label, [value])
+            self._own_notes.append(entry.row)
         return entry.records()[0]
 
     def write(self, entry: Entry, records: list[Outcome] | None) -> int | None:
@@ -339,6 +341,15 @@ class Journal(Store):
         with self._transaction() as database:
             database.execute("DELETE FROM entries WHERE finished = 1 AND updated < ?", (expired,))
             database.execute("UPDATE entries SET finished = 1 WHERE run = ?", (self._run,))
+
+    def forget_if_unpaid(self) -> None:
+        """Drop this run's own notes unless it has a job, so that they bind no later call."""
+        with self._transaction() as database:
+            database.executemany(
+                """DELETE FROM entries WHERE id = ?1 AND run = ?2 AND NOT EXISTS
+                (SELECT 1 FROM entries WHERE run = ?2 AND state != 'note')""",
+                [(row, self._run) for row in self._own_notes],
+            )
 
     def hand_over(self, heir: "Journal") -> None:
         """Make this run's entries part of a longer run in the same store."""

@@ -38,6 +38,12 @@ def arrange(plain: Program, n_rows: int, shots: int, quote: Quote) -> Arrangemen
         packing = _cheapest_packing(plain, n_rows, shots, fewest, quote)
         if packing.copies > 1:
             layout = list(chain.from_iterable(places[: packing.copies]))
+    elif plain.suppression.readout and shots >= packing.copies * fewest > fewest:
+        # On as many places as the user has said, each row visits all if that is about as cheap.
+        shared = Packing(packing.copies, packing.copies)
+        before, after = quote(packing, shots), quote(shared, -(-shots // shared.visits))
+        if not (before and after) or after <= (1 + _SURCHARGES[0]) * before:
+            packing = shared
     each = -(-shots // packing.visits)
     if plain.suppression.gates or plain.suppression.readout:
         if device.service_choices is None:

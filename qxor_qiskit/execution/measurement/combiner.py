@@ -76,8 +76,11 @@ class Combiner:
             errors[:] = error
         values *= (1 - self._observables.phase) / reads
         shape = count, visits, size
-        each = Visits(values.reshape(shape), errors.reshape(shape), dict(touches))
-        estimate = CountedEstimate(*(each.without(set()) if visits > 1 else (values, errors)))
+        contrasts = _contrasts(calibrations)
+        each = Visits(values.reshape(shape), errors.reshape(shape), dict(touches), contrasts)
+        # Mitigation magnifies a faint qubit's noise, which the other places can do without.
+        faint = {q for q, one in contrasts.items() if 2 * one < np.median([*contrasts.values()])}
+        estimate = CountedEstimate(*(each.without(faint) if visits > 1 else (values, errors)))
         estimate.fewest_shots, estimate.visits = int(fewest) * visits, each if touches else None
         if calibrations:
             estimate.readings = _calibrated(calibrations, results[2].qubits)
@@ -119,7 +122,9 @@ class Combiner:
         """A group's parities, their variance, and one shot's calibration error."""
         correction = None
         if readings is not None:
-            correction = mitigation.ReadoutCorrection(group.supports, results[0].qubits, readings)
+            if self._visits == 1:
+                mitigation.check_contrast(results[0].qubits, readings)
+            correction = mitigation.ReadoutCorrection(group.supports, readings)
         values = variances = np.zeros(())
         for weight, (raw, shots, _) in zip(self._weights, results, strict=True):
             mean, variance = correction.correct(raw) if correction else (raw, 1 - raw**2)
@@ -173,6 +178,13 @@ def combiner_for(
 def each_bit(width: int) -> Readable:
     """What a calibration of the readout reads."""
     return z_products([[bit] for bit in range(width)], width)
+
+
+def _contrasts(calibrations: Sequence[Readings]) -> dict[int, float]:
+    if not calibrations:
+        return {}
+    zero, one = (each.values[0] for each in calibrations)
+    return dict(zip(calibrations[0].qubits, (abs(zero - one) / 2).tolist(), strict=True))
 
 
 def _calibrated(calibrations: Sequence[Readings], qubits: Sequence[int]) -> FloatArray | None:

@@ -14,9 +14,10 @@ from qiskit.circuit import QuantumCircuit
 from qxor_common.progress import Progress, start_stage
 from qxor_qiskit._typing import FloatArray, IndexArray
 from qxor_qiskit.circuits.query import Pullback, Query
+from qxor_qiskit.exceptions import BackendTooSmall
 from qxor_qiskit.execution.adapter import BackendAdapter, Simulator
 from qxor_qiskit.execution.compiled_circuit import RowSource, Work
-from qxor_qiskit.execution.cost import NOTHING, Plan
+from qxor_qiskit.execution.cost import NOTHING, TOO_LARGE, Plan
 from qxor_qiskit.execution.device import Device
 from qxor_qiskit.execution.engine import Call, Estimate
 from qxor_qiskit.execution.fingerprint import fingerprint
@@ -85,6 +86,8 @@ class BackendEngine:
             plan = replace(
                 plan, remarks=(_arranged(programs[0]),), allowance=batcher.terms.free_seconds
             )
+        if self.adapter.obstacle(query.normal_circuit):
+            return plan + TOO_LARGE
         if simulator := self._simulator:
             if len(requests) > 1 and self._has_adjoint(programs[0], shots):
                 work = work_of(programs[:1], requests[:1])
@@ -240,6 +243,8 @@ class SimulatedEngine(BackendEngine):
     def _run(
         self, requests: Sequence[Request], shots: int, call: Call
     ) -> tuple[list[Program], OutcomeTally]:
+        if obstacle := self.adapter.obstacle(requests[0].query.normal_circuit):
+            raise BackendTooSmall(obstacle)
         programs, batcher = self._prepared(requests, shots)
         if call.budget:
             call.check(batcher.plan())

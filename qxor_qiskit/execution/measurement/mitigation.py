@@ -49,15 +49,13 @@ class ReadoutCorrection:
     support is unbiased. It expands into the parities of the support's subsets.
     """
 
-    def __init__(
-        self, supports: Sequence[Support], qubits: Sequence[int], readings: FloatArray
-    ) -> None:
+    def __init__(self, supports: Sequence[Support], readings: FloatArray) -> None:
         self._supports = [(), *supports]
         self._column = {support: column for column, support in enumerate(self._supports)}
         self._readings = readings
         zero, one = readings
         self._contrast, self._offset = (zero - one) / 2, (zero + one) / 2
-        check_contrast(qubits, readings)
+        self._contrast[abs(self._contrast) < MIN_CONTRAST] = MIN_CONTRAST
 
     def correct(self, parities: FloatArray) -> tuple[FloatArray, FloatArray]:
         """The corrected parities, and the variance of each in one shot."""

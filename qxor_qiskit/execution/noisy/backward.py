@@ -17,7 +17,7 @@ import rustworkx as rx
 
 from qxor_qiskit._typing import FloatArray, IndexArray
 from qxor_qiskit.execution.noisy import channels, pauli_chain, timings
-from qxor_qiskit.execution.noisy.channels import FACTORS, SWAP, Product
+from qxor_qiskit.execution.noisy.channels import SWAP, Product
 from qxor_qiskit.execution.noisy.lowering import NoisyCircuit, NoisyStep, fuse, placed
 from qxor_qiskit.execution.noisy.pauli_chain import FINEST_CUT, BondTooLarge, PauliChain, PauliTable
 from qxor_qiskit.execution.noisy.sweep import ShareDone, in_chunks, precision
@@ -57,14 +57,17 @@ class BackwardMeans:
         self._body = lru_cache(maxsize=1)(partial(_Body, circuit, tolerance))
         self._pilot: tuple[float, float] | None = None
 
-    def seconds(self, angles: FloatArray, n_rows: int) -> float:
-        """About how long `n_rows` like these take, or infinity if they cannot be done."""
-        if any(len(step.qubits) > 2 for step in self._circuit.body):
+    def seconds(self, angles: FloatArray, n_rows: int, enough: float = np.inf) -> float:
+        """About how long `n_rows` like these take, or infinity if they cannot be done.
+
+        It is also infinite, without a trial, where the time would clearly be more than `enough`.
+        """
+        bodies, steps = len(self._groups(angles)), self._circuit.body
+        if bodies * timings.CALL * len(steps) > enough or any(len(s.qubits) > 2 for s in steps):
             return np.inf
         if self._pilot is None:
             self._pilot = self._try_some(angles)
         setup, row = self._pilot
-        bodies = len(self._groups(angles))
         # Only the last body is cached, so several are all made again for further rows.
         repeats = n_rows / angles.shape[1] if bodies > 1 else 1
         return bodies * repeats * setup + n_rows * row
@@ -91,7 +94,7 @@ class BackwardMeans:
                 found[pair] = body.rough_means(pair, starts)
         return np.transpose(list(found.values())), worst
 
-    def give_up(self) -> None:
+    def give_up(self, miss: float = np.inf) -> None:
         """Record that some product proved too wide, so that this method is not chosen again."""
         self._pilot = np.inf, np.inf
 
@@ -129,6 +132,7 @@ class _Body:
 
     def __init__(self, circuit: NoisyCircuit, tolerance: float, angles: Sequence[float]) -> None:
         self._readouts, self._width = circuit.readouts, len(circuit.starts)
+        self._factors = circuit.factors
         self._tolerance, self._has_table = tolerance, self._width <= pauli_chain.MAX_TABLE_QUBITS
         turns = map(channels.z_turn, angles)
         self._steps = fuse(
@@ -237,10 +241,6 @@ class _Body:
         if fits := self._bytes + n_bytes < _CACHE_BYTES:
             self._bytes += n_bytes
         return fits
-
-    def _factors(self, product: Product) -> dict[int, FloatArray]:
-        readouts = self._readouts
-        return {readouts[bit][0]: FACTORS[kind] @ readouts[bit][1] for bit, kind in product}
 
     def _line(self, product: Product) -> _Line:
         """The qubits in a line. A loop of couplers is opened as far from the product as can be."""

@@ -22,7 +22,7 @@ from qxor_common.expressions import Formula, is_unbound
 from qxor_qiskit._typing import FloatArray
 from qxor_qiskit.circuits.transforms.light_cone import in_light_cone, qubit_cones
 from qxor_qiskit.execution.noisy import channels
-from qxor_qiskit.execution.noisy.channels import IDENTITY, ZERO_STATE, Noise
+from qxor_qiskit.execution.noisy.channels import FACTORS, IDENTITY, ZERO_STATE, Noise, Product
 
 _MAX_CHANNEL_QUBITS = 4
 _SX = channels.unitary_channel(SXGate().to_matrix())
@@ -69,6 +69,11 @@ class NoisyCircuit:
                     raise
                 row[:] = 1.0
         return table
+
+    def factors(self, product: Product) -> dict[int, FloatArray]:
+        """For each qubit of a product, its factor as a function of that qubit's state."""
+        readouts = self.readouts
+        return {readouts[bit][0]: FACTORS[kind] @ readouts[bit][1] for bit, kind in product}
 
     def start_state(self, qubit: int, angles: FloatArray) -> FloatArray:
         """Shaped (4, rows)."""

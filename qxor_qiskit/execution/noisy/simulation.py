@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from functools import cached_property
 from itertools import combinations
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -22,6 +22,7 @@ from qxor_qiskit.execution.noisy.channels import IS_ZERO, SIGN, Noise, Product
 from qxor_qiskit.execution.noisy.lowering import lower
 from qxor_qiskit.execution.noisy.pauli_chain import BondTooLarge
 from qxor_qiskit.execution.noisy.sweep import EXACT, MAX_ENTRIES, Sweep, SweepMeans, in_chunks
+from qxor_qiskit.execution.noisy.windows import WindowMeans
 from qxor_qiskit.execution.raw.outcomes import Counts
 
 _ENTRIES_AT_ONCE = 2**21
@@ -35,7 +36,7 @@ class Route(NamedTuple):
 
     description: str
     seconds: float
-    method: SweepMeans | BackwardMeans | None
+    method: SweepMeans | WindowMeans | BackwardMeans | None
 
 
 class NoisySimulation:
@@ -75,8 +76,13 @@ class NoisySimulation:
         counting = n_rows * factoring.counting_seconds if shots else 0.0
         exact, backward = factoring.exact, factoring.backward
         best = Route(exact.description, counting + exact.seconds(n_rows), exact)
-        if exact.seconds(n_rows) > timings.NEGLIGIBLE:
-            seconds = counting + backward.seconds(angles, n_rows)
+        windowed = np.inf
+        if exact.seconds(n_rows) > timings.LEAST_GAIN * timings.WINDOW_SETUP:
+            windowed = factoring.windows.seconds(n_rows)
+            if timings.LEAST_GAIN * (counting + windowed) < best.seconds:
+                best = Route(WindowMeans.description, counting + windowed, factoring.windows)
+        if exact.seconds(n_rows) > timings.NEGLIGIBLE and windowed > timings.PILOT:
+            seconds = counting + backward.seconds(angles, n_rows, best.seconds)
             if timings.LEAST_GAIN * seconds < best.seconds:
                 best = Route(backward.description, seconds, backward)
         return drawing if drawing.seconds < timings.LEAST_GAIN * best.seconds else best
@@ -134,8 +140,12 @@ class NoisySimulation:
             return results
         factoring = self._factoring(shots)
         if (error := max(errors) * factoring.most_parts) > self._tolerance:
-            if error == np.inf or factoring.exact.seconds(len(values)) < timings.PATIENCE:
-                factoring.backward.give_up()
+            others = [factoring.exact.seconds(len(values))]
+            if route.method is factoring.windows:
+                others.append(factoring.windows.next_seconds(len(values), error / self._tolerance))
+                others.append(factoring.backward.seconds(angles, len(values)))
+            if error == np.inf or min(others) < timings.PATIENCE:
+                cast(WindowMeans | BackwardMeans, route.method).give_up(error / self._tolerance)
                 return None
             warnings.warn(
                 f"this rehearsal's values may be off by {min(error, 2):.2g}, and not only by the "
@@ -227,6 +237,7 @@ class _Factoring:
         ]
         pairs = list(column)[len(parts) :]
         self.exact = SweepMeans(sweep, [*parts, *pairs])
+        self.windows = WindowMeans(circuit, parts, pairs)
         # The errors of a product's parts add up.
         self.most_parts = max(map(len, split))
         self.backward = BackwardMeans(circuit, parts, pairs, tolerance / self.most_parts)

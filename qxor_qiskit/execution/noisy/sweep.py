@@ -29,7 +29,7 @@ EXACT = "exact density matrices"
 MAX_ENTRIES = 4**13
 # The numbers in a chunk of rows, and in a piece of a larger state, that suit the processor's cache.
 _CHUNK_ENTRIES, _PIECE_ENTRIES = 2**19, 2**16
-_WIDE_QUBITS = 10
+_WIDE_QUBITS = 6
 _NOTHING = np.zeros(0)
 
 # Takes a bit and its options' traces, shaped (options, columns). Gives the flat indices to keep.

@@ -1,12 +1,14 @@
 """The costs by which the noisy engine chooses its method, in seconds on one core.
 
-The rule: take the first of drawing outcomes, exact means and truncated means, unless it needs more
-than `NEGLIGIBLE` seconds and a later one is `LEAST_GAIN` times quicker.
+The rule: take the first of drawing outcomes, exact means, windows and truncated means, unless it
+needs more than `NEGLIGIBLE` seconds and a later one is `LEAST_GAIN` times quicker.
 
 The costs are rough and fixed, so that a seed gives the same result on every machine.
 """
 
 NEGLIGIBLE = 0.1
+# Judging the truncated method takes about this long, so anything quicker is not compared with it.
+PILOT = 1.5
 LEAST_GAIN = 2.0
 # Truncated means that miss the tolerance are replaced by exact ones, if those take less than this.
 PATIENCE = 600
@@ -26,5 +28,6 @@ OPERATION = 0.5e-9
 COEFFICIENT = 6e-11
 # Python's overhead in the backward method, for one channel or one evaluation.
 CALL = 1e-4
-# One multiplication in a window.
-WINDOW_OPERATION = 5e-11
+# Windows take so many rows at once. Their costs: one multiplication in a row, and loading Numba.
+LANES = 8
+WINDOW_OPERATION, WINDOW_SETUP = 5e-11, 0.3

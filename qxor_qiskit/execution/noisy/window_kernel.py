@@ -12,8 +12,8 @@ from numba import extending, njit, types
 
 from qxor_common.jit import cached_kernel
 from qxor_qiskit._typing import IndexArray
+from qxor_qiskit.execution.noisy.timings import LANES
 
-LANES = 8
 # In a step of a block, these stand for a turn about z of its first or second qubit.
 FIXED, TURN_FIRST, TURN_SECOND = range(3)
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)

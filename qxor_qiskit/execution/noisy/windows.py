@@ -9,7 +9,7 @@ and for product states. Time grows in proportion to gates and rows, and as 4^siz
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import cached_property, reduce
+from functools import cached_property, lru_cache, reduce
 from itertools import pairwise
 
 import numpy as np
@@ -17,15 +17,21 @@ import rustworkx as rx
 from scipy.sparse import csr_array
 
 from qxor_qiskit._typing import FloatArray, IndexArray
-from qxor_qiskit.execution.noisy import channels
-from qxor_qiskit.execution.noisy.channels import IDENTITY, SWAP
+from qxor_qiskit.execution.noisy import channels, timings
+from qxor_qiskit.execution.noisy.channels import IDENTITY, SWAP, Product
 from qxor_qiskit.execution.noisy.lowering import NoisyCircuit, NoisyStep
+from qxor_qiskit.execution.noisy.sweep import ShareDone
+from qxor_qiskit.execution.noisy.timings import LANES
 
 MAX_BYTES = 2**31
 # Errors are judged on at most so many rows.
 _JUDGED_ROWS = 8
 # The error is about this multiple of what a larger window changes, or else of what a smaller does.
 _FACTORS = {1: 1.2, -1: 0.7}
+# A rehearsal tries these sizes in turn, and takes this multiple of the change as the worst error.
+_REHEARSED_SIZES, _MARGIN = (7, 9), 2.0
+# The next size seldom makes an error more than so many times smaller.
+_MENDABLE = 30
 
 # For each qubit that an observable acts on, its factor as a function of that qubit's state.
 Factors = dict[int, FloatArray]
@@ -42,6 +48,8 @@ class Windows:
         self._circuit, self._observables, self.size = circuit, observables, size
         self._lines = [_Line(circuit, *one, size) for one in _components(circuit)]
         line_of = {qubit: line for line in self._lines for qubit in line.sites}
+        for step in circuit.body:
+            line_of[step.qubits[0]].append(step)
         parts = []
         for factors in observables:
             lines = dict.fromkeys(line_of[qubit] for qubit in factors)
@@ -52,27 +60,25 @@ class Windows:
         self._parts = np.zeros((len(parts), max([1, *map(len, parts)])), np.intp)
         for row, own in zip(self._parts, parts, strict=True):
             row[: len(own)] = [first_of[line] + index for line, index in own]
-        if max(line.n_bytes for line in self._lines) > MAX_BYTES:
+        self.n_bytes = max(line.n_bytes for line in self._lines)
+        if self.n_bytes > MAX_BYTES:
             raise NotLocal(f"has too many qubits to hold in windows of {size}")
 
-    @property
-    def operations(self) -> int:
-        """The multiplications for one row."""
-        return sum(line.operations for line in self._lines)
+    def seconds(self, n_rows: int) -> float:
+        lanes = LANES * math.ceil(n_rows / LANES)
+        return timings.WINDOW_OPERATION * lanes * sum(line.operations for line in self._lines)
 
     def chunks(self, n_rows: int) -> list[IndexArray]:
-        from qxor_qiskit.execution.noisy.window_kernel import LANES
-
         return np.split(np.arange(n_rows), range(LANES, n_rows, LANES))
 
     def means(self, angles: FloatArray) -> FloatArray:
         """For one of the `chunks`, shaped (rows, observables)."""
-        return self._run(angles)[0]
+        return self.means_and_floors(angles)[0]
 
     def errors(self, angles: FloatArray) -> FloatArray:
         """Each observable's RMS error, from what another size of window changes in a few rows."""
         some = angles[:, :: math.ceil(angles.shape[1] / _JUDGED_ROWS)]
-        values, floors = self._run(some)
+        values, floors = self.means_and_floors(some)
         rounding = np.finfo(np.float32).eps / 2
         for step, factor in _FACTORS.items():
             with suppress(NotLocal):
@@ -83,7 +89,7 @@ class Windows:
                 return np.maximum(factor * np.sqrt(pooled), floors).clip(min=rounding)
         return np.ones(len(floors))
 
-    def _run(self, angles: FloatArray) -> tuple[FloatArray, FloatArray]:
+    def means_and_floors(self, angles: FloatArray) -> tuple[FloatArray, FloatArray]:
         """The means, and the part of each one's error that no other size of window would show."""
         parts, floors = [np.ones((1, angles.shape[1]))], [np.zeros(1)]
         for line in self._lines:
@@ -94,6 +100,56 @@ class Windows:
         return means, np.concatenate(floors)[self._parts].max(axis=1)
 
 
+class WindowMeans:
+    """For a rehearsal: the means of `products`, and then rough ones of `pairs`.
+
+    Each value is also found with a window of one qubit fewer, and the difference judges it.
+    """
+
+    description = "density matrices of a few neighbouring qubits"
+
+    def __init__(
+        self, circuit: NoisyCircuit, products: Sequence[Product], pairs: Sequence[Product]
+    ) -> None:
+        self._n_judged, self._sizes = len(products), list(_REHEARSED_SIZES)
+        self._circuit, self._products = circuit, [*products, *pairs]
+        self._windows = lru_cache(maxsize=2)(self._of_size)
+
+    def seconds(self, n_rows: int, later: int = 0) -> float:
+        """At the present size of window, or at a `later` one. It is infinite if there is none."""
+        if later >= len(self._sizes):
+            return np.inf
+        try:
+            smaller = self._windows(self._sizes[0] - 1)
+        except NotLocal:
+            return np.inf
+        growth = 5 ** (self._sizes[later] - smaller.size)
+        if smaller.n_bytes * growth > MAX_BYTES:
+            return np.inf
+        setup = timings.WINDOW_SETUP + timings.CALL * len(self._products)
+        return setup + (1 + growth) * smaller.seconds(n_rows)
+
+    def chunks(self, angles: FloatArray) -> list[IndexArray]:
+        return self._windows(self._sizes[0]).chunks(angles.shape[1])
+
+    def means(self, angles: FloatArray, report: ShareDone) -> tuple[FloatArray, float]:
+        """For one of the `chunks`, shaped (rows, products and pairs), and the products' error."""
+        values, floors = self._windows(self._sizes[0]).means_and_floors(angles)
+        changes = np.abs(values - self._windows(self._sizes[0] - 1).means(angles))
+        return values, _MARGIN * float(np.maximum(changes, floors)[:, : self._n_judged].max())
+
+    def next_seconds(self, n_rows: int, miss: float) -> float:
+        """The time after `give_up`."""
+        return self.seconds(n_rows, later=1) if miss < _MENDABLE else np.inf
+
+    def give_up(self, miss: float) -> None:
+        """The error was `miss` times the tolerance. Go on to the next size, if that may mend it."""
+        self._sizes = self._sizes[1:] if miss < _MENDABLE else []
+
+    def _of_size(self, size: int) -> Windows:
+        return Windows(self._circuit, list(map(self._circuit.factors, self._products)), size)
+
+
 class _Line:
     """Joined qubits as the sites of a chain or ring, and the parts that are read from them."""
 
@@ -102,18 +158,25 @@ class _Line:
         self._width, self._size = len(qubits), min(size, len(qubits))
         self._is_ring = is_ring and self._width > size
         self._n_windows = self._width if self._is_ring else self._width - self._size + 1
-        self.n_bytes = 32 * self._n_windows * 4**self._size
+        self.n_bytes = 4 * LANES * self._n_windows * 4**self._size
         # Each is a first site and the factors from there on, and whether it was cut from others.
         self.parts: list[tuple[int, list[FloatArray], bool]] = []
         self._blocks: list[tuple[int, list[NoisyStep]]] = []
-        last: dict[int, int] = {}
-        for step in self._neighbourly_steps():
-            index = last.get(step.qubits[0], -1)
-            if len(step.qubits) == 2 and (index < 0 or last.get(step.qubits[1]) != index):
-                last.update(dict.fromkeys(step.qubits, index := len(self._blocks)))
-                self._blocks.append((step.qubits[0], []))
-            self._blocks[index][1].append(step)
-        self.operations = 16 * 4**self._size * min(self._size, self._n_windows) * len(self._blocks)
+        # The latest block on each site.
+        self._latest: dict[int, int] = {}
+
+    @property
+    def operations(self) -> int:
+        return 16 * 4**self._size * min(self._size, self._n_windows) * len(self._blocks)
+
+    def append(self, step: NoisyStep) -> None:
+        """Add a step of the circuit's body, to the latest block if that has all of its qubits."""
+        for own in self._on_neighbours(step):
+            index, *other = (self._latest.get(site, -1) for site in own.qubits)
+            if index < 0 or other not in ([], [index]):
+                self._latest.update(dict.fromkeys(own.qubits, index := len(self._blocks)))
+                self._blocks.append((own.qubits[0], []))
+            self._blocks[index][1].append(own)
 
     def add(self, factors: Factors) -> range:
         """Have this line's share of an observable read. It is the product of the parts returned."""
@@ -147,21 +210,19 @@ class _Line:
         starts = np.cumsum([0, *map(len, columns)])
         entries = np.concatenate([np.empty(0, np.float32), *weights])
         places = np.concatenate([np.empty(0, np.intp), *columns])
-        return csr_array((entries, places, starts), (len(columns), self.n_bytes // 32))
+        return csr_array((entries, places, starts), (len(columns), self._n_windows * 4**self._size))
 
     def evolved(self, angles: FloatArray) -> np.ndarray:
         """The final windows, shaped (windows, 4^size, lanes). Spare lanes repeat the last row."""
         # Numba is slow to import.
-        from qxor_qiskit.execution.noisy.window_kernel import LANES, aligned, evolve
+        from qxor_qiskit.execution.noisy.window_kernel import aligned, evolve
 
         angles = angles[:, np.minimum(range(LANES), angles.shape[1] - 1)]
         starts = np.array([self._circuit.start_state(q, angles) for q in self.sites], np.float32)
         windows = aligned((self._n_windows, 4**self._size, LANES))
         for first, window in enumerate(windows):
             own = starts[np.arange(first, first + self._size) % self._width]
-            window[:] = reduce(
-                lambda rest, one: (one[:, None] * rest).reshape(-1, LANES), own[::-1]
-            )
+            window[:] = reduce(_before, own[::-1])
         if self._blocks:
             evolve(windows, self._size, self._is_ring, *self._tables, np.ascontiguousarray(angles))
         return windows
@@ -179,25 +240,22 @@ class _Line:
         far = np.std(ends[:, 1:, 1:] - ends[:, 1:, :1] * ends[:, :1, 1:])
         return np.array([max(floor, far * is_cut) for *_, is_cut in self.parts])
 
-    def _neighbourly_steps(self) -> Iterator[NoisyStep]:
-        """The steps on sites. Those on two have the one that is behind first."""
-        for qubits, channel, angle in self._circuit.body:
-            if qubits[0] not in self.sites:
-                continue
-            if len(qubits) == 1:
-                yield NoisyStep((self.sites[qubits[0]],), channel, angle)
-                continue
-            if len(qubits) > 2 or channel is None:
-                raise NotLocal(f"has noise on {len(qubits)} qubits at once")
-            low, high = (self.sites[qubit] for qubit in qubits)
-            if (high - low) % self._width > self._width / 2 if self._is_ring else high < low:
-                low, high, channel = high, low, channels.reordered(channel, [1, 0])
-            if (distance := (high - low) % self._width) >= self._size:
-                raise NotLocal("is no chain or ring, since a gate joins qubits that are far apart")
-            # A channel on distant qubits takes ideal swaps, there and back.
-            *before, own = pairwise((low + k) % self._width for k in range(distance + 1))
-            swaps = [NoisyStep(pair, SWAP) for pair in before]
-            yield from (*swaps, NoisyStep(own, channel), *swaps[::-1])
+    def _on_neighbours(self, step: NoisyStep) -> list[NoisyStep]:
+        """The step on sites. Of two, the second follows the first."""
+        sites, channel = [self.sites[qubit] for qubit in step.qubits], step.channel
+        if len(sites) == 1:
+            return [NoisyStep((sites[0],), channel, step.angle)]
+        if len(sites) > 2:
+            raise NotLocal(f"has a channel on {len(sites)} qubits")
+        low, high = sites
+        if (high - low) % self._width > self._width / 2 if self._is_ring else high < low:
+            low, high, channel = high, low, channels.reordered(step.fixed, [1, 0])
+        if (distance := (high - low) % self._width) >= self._size:
+            raise NotLocal("is no chain or ring, since a gate joins qubits that are far apart")
+        # A channel on distant qubits takes ideal swaps, there and back.
+        *before, own = pairwise((low + k) % self._width for k in range(distance + 1))
+        swaps = [NoisyStep(pair, SWAP) for pair in before]
+        return [*swaps, NoisyStep(own, channel), *swaps[::-1]]
 
     @cached_property
     def _tables(self) -> tuple[IndexArray, IndexArray, np.ndarray]:
@@ -229,6 +287,11 @@ def _components(circuit: NoisyCircuit) -> Iterator[tuple[list[int], bool]]:
             yield [qubits[0], *(reached for _, reached in rx.dfs_edges(graph, qubits[0]))], True
         else:
             yield qubits, False
+
+
+def _before(rest: np.ndarray, first: np.ndarray) -> np.ndarray:
+    """The product state of one more qubit and the `rest`, in each lane."""
+    return (first[:, None] * rest).reshape(-1, rest.shape[1])
 
 
 def _runs(sites: list[int], size: int) -> list[list[int]]:

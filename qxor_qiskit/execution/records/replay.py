@@ -19,7 +19,7 @@ from qxor_qiskit.circuits.query import CombinedQuery, Pullback, Query
 from qxor_qiskit.exceptions import NotMeasured
 from qxor_qiskit.execution.compiled_circuit import Readings
 from qxor_qiskit.execution.cost import NOTHING, Plan
-from qxor_qiskit.execution.engine import Call, CountedEstimate, Estimate, Visits
+from qxor_qiskit.execution.engine import Call, CountedEstimate, Estimate
 from qxor_qiskit.execution.fingerprint import fingerprint
 from qxor_qiskit.execution.measurement.combiner import combiner_for, each_bit
 from qxor_qiskit.execution.measurement.engine import plain_request, shift_request
@@ -156,7 +156,7 @@ class ReplayEngine:
         visits = [own for one in parts if (own := getattr(one, "visits", None))]
         if len(visits) == len(parts) and len({tuple(one.touches) for one in visits}) == 1:
             found = _in_rows([one[:2] for one in visits], spans, len(table))
-            estimate.visits = Visits(*found, visits[0].touches)
+            estimate.visits = visits[0]._replace(values=found[0], errors=found[1])
         # Only tomography asks for these, and it has one row, whose shares add up.
         estimate.fewest_shots = sum(getattr(one, "fewest_shots", 1) for one in parts)
         estimate.readings = getattr(parts[0], "readings", None)

@@ -18,7 +18,7 @@ from qxor_qiskit._typing import FloatArray
 from qxor_qiskit.exceptions import BackendTooSmall
 from qxor_qiskit.execution.adapter import BackendAdapter, CircuitsDone, Outcome, Parts, Simulator
 from qxor_qiskit.execution.compiled_circuit import CompiledCircuit, Work
-from qxor_qiskit.execution.cost import Plan
+from qxor_qiskit.execution.cost import TOO_LARGE, Plan
 from qxor_qiskit.execution.device import (
     AER_SIMULATOR,
     FAKE_DEVICE,
@@ -45,7 +45,9 @@ TOLERANCE = 1e-3
 MAX_AER_SECONDS = 600
 _MAX_AER_QUBITS = 24
 _USUAL_SHOTS = 1024
-# Options of IBM's Sampler that change its results, and are not simulated.
+# No method takes so many two-qubit gates among qubits that each have so many partners.
+_HOPELESS_GATES, _HOPELESS_PARTNERS = 5_000, _MAX_AER_QUBITS
+
 
 # Of `fake:all-to-all`: round figures of the order that trapped ions reach, of no real machine.
 ROTATION = InstructionProperties(duration=20e-6, error=3e-4)
@@ -146,6 +148,20 @@ class RehearsalAdapter(Simulator):
     def identity(self) -> list[object]:
         return [self._rehearsal.noise.identity(), self._rehearsal.tolerance]
 
+    def obstacle(self, circuit: QuantumCircuit) -> str | None:
+        if circuit.num_qubits <= _HOPELESS_PARTNERS or len(circuit) < _HOPELESS_GATES:
+            return None
+        pairs = [frozenset(step.qubits) for step in circuit.data if len(step.qubits) == 2]
+        if (
+            len(pairs) < _HOPELESS_GATES
+            or 2 * len(set(pairs)) < _HOPELESS_PARTNERS * circuit.num_qubits
+        ):
+            return None
+        return (
+            f"this circuit is too large to simulate with noise: {len(pairs):,} gates join "
+            f"{len(set(pairs)):,} pairs of qubits. A plan still gives its price"
+        )
+
     def simulate(
         self, parts: Parts, shots: int, seed: int, report: CircuitsDone, draws: bool = False
     ) -> list[Outcome]:
@@ -183,7 +199,10 @@ class RehearsalAdapter(Simulator):
         sample = work.rows(np.arange(min(work.count, self.job_size)))
         route = self._simulation(work.compiled).route(sample, work.count, shots, is_example=True)
         if route.seconds == np.inf:
-            aer, noisy = self._aer(work.compiled, shots)
+            try:
+                aer, noisy = self._aer(work.compiled, shots)
+            except BackendTooSmall:
+                return TOO_LARGE
             return aer.cost(replace(work, compiled=noisy), shots)
         return Plan(simulation=(route.description,), simulation_seconds=route.seconds)
 

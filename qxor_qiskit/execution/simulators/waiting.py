@@ -69,7 +69,7 @@ def with_gaps(steps: Sequence[Numbered], target: Target, echoes: bool) -> Iterat
 
 def _waits(
     steps: Sequence[Numbered], target: Target
-) -> tuple[list[list[tuple[int, float, float]]], float, float]:
+) -> tuple[list[list[tuple[int, int, int]]], float, float]:
     """The waits after each step, when the last twirled gate ends, and the length of a layer.
 
     Time runs backwards from the end. A wait is a qubit, and when it stops and starts to wait.

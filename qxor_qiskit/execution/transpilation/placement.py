@@ -33,7 +33,7 @@ _MOVES, _RETREAT_CHANCE = 300_000, 0.18
 Couplers = Sequence[Mapping[int, float]]
 
 
-class _Costs(NamedTuple):
+class QubitCosts(NamedTuple):
     """-log(success) of one two-qubit gate, one rotation and one measurement, by physical qubit."""
 
     couplers: list[dict[int, float]]
@@ -48,13 +48,13 @@ def place_chains(circuit: QuantumCircuit, target: Target) -> list[int] | None:
     gives up on long chains, and then routes them with swaps. Where broken couplers leave no line
     that is long enough, some neighbours are put two couplers apart.
     """
-    bonds = _bonds(circuit)
+    bonds = count_bonds(circuit)
     measured = _measured(circuit)
     chains = _chains(circuit.num_qubits, list(bonds))
     if chains is None:
         return None
-    costs = _costs(target)
-    working = _working(costs)
+    costs = qubit_costs(target)
+    working = working_couplers(costs)
     layout = _place(chains, bonds, measured, costs._replace(couplers=working))
     if layout is None and working != costs.couplers:
         if line := line_with_detours(working, circuit.num_qubits):
@@ -69,11 +69,11 @@ def chain_places(circuit: QuantumCircuit, target: Target) -> Iterator[list[int]]
 
     It is None unless the circuit is open chains.
     """
-    bonds = _bonds(circuit)
+    bonds = count_bonds(circuit)
     if (chains := _chains(circuit.num_qubits, list(bonds))) is None:
         return None
-    measured, costs = _measured(circuit), _costs(target)
-    working = costs._replace(couplers=_working(costs))
+    measured, costs = _measured(circuit), qubit_costs(target)
+    working = costs._replace(couplers=working_couplers(costs))
 
     def places() -> Iterator[list[int]]:
         taken: set[int] = set()
@@ -86,7 +86,7 @@ def chain_places(circuit: QuantumCircuit, target: Target) -> Iterator[list[int]]
 
 def has_detours(circuit: QuantumCircuit, layout: Sequence[int], couplers: CouplingMap) -> bool:
     """Whether it is chains, with some neighbours two couplers apart and none further."""
-    bonds = list(_bonds(circuit))
+    bonds = list(count_bonds(circuit))
     if _chains(circuit.num_qubits, bonds) is None:
         return False
     lengths = (couplers.distance_matrix[tuple(layout[qubit] for qubit in bond)] for bond in bonds)
@@ -97,11 +97,11 @@ def _measured(circuit: QuantumCircuit) -> set[int]:
     return {circuit.find_bit(s.qubits[0]).index for s in circuit.data if s.name == "measure"}
 
 
-def _working(costs: _Costs) -> list[dict[int, float]]:
+def working_couplers(costs: QubitCosts) -> list[dict[int, float]]:
     return [{k: v for k, v in links.items() if v < _BROKEN} for links in costs.couplers]
 
 
-def _bonds(circuit: QuantumCircuit) -> Counter[frozenset[int]]:
+def count_bonds(circuit: QuantumCircuit) -> Counter[frozenset[int]]:
     steps = (step for step in circuit.data if len(step.qubits) > 1 and step.name != "barrier")
     return Counter(frozenset(circuit.find_bit(q).index for q in step.qubits) for step in steps)
 
@@ -110,7 +110,7 @@ def _place(
     chains: list[list[int]],
     bonds: Counter[frozenset[int]],
     measured: set[int],
-    costs: _Costs,
+    costs: QubitCosts,
     taken: Set[int] = frozenset(),
 ) -> list[int] | None:
     layout: dict[int, int] = {}
@@ -145,7 +145,7 @@ def cost_of(stated: InstructionProperties | None) -> float:
     return -math.log1p(-min((stated and stated.error) or 0.0, _WORST_ERROR))
 
 
-def _costs(target: Target) -> _Costs:
+def qubit_costs(target: Target) -> QubitCosts:
     qubits = range(target.num_qubits)
 
     def gates(qargs: tuple[int, ...]) -> list[float]:
@@ -162,11 +162,11 @@ def _costs(target: Target) -> _Costs:
     singles = list(map(gates, zip(qubits)))
     rotations = [max(own, default=math.inf) for own in singles]
     reads = target.get("measure", {})
-    return _Costs(couplers, rotations, [cost_of(reads.get((qubit,))) for qubit in qubits])
+    return QubitCosts(couplers, rotations, [cost_of(reads.get((qubit,))) for qubit in qubits])
 
 
 def _best_line(
-    costs: _Costs, gates: list[int], reads: list[bool], taken: int
+    costs: QubitCosts, gates: list[int], reads: list[bool], taken: int
 ) -> tuple[int, ...] | None:
     """Beam search over lines, grown a qubit at a time. Sets of qubits are bit masks."""
     neighbours = list(map(to_mask, costs.couplers))

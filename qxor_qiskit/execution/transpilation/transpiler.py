@@ -31,6 +31,7 @@ from qxor_qiskit.execution.device import (
 )
 from qxor_qiskit.execution.options import ExecutionOptions
 from qxor_qiskit.execution.transpilation.placement import ReturningSwap, has_detours, place_chains
+from qxor_qiskit.execution.transpilation.shapes import place_ring
 from qxor_qiskit.execution.transpilation.suppression import Twirl, decoupled, twirls
 from qxor_qiskit.execution.transpilation.targets import (
     check_native,
@@ -100,8 +101,8 @@ class Transpiler:
             return others[: circuit.num_qubits] if self.avoided and self.level else None
         if self.level == 0 or self.device.has_fixed_layout:
             return list(range(circuit.num_qubits))
-        line = place_chains(circuit, target)
-        return line or self._transpile(circuit, None).layout.initial_index_layout(True)
+        shaped = place_chains(circuit, target) or place_ring(circuit, target, self.device.name)
+        return shaped or self._transpile(circuit, None).layout.initial_index_layout(True)
 
     def compile(self, circuit: QuantumCircuit, layout: Layout) -> QuantumCircuit:
         """The circuit on physical qubits, in native gates."""

@@ -1,7 +1,8 @@
 """Ridge regression, with each target's penalty chosen on held-out data.
 
-`fit_ridge` is for independent rows, and leaves out one at a time. `fit_moments` is for a time
-series: it leaves out long stretches, and its memory does not grow with the number of steps.
+`fit_ridge` is for independent rows, and leaves out one at a time. `RidgeSums` does nearly the same
+for more features than memory holds. `fit_moments` is for a time series: it leaves out long
+stretches, and its memory does not grow with the number of steps.
 Throughout, a weight of k counts as k copies of a row.
 """
 
@@ -128,6 +129,41 @@ class Moments(NamedTuple):
         for penalty in penalties:
             weights = axes @ (overlaps / (powers.clip(min=0)[:, None] + penalty))
             yield weights, self.target_mean - self.feature_mean @ weights
+
+
+class RidgeSums:
+    """Takes the features of many rows in batches, and keeps only their sums of products."""
+
+    def __init__(self, y: FloatArray, weights: FloatArray | None) -> None:
+        self._weights = np.ones(len(y)) if weights is None else weights
+        self._mean = np.average(y, axis=0, weights=weights)
+        self._targets, self._done = (y - self._mean).reshape(len(y), -1), 0
+        self._square = self._cross = np.zeros(())
+
+    def add(self, features: FloatArray) -> None:
+        rows = slice(self._done, self._done + len(features))
+        roots, self._done = np.sqrt(self._weights[rows, None]), rows.stop
+        design = np.hstack([roots, roots * features])
+        self._square = self._square + design.T @ design
+        self._cross = self._cross + design.T @ (roots * self._targets[rows])
+
+    def fit(self) -> Ridge:
+        """By generalised cross-validation, which is leave-one-out where rows are this many."""
+        moments, total = _moments(self._square, self._cross), self._weights.sum()
+        powers = np.linalg.eigvalsh(moments.covariance)
+        powers = powers[powers > 1e-12 * max(powers[-1], 1e-12)]
+        penalties, errors = _ROW_PENALTIES * (powers.mean() if len(powers) else 1), []
+        variances = self._weights @ self._targets**2 / total
+        for penalty, (slopes, _) in zip(penalties, moments.path(penalties), strict=True):
+            gain = np.sum(slopes * (moments.cross_covariance + penalty * slopes), axis=0)
+            free = 1 - np.sum(powers / (powers + penalty)) / np.count_nonzero(self._weights)
+            errors.append((variances - gain) / free**2)
+        chosen = penalties[np.argmin(errors, axis=0)]
+        ridge, (slopes, intercepts) = Ridge(chosen * total), moments.solve(chosen)
+        ridge.coef_ = slopes.T if slopes.shape[1] > 1 else slopes[:, 0]
+        ridge.intercept_ = self._mean + intercepts.reshape(np.shape(self._mean))
+        ridge.n_features_in_ = len(slopes)
+        return ridge
 
 
 def fit_moments(

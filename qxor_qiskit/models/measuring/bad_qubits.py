@@ -15,7 +15,7 @@ BAD_SHARE, SURE = 0.5, 2.5
 
 def find_bad_qubits(visits: Visits, exact: FloatArray) -> dict[int, float]:
     """Each with the share of its signal that it keeps. The last rows have these `exact` values."""
-    values, errors = (one[-len(exact) :] for one in visits[:2])
+    values, errors = visits.values[-len(exact) :], visits.errors[-len(exact) :]
     is_single = np.sum(list(visits.touches.values()), axis=0) == 1
     overlaps, sizes = np.einsum("rpo,ro->po", values, exact), np.sum(exact**2, axis=0)
     variances = np.einsum("rpo,ro->po", errors**2, exact**2)
@@ -24,9 +24,14 @@ def find_bad_qubits(visits: Visits, exact: FloatArray) -> dict[int, float]:
         # A product blames each of its qubits, so it counts only where there is nothing else.
         own = touched & is_single if (touched & is_single).any() else touched
         if (size := (sizes * own).sum()) > 0.1:
-            kept[qubit] = overlaps[own].sum() / size, np.sqrt(variances[own].sum()) / size
+            scale = visits.contrasts.get(qubit, 1.0) / size
+            kept[qubit] = scale * overlaps[own].sum(), scale * np.sqrt(variances[own].sum())
     usual = np.quantile([share for share, _ in kept.values()] or [0], 0.5, method="higher")
-    found = {q: float(s) for q, (s, error) in kept.items() if s + SURE * error < BAD_SHARE * usual}
+    found = {
+        q: max(0.0, float(s))
+        for q, (s, error) in kept.items()
+        if s + SURE * error < BAD_SHARE * usual
+    }
     # Where most of the signal is gone everywhere, no other qubit would be better.
     return found if usual > 0.2 else {}
 

@@ -15,7 +15,7 @@ from qxor_qiskit.models.measuring.correction import (
     distortion_of,
 )
 from qxor_qiskit.models.measuring.response import Distortion
-from qxor_qiskit.models.width import widest_cone
+from qxor_qiskit.models.width import ideal_executor, widest_cone
 
 # A fit on a noisy backend simulates at most this many of its rows.
 _SIMULATED_ROWS = 64
@@ -83,10 +83,15 @@ class BareMeter:
             call.spend(cost)
 
     def exact_values(self, angles: FloatArray) -> FloatArray:
-        """The values without any noise."""
+        """The values without any noise. Beyond the exact engine's reach, they are approximate."""
         if self.simulate:
             return self.simulate(angles)
-        return Executor().expectations(self.query, angles, self.weights)
+        return ideal_executor(self.query).expectations(self.query, angles, self.weights)
+
+    @property
+    def is_approximate(self) -> bool:
+        """Whether `exact_values` are from the approximate engine."""
+        return not (self.simulate or ideal_executor(self.query).is_exact)
 
     def distortion(self, angles: FloatArray, values: FloatArray) -> Distortion | None:
         """How the backend distorted `values`. None without noise, or if simulating is too slow."""

@@ -69,6 +69,8 @@ class Adaptation:
     bad_qubits : dict
         The device's qubits that kept under half as much of their signal as the others, each with
         the share that it kept. The call did without them where it could, and later ones avoid them.
+    is_approximate : bool
+        Whether the circuit is beyond the exact engine, so that the approximate one stood in.
 
     Examples
     --------
@@ -83,6 +85,7 @@ class Adaptation:
     n_rows: int
     signal: float
     bad_qubits: dict[int, float] = field(default_factory=dict)
+    is_approximate: bool = False
 
     @property
     def dead(self) -> list[str]:
@@ -93,6 +96,8 @@ class Adaptation:
         left = f"After correction, {self.signal:.0%} of the model's signal is left."
         for qubit, share in self.bad_qubits.items():
             left += f" The device's qubit {qubit} is bad: it keeps {share:z.0%} of its signal."
+        if self.is_approximate:
+            left += " The reference values are from the approximate engine."
         if not self.n_rows:
             return left
         return (

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from qxor_qiskit._typing import FloatArray
 from qxor_qiskit.circuits.bases import RepeatedQuery
 from qxor_qiskit.circuits.query import Query, stack_rows
-from qxor_qiskit.exceptions import NotMeasured
+from qxor_qiskit.exceptions import BackendTooSmall, NotMeasured
 from qxor_qiskit.execution.cost import NOTHING, Plan
 from qxor_qiskit.execution.engine import Call, Estimate
 from qxor_qiskit.execution.executor import Executor
@@ -117,6 +117,8 @@ class Meter(BareMeter):
         With `labels_only`, rounds of shots may stop as soon as a row's class is settled.
         """
         executor, corrects, results = self.executor, self.needs_correction(), []
+        if obstacle := executor.obstacle(self.query):
+            raise BackendTooSmall(obstacle)
         batches = chain([first := next(remaining := iter(batches))], remaining)
         if corrects:
             # This comes first, so that a circuit too wide to simulate costs nothing.
@@ -407,7 +409,8 @@ class Meter(BareMeter):
         typical, has_rows = Outputs(*correction.typical_outputs), len(own.ideal) >= FEWEST_CHECKED
         # A row that stops early has a clear class, but rough scores.
         judged = own if has_rows and not stops_early else typical
-        self.adaptation = report = correction.report(judged.signal(typical, self.training))
+        report = correction.report(judged.signal(typical, self.training))
+        self.adaptation = report = replace(report, is_approximate=self.is_approximate)
         cause = f"{'The backend' if self._is_noisy else 'Shot noise'} leaves too little signal"
         if report.signal < WEAK_SIGNAL:
             warn_of_weak_signal(f"{cause} to predict from. {report}")

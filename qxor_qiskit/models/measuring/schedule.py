@@ -61,7 +61,9 @@ class ShotSchedule(NamedTuple):
         if len(set(shots)) == 1:
             text = f"A row gets {shots[0]} shots a basis"
         if len(self.rounds) > 1:
-            text += f" at most, in {len(self.rounds)} rounds"
+            text += (
+                f" at most, in {len(self.rounds)} rounds (for probabilities, see `plan_measure`)"
+            )
         return text
 
 

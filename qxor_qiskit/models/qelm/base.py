@@ -16,6 +16,7 @@ from qxor_qiskit._typing import BackendLike, FloatArray
 from qxor_qiskit.circuits.preparation import qubits_for, state_rows
 from qxor_qiskit.circuits.query import Query
 from qxor_qiskit.circuits.reservoir.settings import Reservoir, ReservoirSettings, reservoir_inputs
+from qxor_qiskit.exceptions import BackendTooSmall
 from qxor_qiskit.execution.cost import Plan
 from qxor_qiskit.execution.fourier import FourierSeries
 from qxor_qiskit.models.base import QuantumEstimator
@@ -154,8 +155,10 @@ class QELMBase(QuantumEstimator):
         self.scaling_, n_qubits, n_inputs = self._fit_inputs(X, weights, executor.backend)
         query = spec.build(n_qubits, n_inputs, self.random_state)
         meter = self._meter_on(executor, query)
-        # Planning refuses a circuit that the backend cannot run, even if none is to run yet.
-        plan = self._plan_measuring(meter, X, judge)
+        if (obstacle := executor.obstacle(query)) and measures:
+            raise BackendTooSmall(obstacle)
+        # Planning refuses a circuit that the device cannot run, even if none is to run yet.
+        plan = Plan() if obstacle else self._plan_measuring(meter, X, judge)
         with executor.call_scope(plan) if measures else nullcontext():
             if self.random_state is None and spec.is_random:
                 # An interrupted script can resume only if it asks for the same circuits again.

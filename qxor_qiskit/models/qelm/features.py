@@ -57,8 +57,9 @@ class QELMFeatures(TransformerMixin, QELMBase):
     observables : str or list
         "weight-one" is X, Y and Z on each qubit, and "weight-two" adds the nine Paulis on each
         pair. "same-axis" is all products of X alone, Y alone or Z alone, and "same-axis-pairs" is
-        those of them on one or two qubits. "probabilities" has one for each bit string. A list may
-        hold `SparsePauliOp` objects, names such as "Z0 Z1", and Qiskit's labels.
+        those of them on one or two qubits. "disjoint-pairs" is all Paulis on (0, 1), on (2, 3) and
+        so on. "probabilities" has one for each bit string. A list may hold `SparsePauliOp` objects,
+        names such as "Z0 Z1", and Qiskit's labels.
     measure_once : bool
         Measure a small grid of inputs once, and take every row from their Fourier series.
     backend : BackendV2, V2 sampler, str or None

@@ -8,7 +8,7 @@ from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone, is_regressor
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import has_fit_parameter, validate_data
@@ -25,7 +25,7 @@ from qxor_qiskit.execution.cost import Plan
 from qxor_qiskit.execution.executor import Executor
 from qxor_qiskit.models.base import all_or_nothing
 from qxor_qiskit.models.linear.logistic import class_scores, fit_logistic, labels_of
-from qxor_qiskit.models.linear.ridge import DOWN_TO_NONE, fit_ridge
+from qxor_qiskit.models.linear.ridge import DOWN_TO_NONE, RidgeSums, fit_ridge
 from qxor_qiskit.models.measuring.correction import Training
 from qxor_qiskit.models.measuring.meter import Meter
 from qxor_qiskit.models.qelm.base import QELMBase
@@ -37,6 +37,8 @@ from qxor_qiskit.models.width import FittedInputs
 
 # Rows need only a shallow circuit. A state must first spread over all the qubits that are read.
 _TIME_FOR_ROWS, _TIME_FOR_STATES = 0.25, 4.0
+# Beyond the first number of features in all, a regressor takes them in batches of the second.
+_MOST_VALUES, _VALUES_PER_BATCH = 2**23, 2**21
 # From the training rows' features to a fitted readout.
 Trainer = Callable[[FloatArray], BaseEstimator]
 
@@ -90,7 +92,10 @@ class QELMPredictor(QELMBase):
         Plan
         """
         if y is None:
-            return super().plan_fit(X)
+            plan = super().plan_fit(X)
+            if not self._new_executor().is_auto:
+                return plan
+            return replace(plan, remarks=(*plan.remarks, "`fit` may take more shots: pass `y`."))
         trial = copy(self)
         data = trial._training_set(X, y, None)
         return trial._plan_fit(data.rows, partial(trial._judge, trial._trainer(data)))
@@ -117,10 +122,24 @@ class QELMPredictor(QELMBase):
     def _fit(self, data: TrainingSet, train: Trainer) -> Self:
         with self._fitting(data.rows, data.weights, True, partial(self._judge, train)) as meter:
             angles = self._to_angles(data.rows)
-            features = meter.measure(angles)
-            self.note_training(meter, angles, features)
-            self.readout_ = _fit_readout(self, train, meter.query, features)
+            if sums := self._sums(data, meter):
+                step = max(1, _VALUES_PER_BATCH // meter.query.n_values)
+                meter.read(np.split(angles, range(step, len(angles), step)), len(angles), sums.add)
+                self.note_training(meter, angles)
+                self.readout_ = sums.fit()
+            else:
+                features = meter.measure(angles)
+                self.note_training(meter, angles, features)
+                self.readout_ = _fit_readout(self, train, meter.query, features)
         return self
+
+    def _sums(self, data: TrainingSet, meter: Meter) -> RidgeSums | None:
+        """What fits the default regression without holding all features, where those are many."""
+        query, n_rows = meter.query, len(data.rows)
+        is_large = n_rows * query.n_values > _MOST_VALUES and n_rows > 20 * query.n_values
+        is_plain = self.readout is None and type(query) is Query and meter.origin is None
+        streams = is_large and is_plain and is_regressor(self)
+        return RidgeSums(data.targets, data.weights) if streams else None
 
 
 def _readout_has(method: str) -> Callable[[object], bool]:

@@ -183,7 +183,7 @@ class QRCBase(step.StepSettings, QuantumEstimator):
 
     def _new_executor(self) -> Executor:
         executor = super()._new_executor()
-        if executor.is_auto and executor.options.precision is None:
+        if executor.is_auto:
             executor.default_shots = _AUTO_SHOTS
         return executor
 
