@@ -19,6 +19,7 @@ from sklearn.pipeline import Pipeline
 
 from qxor_common.checks import check_choice, check_positive, check_positive_int, invalid
 from qxor_qiskit._typing import FloatArray
+from qxor_qiskit.analysis.quantumness import Quantumness, quantumness
 from qxor_qiskit.circuits.bases import measurement_bases
 from qxor_qiskit.circuits.observables import pauli_names
 from qxor_qiskit.circuits.query import Query
@@ -71,6 +72,8 @@ class Diagnostics:
         column for each feature with that feature's weight in it.
     is_approximate : bool
         Whether the values are from the approximate engine.
+    quantum : Quantumness
+        Entanglement, concentration, the Fourier spectrum, a surrogate, and a `conclusion`.
 
     Examples
     --------
@@ -87,6 +90,7 @@ class Diagnostics:
     is_regression: bool = False
     eigentasks: pd.DataFrame = field(default_factory=pd.DataFrame)
     is_approximate: bool = False
+    quantum: Quantumness | None = None
 
     def capacity(self, shots: float | None = None) -> float:
         """How many functions of the input can be resolved: sum_k 1 / (1 + beta_k^2 / shots).
@@ -131,7 +135,7 @@ class Diagnostics:
 def diagnose(
     model: BaseEstimator, X: ArrayLike, shots: int = 1024, *, groups: str | None = None
 ) -> Diagnostics:
-    """Compare the features that a fitted model measures with their shot noise.
+    """Set a fitted model's features against their shot noise, and say what is quantum about it.
 
     Parameters
     ----------
@@ -194,6 +198,7 @@ def diagnose(
         is_regressor(model),
         tasks,
         not executor.is_exact,
+        quantumness(model, rows, values, executor),
     )
 
 
@@ -319,6 +324,8 @@ def diagnostics_summary(found: Diagnostics) -> tuple[str, Table]:
             f" With {found.shots_needed:,} shots, shot noise alone should"
             f" {effect.format(f'{NOISE_SHARE:.0%}')} the predictions."
         )
+    if found.quantum:
+        text += f" {found.quantum.conclusion}"
     engine = "approximate" if found.is_approximate else "exact"
     return text, Table("features", f"Each feature, on the {engine} engine.", features, max_rows=36)
 

@@ -4,6 +4,7 @@ The circuit of a time step goes on from the state that the last step left, and t
 every qubit. Its observables are read at each barrier, without disturbing the state.
 """
 
+from dataclasses import replace
 from itertools import compress
 
 import numpy as np
@@ -13,6 +14,7 @@ from qxor_qiskit.circuits.bit_strings import BitStrings
 from qxor_qiskit.circuits.query import CombinedQuery, Query
 from qxor_qiskit.circuits.transforms.light_cone import in_light_cone
 from qxor_qiskit.circuits.transforms.normal_form import NOT_UNITARY, normalise
+from qxor_qiskit.circuits.transforms.rewriting import entangles, without_entanglers
 
 
 def up_to_last_inputs(query: Query) -> QuantumCircuit:
@@ -95,3 +97,12 @@ def replayed(step: Query, n_steps: int) -> CombinedQuery:
 def feature_names(step: Query) -> list[str]:
     """Each observable's name and the number of its readout, such as "Z0 Z1 @2"."""
     return [f"{name} @{at}" for at in range(count_readouts(step)) for name in step.names]
+
+
+def unentangled(query: Query) -> Query:
+    """The query with no gate that can entangle. That is the query itself if it has none."""
+    circuits = [part.normal_circuit for part in query.parts]
+    if not any(entangles(step) for circuit in circuits for step in circuit.data):
+        return query
+    *earlier, last = map(without_entanglers, circuits)
+    return replace(query, circuit=last, **({"earlier": tuple(earlier)} if earlier else {}))

@@ -106,7 +106,7 @@ def measure_series(
     The check points lie within the range of `rows`, or else of the grid.
     """
     (frequencies, sizes), (grid, checks) = (
-        _spectrum(query),
+        spectrum(query),
         series_rows(executor, query, rows, weights),
     )
     with executor.call_scope(NOTHING) as call:
@@ -130,7 +130,7 @@ def series_rows(
     executor: Executor, query: Query, rows: ArrayLike | None, weights: ArrayLike
 ) -> tuple[FloatArray, FloatArray]:
     """The grid and the check points. On a record, those are the ones that it has."""
-    frequencies, sizes = _spectrum(query)
+    frequencies, sizes = spectrum(query)
     axes = [_nodes(size) / frequency for size, frequency in zip(sizes, frequencies, strict=True)]
     grid = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).reshape(-1, len(sizes))
     if executor.replay and len(checks := executor.replay.references(query, weights)):
@@ -143,10 +143,10 @@ def series_rows(
 
 def plan_series(executor: Executor, query: Query) -> Plan:
     """What `measure_series` would spend."""
-    return executor.plan(query, math.prod(_spectrum(query)[1]) + N_CHECKS)
+    return executor.plan(query, math.prod(spectrum(query)[1]) + N_CHECKS)
 
 
-def _spectrum(query: Query) -> tuple[FloatArray, list[int]]:
+def spectrum(query: Query) -> tuple[FloatArray, list[int]]:
     """Each input's base frequency, and the number of grid points along it."""
     if not query.inputs:
         raise ValueError("measuring once takes a circuit with inputs, but this one has none")

@@ -145,16 +145,16 @@ class QuantumEstimator(RecordingMixin, BaseEstimator):
         runtime, where, weights = self._runtime, self._where(), self.circuit_weights_
         how = self._measures_once(), self._adapts(), weights.tobytes()
         with runtime.lock:
-            if runtime.meter is None or not all(map(_same, where, runtime.where)):
+            if runtime.meter is None or not all(map(same_value, where, runtime.where)):
                 meter = self._meter_on(self._new_executor(), self.query_)
                 if runtime.meter:
                     runtime.earlier = runtime.latest
-                    if _same(self.backend, runtime.where[0]):
+                    if same_value(self.backend, runtime.where[0]):
                         meter.executor.avoid(runtime.meter.executor.avoided)
                     # If a call is interrupted there, the script must draw this reservoir again.
                     meter.executor.seeds.update(runtime.meter.executor.seeds)
                     # A measured grid knows which options it depends on. A budget is none of them.
-                    if all(map(_same, where[:-1], runtime.where)):
+                    if all(map(same_value, where[:-1], runtime.where)):
                         meter.grid = runtime.meter.grid
                 runtime.meter, runtime.where, runtime.how = meter, where, ()
             if runtime.how != how:
@@ -277,7 +277,7 @@ class QuantumEstimator(RecordingMixin, BaseEstimator):
         if not self.__sklearn_is_fitted__():
             raise NotFittedError(f"This {name} is not fitted yet: call `fit` first")
         for parameter, value in self._runtime.fitted_with.items():
-            if not _same(getattr(self, parameter), value):
+            if not same_value(getattr(self, parameter), value):
                 raise NotFittedError(
                     f"`{parameter}` has changed since this {name} was fitted: call `fit` again"
                 )
@@ -410,12 +410,12 @@ def _is_shared(name: str, value: object) -> bool:
     return has_circuit or name.endswith("backend") or isinstance(value, ExecutionOptions)
 
 
-def _same(first: object, second: object) -> bool:
+def same_value(first: object, second: object) -> bool:
     """Plain values are compared, as saving may copy them; a backend or a circuit must be itself."""
     if first is second:
         return True
     if isinstance(first, list | tuple) and isinstance(second, list | tuple):
-        return len(first) == len(second) and all(map(_same, first, second))
+        return len(first) == len(second) and all(map(same_value, first, second))
     if isinstance(first, ExecutionOptions):
         return first == second
     plain = str | Number | np.generic | np.ndarray

@@ -14,6 +14,8 @@ from qxor_common.checks import check_choice, check_positive
 from qxor_qiskit._docstrings import shares_parameters
 from qxor_qiskit._typing import FloatArray, IndexArray
 from qxor_qiskit.circuits.derived_queries import overlap_query
+from qxor_qiskit.circuits.encoding import ROTATIONS
+from qxor_qiskit.circuits.reservoir.settings import ReservoirSettings, reservoir_inputs
 from qxor_qiskit.execution.cost import Plan
 from qxor_qiskit.execution.engine import Mode
 from qxor_qiskit.execution.exact.engine import compile_fidelities
@@ -22,6 +24,7 @@ from qxor_qiskit.models.base import all_or_nothing
 from qxor_qiskit.models.measuring.meter import Meter
 from qxor_qiskit.models.qelm.base import QELMBase
 from qxor_qiskit.models.qelm.features import QELMFeatures
+from qxor_qiskit.models.qelm.spec import QELMSpec
 
 if TYPE_CHECKING:
     from qxor_qiskit.execution.records.measurements import Measurements
@@ -31,6 +34,8 @@ MAX_ENTRIES = 10**9  # Such a matrix takes 8 GB.
 _PROJECTED_ONLY = ("gamma", "observables", "measure_once")
 _MAX_PROJECTIONS = 30
 _PAIRS_AT_ONCE = 2**17
+# The default fidelity entangles on up to so many qubits, for this time and in these steps.
+_WIDEST_ENTANGLED, _SHORT_TIME, _SHORT_STEPS = 16, 1.0, 2
 # How far the second row of a reference pair is from the first, on the way to another row.
 _REFERENCE_DISTANCES = (0.0, 1.0, 0.25, 0.5)
 
@@ -45,10 +50,16 @@ class QuantumKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, QELMBase)
     Parameters
     ----------
     kind : "fidelity" or "projected"
-        The fidelity is `|<x|y>|^2`, and on a backend takes a circuit for each pair of rows. Fixed
-        gates after the last input cancel in it, so the reservoir counts only with `n_uploads`
-        above 1. The projected kernel is `exp(-gamma |f(x) - f(y)|^2)`, where f holds the values
-        of `observables`, and takes circuits for each row alone.
+        The fidelity is `|<x|y>|^2`, and on a backend takes a circuit for each pair of rows. The
+        projected kernel is `exp(-gamma |f(x) - f(y)|^2)`, where f holds the values of
+        `observables`, and takes circuits for each row alone.
+    n_uploads : int or "auto"
+        Fixed gates after the last input cancel in a fidelity, so its reservoir needs 2 or more.
+        "auto" is 2 for a fidelity of scaled angles on up to 16 qubits, and otherwise 1.
+    time : float, sequence or "auto"
+        "auto" is 1 where `n_uploads` chose 2, and otherwise 2.
+    trotter_steps : int, "auto", "exact", "analog" or None
+        None is 2 where `time` chose 1, and otherwise 8.
     gamma : float or None
         For the projected kernel. None is one over the total variance of f on the fitted rows.
     adapt : bool
@@ -73,6 +84,28 @@ class QuantumKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, QELMBase)
     kind: str = "fidelity"
     gamma: float | None = None
     adapt: bool = True
+    n_uploads: int | str = "auto"  # type: ignore[assignment]
+    time: float | str = "auto"  # type: ignore[assignment]
+    trotter_steps: int | str | None = None  # type: ignore[assignment]
+
+    def spec(self) -> QELMSpec:
+        """The parameters that decide the circuit, as a value."""
+        spec = super().spec()
+        is_ours = isinstance(self.encoding, str) and self.encoding in ROTATIONS and self.scale
+        is_narrow = (spec.stated_width() or 0) <= _WIDEST_ENTANGLED
+        is_fixed = self.reservoir is not None and not reservoir_inputs(self.reservoir)
+        twice = False
+        if _is_auto(self.n_uploads):
+            twice = bool(is_ours and is_narrow and is_fixed and not self._is_projected)
+            spec = spec.replace(n_uploads=1 + twice)
+        is_short = twice and spec.is_timed and _is_auto(self.time)
+        if _is_auto(spec.dynamics.time):
+            spec = spec.replace(time=_SHORT_TIME if is_short else ReservoirSettings.time)
+        if self.trotter_steps is None:
+            is_short &= self.trotter_tolerance is None
+            steps = _SHORT_STEPS if is_short else ReservoirSettings.trotter_steps
+            spec = spec.replace(trotter_steps=steps)
+        return spec
 
     @all_or_nothing
     def fit(self, X: ArrayLike, y: ArrayLike | None = None) -> Self:
@@ -202,6 +235,12 @@ class QuantumKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, QELMBase)
             if repr(getattr(self, name)) != repr(getattr(type(self), name)):
                 raise ValueError(f"`{name}` has no effect on a fidelity: set `kind='projected'`")
 
+    def _idle_reservoir(self) -> str | None:
+        is_once = self.spec().n_uploads == 1 and not reservoir_inputs(self.reservoir)
+        if is_once and not self._is_projected and self.reservoir is not None:
+            return "on a fidelity with one upload, in which it cancels: set `n_uploads=2`"
+        return super()._idle_reservoir()
+
     def _for_measuring(self, X: ArrayLike) -> Self:
         self._check_parameters()
         # Fitting a fidelity kernel runs nothing.
@@ -250,6 +289,10 @@ class QuantumKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, QELMBase)
             return meter.query.derived(compile_fidelities).fidelities(left, right)
         table = _measure_pairs(meter, left, right)
         return made_positive(table) if right is None else table
+
+
+def _is_auto(value: object) -> bool:
+    return isinstance(value, str) and value == "auto"
 
 
 def _plan_pairs(meter: Meter, n_rows: int, n_others: int | None) -> Plan:

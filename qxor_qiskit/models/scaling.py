@@ -5,18 +5,15 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from scipy.fft import dct
 from sklearn.utils import gen_batches
-from sklearn.utils.extmath import svd_flip
 
 from qxor_qiskit._typing import FloatArray
+from qxor_qiskit.models.reduction import Aim, principal_components, reduce_towards
 
 # Values beyond this many standard deviations are compressed, and never reach twice as many.
 LINEAR_RANGE = 3.0
 # Radians per standard deviation: the largest round figure that keeps every angle inside (-pi, pi).
 SPREAD = 0.5
-# Whitening treats an axis as having at least this share of the mean variance.
-_WHITENING_FLOOR = 0.003
 _VALUES_PER_BATCH = 2**16
 
 
@@ -26,6 +23,7 @@ class Scaling:
 
     The angles are linear within `linear_range` standard deviations, and stay within twice that.
     `fitted_for` has the number of columns, the most angles and whether they were to be whitened.
+    It `is_aimed` if the targets have shaped it.
     """
 
     kept: np.ndarray
@@ -35,6 +33,7 @@ class Scaling:
     description: str
     linear_range: float = LINEAR_RANGE
     fitted_for: Sequence[int] = ()
+    is_aimed: bool = False
 
     @property
     def n_angles(self) -> int:
@@ -68,16 +67,19 @@ def fit_scaling(
     sample_weight: FloatArray | None = None,
     whiten: bool = False,
     blend: bool = False,
+    aim: Aim | None = None,
 ) -> Scaling:
     """Learn a map from the columns of `X` to at most `max_angles` angles.
 
     A weight of k counts as k copies of the row. `whiten` gives every principal axis a similar
     spread, so that thin directions of the data rise above shot noise. Otherwise `blend` shares the
     principal components evenly among the angles, and gives the strongest the spread of one
-    column, so that a fixed circuit responds to all of them almost linearly.
+    column, so that a fixed circuit responds to all of them almost linearly. With an `aim`, another
+    map is taken if it predicts the targets clearly better.
     """
     weights = np.ones(len(X)) if sample_weight is None else sample_weight
     if not weights.all():
+        aim = aim and aim._replace(targets=aim.targets[weights > 0])
         X, weights = X[weights > 0], weights[weights > 0]
     center, width = np.array([_center_and_width(column, weights) for column in X.T]).T
     varies = width > 0
@@ -88,31 +90,28 @@ def fit_scaling(
         return Scaling(np.array([0]), center[:1], np.ones(1), np.zeros((1, 1)), description + ".")
 
     kept = np.flatnonzero(varies)
-    center, width, components = center[kept], width[kept], None
-    if whiten or len(kept) > max_angles:
-        scores = np.empty((len(X), len(kept)))
-        for rows in gen_batches(len(X), max(1, _VALUES_PER_BATCH // len(kept))):
-            scores[rows] = _ease(_standardise(X[rows, kept], center, width))
-        axes, variances = _principal_axes(scores, weights)
-        held = variances[:max_angles]
-        components = axes[:, :max_angles] @ _gains(held, whiten, blend)
-        verb = "reduced" if len(held) < len(kept) else "turned"
-        kind = "whitened principal" if whiten else "principal"
-        description += (
-            f"; {verb} {len(kept)} columns to {len(held)} {kind} components,"
-            f" which hold {held.sum() / variances.sum():.1%} of their variance"
-        )
-    return Scaling(kept, center, width, components, description + ".")
+    center, width = center[kept], width[kept]
 
+    def standardised(rows: FloatArray) -> FloatArray:
+        scores = np.empty((len(rows), len(kept)))
+        for part in gen_batches(len(rows), max(1, _VALUES_PER_BATCH // len(kept))):
+            scores[part] = _ease(_standardise(rows[part, kept], center, width))
+        return scores
 
-def _gains(variances: FloatArray, whiten: bool, blend: bool) -> FloatArray:
-    """The matrix from principal components with these variances to standard scores."""
-    if blend and not whiten:
-        return dct(np.eye(len(variances)), type=4, norm="ortho") / np.sqrt(variances[0])
-    gains = np.ones(len(variances))
-    if whiten:
-        gains /= np.sqrt(variances + _WHITENING_FLOOR * variances.mean())
-    return np.diag(gains) / np.sqrt(np.mean(variances * gains**2))
+    found = None
+    if aim and not whiten:
+        found = reduce_towards(aim, X, weights, standardised, max_angles, blend)
+    is_aimed = found is not None
+    if found is None and (whiten or len(kept) > max_angles):
+        found = principal_components(standardised(X), weights, max_angles, whiten, blend)
+    if found is None:
+        return Scaling(kept, center, width, None, description + ".")
+    used = found.components.any(axis=1)
+    description += f"; {found.words.format(columns=', '.join(map(str, kept[used])))}."
+    components = found.components[used]
+    return Scaling(
+        kept[used], center[used], width[used], components, description, is_aimed=is_aimed
+    )
 
 
 def _center_and_width(column: FloatArray, weights: FloatArray) -> tuple[float, float]:
@@ -140,19 +139,3 @@ def _ease(scores: FloatArray, limit: float = LINEAR_RANGE) -> FloatArray:
     far = np.abs(scores) > limit
     scores[far] = np.sign(scores[far]) * 2 * limit - limit**2 / scores[far]
     return scores
-
-
-def _principal_axes(scores: FloatArray, weights: FloatArray) -> tuple[FloatArray, FloatArray]:
-    """The axes along which the rows vary, as columns, and their variances. Overwrites `scores`."""
-    scores -= weights @ scores / weights.sum()
-    scores *= np.sqrt(weights / weights.sum())[:, None]
-    # The covariance is the cheaper route for tall data, and too large for wide data.
-    if len(scores) > scores.shape[1]:
-        variances, columns = np.linalg.eigh(scores.T @ scores)
-        variances, axes = variances[::-1], columns.T[::-1]
-    else:
-        _, singular, axes = np.linalg.svd(scores, full_matrices=False)
-        variances = singular**2
-    _, axes = svd_flip(None, axes, u_based_decision=False)
-    real = variances > 1e-12 * variances[0]
-    return axes[real].T, variances[real]

@@ -17,6 +17,7 @@ from qxor_qiskit.exceptions import ConeTooWide
 from qxor_qiskit.execution.by_name import record_in
 from qxor_qiskit.execution.device import APPROXIMATION, is_a
 from qxor_qiskit.execution.executor import Executor
+from qxor_qiskit.models.reduction import Aim
 from qxor_qiskit.models.scaling import Scaling, fit_scaling
 
 MAX_QUBITS = 2_000
@@ -54,13 +55,15 @@ def fit_inputs(
     blend: bool = False,
     most_inputs: int = 0,
     backend: BackendLike = None,
+    targets: FloatArray | None = None,
 ) -> FittedInputs:
     """Learn the scaling of `X` for `encoding`, and choose the width unless `n_qubits` states it.
 
     Scaling reduces the columns until they fit on `widest` qubits. `widen` turns the number of
     qubits that they then need into the number used. `blend` is as in `fit_scaling`. `most_inputs`
     is the number of parameters in a reservoir that takes the data too. If `backend` is a record,
-    its rows were measured with a scaling of its own, which is taken in place of a new one.
+    its rows were measured with a scaling of its own, which is taken in place of a new one. With
+    `targets`, as `target_columns` gives them, the scaling keeps what matters to those.
     """
     whiten = isinstance(scale, str) and scale == "whiten"
     if not (whiten or isinstance(scale, bool | np.bool_)):
@@ -73,7 +76,11 @@ def fit_inputs(
     max_angles = min(max_angles, most_inputs or max_angles)
     scaling, wanted = None, [X.shape[1], min(max_angles, X.shape[1]), int(whiten)]
     if scale and not (scaling := _recorded_scaling(backend, wanted, X)):
-        scaling = replace(fit_scaling(X, max_angles, weights, whiten, blend), fitted_for=wanted)
+        is_fixed = isinstance(encoding, QuantumCircuit) or bool(most_inputs)
+        aim = None if targets is None else Aim(targets, is_fixed)
+        scaling = replace(
+            fit_scaling(X, max_angles, weights, whiten, blend, aim), fitted_for=wanted
+        )
     n_inputs = scaling.n_angles if scaling else X.shape[1]
     if n_qubits is None:
         assert encoding is not None

@@ -1,5 +1,8 @@
 """Did the quantum part help? A model beside its ablation and its rivals, on the same folds."""
 
+from collections.abc import Iterator
+from dataclasses import fields, replace
+
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
@@ -12,6 +15,9 @@ from sklearn.utils.validation import check_array, check_X_y
 from qxor_common.checks import check_positive_int, invalid
 from qxor_common.progress import Progress, as_progress
 from qxor_qiskit._typing import FloatArray, IndexArray
+from qxor_qiskit.circuits.derived_queries import unentangled
+from qxor_qiskit.circuits.query import Query
+from qxor_qiskit.circuits.reservoir.settings import ReservoirSettings
 from qxor_qiskit.execution.cost import Plan
 from qxor_qiskit.execution.executor import Executor
 from qxor_qiskit.execution.jobs.resuming import resumable
@@ -21,7 +27,12 @@ from qxor_qiskit.models.kernel import QuantumKernel
 from qxor_qiskit.models.measuring.correction import rows_worth_measuring
 from qxor_qiskit.models.measuring.meter import Meter
 from qxor_qiskit.models.qelm.base import QELMBase
-from qxor_qiskit.models.qelm.predictors import QELMClassifier, QELMPredictor, QELMRegressor
+from qxor_qiskit.models.qelm.predictors import (
+    QELMClassifier,
+    QELMPredictor,
+    QELMRegressor,
+    refit_circuit,
+)
 from qxor_qiskit.models.qelm.search.estimator import QELMSearch
 from qxor_qiskit.models.validation import weigh_classes
 from qxor_qiskit.models.vqc.estimator import VQCEstimator
@@ -31,6 +42,7 @@ from qxor_qiskit.studies.rivals import INNER_FOLDS, fit_on_kernel, fit_rivals
 MAX_ROWS = 50_000
 # The quantum kernel is left out beyond this many rows, as its matrix grows with their square.
 KERNEL_ROWS = 5_000
+UNENTANGLED = "no entanglement"
 
 Subject = QELMBase | VQCEstimator
 Folds = list[tuple[IndexArray, IndexArray]]
@@ -46,11 +58,12 @@ def compare(
     random_state: int = 0,
     progress: Progress | bool = False,
 ) -> Comparison:
-    """Cross-validate a model, its encoding alone, a quantum kernel and three classical rivals.
+    """Cross-validate a model, two ablations, a quantum kernel and three classical rivals.
 
-    Those are a linear model of the raw inputs, a support vector machine with an RBF kernel, and a
-    linear model of as many random Fourier features as the model measures observables. They are
-    tuned inside each fold, and take the model's `class_weight`.
+    The ablations are its encoding alone, where it has a separate one, and the model trained again
+    without its entangling gates. The rivals are a linear model of the raw inputs, a support vector
+    machine with an RBF kernel, and a linear model of as many random Fourier features as the model
+    measures observables. They are tuned inside each fold, and take the model's `class_weight`.
 
     Parameters
     ----------
@@ -88,15 +101,19 @@ def compare(
     targets, splits = _prepare(X, y, model, folds, random_state)
     subject, regress = "VQC" if isinstance(model, VQCEstimator) else "QELM", is_regressor(model)
     predictions: dict[str, np.ndarray] = {}
-    fold_of = np.empty(len(targets), dtype=int)
+    fold_of, n_unentangled = np.empty(len(targets), dtype=int), 0
     for fold, (train, test) in enumerate(splits):
         progress("Cross-validating", fold, len(splits))
         (X_train, X_test), y_train = _rows(before, X, targets, train, test), targets[train]
-        quantum = {
-            "encoding alone": _encoding_alone(model, X_train, y_train),
-            subject: clone(model),
+        fitted = {
+            name: each.fit(X_train, y_train) for name, each in _quantum(model, X_train, y_train)
         }
-        fitted = {name: each.fit(X_train, y_train) for name, each in quantum.items()}
+        own = fitted.pop("model")
+        if (query := unentangled(own.query_)) is own.query_:
+            n_unentangled += 1
+        else:
+            fitted[UNENTANGLED] = _refit(own, X_train, y_train, query)
+        fitted[subject] = own
         n_features, weights = fitted[subject].query_.n_values, _row_weights(model, y_train)
         if len(targets) <= KERNEL_ROWS:
             kernel = _kernel(model)
@@ -105,11 +122,15 @@ def compare(
             )
             fitted["quantum kernel"] = make_pipeline(kernel, machine)
         rivals = fit_rivals(X_train, y_train, weights, n_features, random_state, regress)
-        for name, each in ({"raw inputs": rivals["raw inputs"]} | fitted | rivals).items():
-            predictions.setdefault(name, np.empty_like(targets))[test] = each.predict(X_test)
+        found = {name: each.predict(X_test) for name, each in (fitted | rivals).items()}
+        found.setdefault(UNENTANGLED, found[subject])
+        first = ["raw inputs", "encoding alone", UNENTANGLED]
+        for name in dict.fromkeys([*filter(found.__contains__, first), *found]):
+            predictions.setdefault(name, np.empty_like(targets))[test] = found[name]
         fold_of[test] = fold
     progress("Cross-validating", len(splits), len(splits))
-    return summarise(predictions, targets, fold_of, subject, "r2" if regress else "accuracy")
+    result = summarise(predictions, targets, fold_of, subject, "r2" if regress else "accuracy")
+    return replace(result, unentangled_folds=n_unentangled)
 
 
 def plan_comparison(
@@ -130,7 +151,7 @@ def plan_comparison(
     --------
     >>> from qxor_qiskit import make_xor, xor_qelm
     >>> plan_comparison(*make_xor(10, random_state=0), xor_qelm(shots=100), folds=2).circuits
-    720
+    960
     """
     before, model = _check_model(model, y, 0)
     targets, splits = _prepare(X, y, model, folds, 0)
@@ -141,7 +162,8 @@ def plan_comparison(
             # A real device may drift, so predictions take reference rows too.
             count = len(test) + rows_worth_measuring(len(test))
             X_test = np.resize(X_test, (count, X_test.shape[1]))
-        for each in (_encoding_alone(model, X_train, y_train), model):
+        # Without its entangling gates, a model costs no more than with them.
+        for each in [*dict(_quantum(model, X_train, y_train)).values(), model]:
             plan += each.plan_fit(X_train, y_train)
             if isinstance(each, VQCEstimator):
                 query = clone(each).training_task(X_train, y_train).query
@@ -229,12 +251,29 @@ def _kernel(model: Subject) -> QuantumKernel:
     return QuantumKernel(kind="projected", **settings)  # type: ignore[arg-type]
 
 
-def _encoding_alone(model: Subject, X: FloatArray, y: np.ndarray) -> QuantumEstimator:
+def _quantum(model: Subject, X: FloatArray, y: np.ndarray) -> Iterator[tuple[str, Subject]]:
+    """The encoding alone, unless that is the whole circuit or none of it, and then the model."""
+    if model.encoding is not None and getattr(model, "reservoir", "ansatz") is not None:
+        yield "encoding alone", _encoding_alone(model, X, y)
+    yield "model", clone(model)
+
+
+def _refit(model: Subject, X: FloatArray, y: np.ndarray, query: Query) -> QuantumEstimator:
+    if isinstance(model, QELMBase):
+        return refit_circuit(model, X, y, query)
+    twin = clone(model).set_params(warm_start=False)
+    return twin.fit_task(twin.training_task(X, y)._replace(query=query))
+
+
+def _encoding_alone(model: Subject, X: FloatArray, y: np.ndarray) -> Subject:
     """The model without what follows its encoding."""
     if isinstance(model, QELMBase):
         # A user's reservoir may be what fixes the width, which the ablation must keep.
-        bare = clone(model).set_params(reservoir=None, n_qubits=model.spec().stated_width())
-        return bare.set_params(time=0.0) if isinstance(model, QELMSearch) else bare
+        usual = {one.name: getattr(type(model), one.name) for one in fields(ReservoirSettings)}
+        bare = clone(model).set_params(**usual, n_qubits=model.spec().stated_width())
+        if isinstance(model, QELMSearch):
+            return bare.set_params(time=0.0)
+        return bare.set_params(reservoir=None)
     # Trained rotations could turn any axis of a qubit to Z, so all three are read.
     bare = (QELMRegressor if is_regressor(model) else QELMClassifier)(
         clone(model).training_task(X, y).query.circuit.num_qubits,

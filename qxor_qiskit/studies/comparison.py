@@ -36,12 +36,15 @@ class Comparison:
         The name of the model that was compared with the others: "QELM" or "VQC".
     metric : "accuracy" or "r2"
         The column that holds the scores.
+    unentangled_folds : int
+        In how many folds the model's circuit had no entangling gate.
     """
 
     summary: pd.DataFrame
     folds: pd.DataFrame
     subject: str = "QELM"
     metric: str = "accuracy"
+    unentangled_folds: int = 0
 
     @property
     def verdict(self) -> str:
@@ -49,11 +52,15 @@ class Comparison:
         others = self.summary[self.summary["model"] != self.subject]
         ahead, behind = others["lead_low"] > 0, others["lead_high"] < 0
         groups = {"Ahead of": ahead, "Behind": behind, "Not separable from": ~(ahead | behind)}
-        return f"The {self.subject}, at 95% confidence. " + " ".join(
+        text = f"The {self.subject}, at 95% confidence. " + " ".join(
             f"{words}: {', '.join(others['model'][chosen])}."
             for words, chosen in groups.items()
             if chosen.any()
         )
+        if count := self.unentangled_folds:
+            total = self.folds["fold"].nunique()
+            text += f" In {count} of {total} folds it was classical: no gate entangled."
+        return text
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw each model's score with its interval, as the report does.

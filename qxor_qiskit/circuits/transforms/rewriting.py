@@ -56,3 +56,17 @@ def name_angles(
         named.append(step, copy=False)
     named.global_phase = 0
     return named, meanings
+
+
+def entangles(step: CircuitInstruction) -> bool:
+    """Whether a step can entangle qubits."""
+    return len(step.qubits) > 1 and step.name not in ("barrier", "swap")
+
+
+def without_entanglers(circuit: QuantumCircuit) -> QuantumCircuit:
+    """The circuit without those steps that can entangle."""
+    kept = circuit.copy_empty_like()
+    for step in circuit.data:
+        if not entangles(step):
+            kept.append(step, copy=False)
+    return kept

@@ -3,12 +3,11 @@
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import groupby, islice
 from typing import NamedTuple, Self
 
 import numpy as np
-from qiskit.exceptions import QiskitError
-from qiskit.transpiler import Target
 
 from qxor_common.checks import invalid
 from qxor_qiskit._typing import IndexArray
@@ -19,6 +18,7 @@ from qxor_qiskit.execution.device import least
 from qxor_qiskit.execution.options import ExecutionOptions
 from qxor_qiskit.execution.raw.outcomes import Outcomes, flipped
 from qxor_qiskit.execution.raw.records import CallLog, CircuitRecord, JobRecord
+from qxor_qiskit.execution.transpilation.targets import circuit_seconds
 
 # Outcomes that one job may return, which bounds its memory.
 _OUTCOMES_PER_JOB = 10_000_000
@@ -155,7 +155,9 @@ class Batcher:
         if self.terms.circuit_seconds is not None:
             seconds = runs * self.terms.circuit_seconds
         elif shots:
-            duration = compiled.derived("duration", lambda: _duration(compiled, self._target))
+            duration = compiled.derived(
+                "duration", partial(circuit_seconds, compiled.example, self._target)
+            )
             seconds = (
                 None if duration is None else shots * (duration + self.terms.repetition_seconds)
             )
@@ -242,13 +244,6 @@ class OutcomeTally:
         record = CircuitRecord(work.compiled.circuit, work.setting, rows, values, job, outcomes)
         if self._log.fits(values.nbytes):
             self.circuits[item].append(record)
-
-
-def _duration(compiled: CompiledCircuit, target: Target) -> float | None:
-    try:
-        return compiled.example.estimate_duration(target)
-    except QiskitError:
-        return None
 
 
 def _packed(rows: Iterable[RowSpan], size: int) -> Iterator[list[RowSpan]]:

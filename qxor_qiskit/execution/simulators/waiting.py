@@ -7,9 +7,9 @@ from typing import NamedTuple
 from qiskit.circuit import CircuitInstruction
 from qiskit.circuit.library import XGate
 from qiskit.transpiler import Target
-from qiskit.utils import apply_prefix
 
 from qxor_qiskit.execution.noisy.channels import Numbered
+from qxor_qiskit.execution.transpilation.targets import step_seconds
 
 # Times are counted in whole picoseconds, so that equal waits are known as such.
 _TICK = 1e-12
@@ -57,7 +57,7 @@ def with_gaps(steps: Sequence[Numbered], target: Target, echoes: bool) -> Iterat
             if qubit not in latest:
                 continue
             pulse = _ticks(_PULSE, (qubit,), target) if echoes else 0
-            quarter = (since - until - 2 * pulse) / 4
+            quarter = (since - until - 2 * pulse) // 4
             # A qubit that has just been reset has no phase to keep.
             if pulse and quarter > 0 and latest[qubit] != "reset":
                 for share in (quarter, 2 * quarter):
@@ -97,10 +97,4 @@ def _waits(
 
 
 def _ticks(step: CircuitInstruction, qubits: tuple[int, ...], target: Target) -> int:
-    if step.name == "delay":
-        length, unit = step.operation.duration, step.operation.unit
-        seconds = length * (target.dt or 0) if unit == "dt" else apply_prefix(length, unit)
-    else:
-        cost = target[step.name].get(qubits) if step.name in target else None
-        seconds = (cost and cost.duration) or 0.0
-    return round(seconds / _TICK)
+    return round((step_seconds(step, qubits, target) or 0.0) / _TICK)

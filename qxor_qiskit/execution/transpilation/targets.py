@@ -4,9 +4,10 @@ import math
 import warnings
 from collections.abc import Collection, Set
 
-from qiskit.circuit import Instruction, QuantumCircuit, Reset
+from qiskit.circuit import CircuitInstruction, Instruction, QuantumCircuit, Reset
 from qiskit.circuit.library import get_standard_gate_name_mapping
 from qiskit.transpiler import InstructionProperties, Target
+from qiskit.utils import apply_prefix
 
 from qxor_qiskit.circuits.transforms.normal_form import normalise
 from qxor_qiskit.execution.device import bounded_gates
@@ -153,3 +154,30 @@ def _pieces(angle: float, target: Target) -> int:
         if target.supported_angle_bound("rzz", [angle / pieces]):
             return pieces
     raise ValueError(f"the backend's limits on `rzz` leave no way to turn by {angle:.4g} rad")
+
+
+def circuit_seconds(circuit: QuantumCircuit, target: Target) -> float | None:
+    """How long a native circuit takes, or None if a duration is not stated.
+
+    Qiskit's `estimate_duration` takes milliseconds for each gate of a fully connected device.
+    """
+    index = {qubit: at for at, qubit in enumerate(circuit.qubits)}.__getitem__
+    clock = [0.0] * circuit.num_qubits
+    for step in circuit.data:
+        qubits = tuple(map(index, step.qubits))
+        if (seconds := step_seconds(step, qubits, target)) is None:
+            return None
+        end = seconds + max(map(clock.__getitem__, qubits), default=0.0)
+        for qubit in qubits:
+            clock[qubit] = end
+    return max(clock, default=0.0)
+
+
+def step_seconds(step: CircuitInstruction, qubits: tuple[int, ...], target: Target) -> float | None:
+    if step.name == "delay":
+        length, unit = step.operation.duration, step.operation.unit
+        return target.dt and length * target.dt if unit == "dt" else apply_prefix(length, unit)
+    if step.is_directive():
+        return 0.0
+    cost = target[step.name].get(qubits) if step.name in target else None
+    return cost.duration if cost else None

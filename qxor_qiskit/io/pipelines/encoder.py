@@ -11,15 +11,16 @@ from sklearn.cross_decomposition import PLSRegression
 from sklearn.impute import SimpleImputer
 from sklearn.model_selection import KFold
 from sklearn.preprocessing import OneHotEncoder, TargetEncoder
+from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from qxor_common.checks import check_positive_int, invalid
 from qxor_qiskit._typing import FloatArray, IndexArray
+from qxor_qiskit.models.reduction import MOST_CLASSES, target_columns
 
 # Gaps in this share of a text column are probably informative, so they count as a category.
 _TELLING_GAPS = 0.05
 _MOST_ONE_HOT = 6
-_MOST_CLASSES = 32
 _FOLDS = 5
 # A category's mean is drawn towards that of all rows, as if by this many more rows.
 _PRIOR_ROWS = 10.0
@@ -43,8 +44,9 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     max_columns : int, default=12
         The room that the circuit has. If the numeric columns fill it, the text columns add at
         most a quarter more, and the model's own scaling reduces them all.
-    regression : bool, default=False
-        Whether the target is a quantity, not a class.
+    regression : bool or None, default=None
+        Whether the target is a quantity, not a class. None takes it for one if it has fractions,
+        several columns, or over 32 different numbers.
     random_state : int or None, default=0
         Seeds the folds of `fit_transform`.
 
@@ -69,7 +71,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     """
 
     def __init__(
-        self, max_columns: int = 12, *, regression: bool = False, random_state: int | None = 0
+        self, max_columns: int = 12, *, regression: bool | None = None, random_state: int | None = 0
     ) -> None:
         self.max_columns = max_columns
         self.regression = regression
@@ -175,11 +177,14 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         """The target as columns of numbers: itself, or indicators of the commonest classes."""
         if y is None:
             raise invalid("y", "the target, by which categories are encoded", y)
-        if self.regression:
-            return np.asarray(y, dtype=float).reshape(len(np.asarray(y)), -1)
-        _, labels, counts = np.unique(np.ravel(y), return_inverse=True, return_counts=True)
-        classes = [1] if len(counts) <= 2 else np.argsort(-counts, kind="stable")[:_MOST_CLASSES]
-        return np.equal.outer(labels, classes).astype(float)
+        values, is_quantity = np.asarray(y), self.regression
+        if is_quantity is None:
+            is_number = values.dtype.kind in "iuf"
+            is_quantity = is_number and (
+                len(np.unique(values)) > MOST_CLASSES
+                or type_of_target(values) not in ("binary", "multiclass")
+            )
+        return target_columns(values, is_class=not is_quantity)
 
     def _fit_codes(self, levels: dict[int, IndexArray], targets: FloatArray) -> FloatArray:
         """Set `codes_`, and return the encoded columns of the training rows."""

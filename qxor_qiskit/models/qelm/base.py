@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Self, cast
 
 import numpy as np
@@ -19,7 +19,7 @@ from qxor_qiskit.circuits.reservoir.settings import Reservoir, ReservoirSettings
 from qxor_qiskit.exceptions import BackendTooSmall
 from qxor_qiskit.execution.cost import Plan
 from qxor_qiskit.execution.fourier import FourierSeries
-from qxor_qiskit.models.base import QuantumEstimator
+from qxor_qiskit.models.base import QuantumEstimator, same_value
 from qxor_qiskit.models.measuring.correction import Training
 from qxor_qiskit.models.measuring.meter import Meter
 from qxor_qiskit.models.qelm.spec import Observables, QELMSpec
@@ -113,14 +113,33 @@ class QELMBase(QuantumEstimator):
         return rows
 
     def _fit_inputs(
-        self, X: FloatArray, weights: FloatArray | None, backend: BackendLike = None
+        self,
+        X: FloatArray,
+        weights: FloatArray | None,
+        backend: BackendLike = None,
+        targets: FloatArray | None = None,
     ) -> FittedInputs:
         self._measures_once()
+        self._refuse_idle_settings()
         spec = self.spec()
         if not spec.takes_states:
-            return spec.fit_inputs(X, weights, backend)
+            return spec.fit_inputs(X, weights, backend, targets)
         self.n_features_in_ = self._n_amplitudes
         return spec.fit_inputs(np.empty((0, self._n_amplitudes)))
+
+    def _idle_reservoir(self) -> str | None:
+        """Why the reservoir cannot change the result, as the end of a sentence, if it cannot."""
+        return "with `reservoir=None`: leave it out" if self.reservoir is None else None
+
+    def _refuse_idle_settings(self) -> None:
+        for name in (one.name for one in fields(ReservoirSettings)):
+            given, usual = getattr(self, name), (type(self), ReservoirSettings)
+            if given is None or any(same_value(given, getattr(one, name)) for one in usual):
+                continue
+            if cause := self._idle_reservoir():
+                raise ValueError(f"`{name}` has no effect {cause}")
+            if name == "coupling" and self.n_qubits == 1:
+                raise ValueError("`coupling` has no effect on one qubit: leave it out")
 
     def _for_measuring(self, X: ArrayLike) -> Self:
         twin = clone(self)
@@ -130,8 +149,10 @@ class QELMBase(QuantumEstimator):
             vars(twin).pop("adapt", None)
         return twin
 
-    def _plan_fit(self, X: FloatArray, judge: Judging | None = None) -> Plan:
-        self.scaling_, n_qubits, n_inputs = self._fit_inputs(X, None)
+    def _plan_fit(
+        self, X: FloatArray, judge: Judging | None = None, targets: FloatArray | None = None
+    ) -> Plan:
+        self.scaling_, n_qubits, n_inputs = self._fit_inputs(X, None, None, targets)
         query = self.spec().build(n_qubits, n_inputs, seed=0)
         return self._plan_measuring(self._meter_on(self._new_executor(), query), X, judge)
 
@@ -149,10 +170,11 @@ class QELMBase(QuantumEstimator):
         weights: FloatArray | None,
         measures: bool,
         judge: Judging | None = None,
+        targets: FloatArray | None = None,
     ) -> Iterator[Meter]:
         """Build the circuit, and count as fitted after a block that `measures` the rows or not."""
         spec, executor = self.spec(), self._new_executor()
-        self.scaling_, n_qubits, n_inputs = self._fit_inputs(X, weights, executor.backend)
+        self.scaling_, n_qubits, n_inputs = self._fit_inputs(X, weights, executor.backend, targets)
         query = spec.build(n_qubits, n_inputs, self.random_state)
         meter = self._meter_on(executor, query)
         if (obstacle := executor.obstacle(query)) and measures:

@@ -8,7 +8,14 @@ from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone, is_regressor
+from sklearn.base import (
+    BaseEstimator,
+    ClassifierMixin,
+    RegressorMixin,
+    clone,
+    is_classifier,
+    is_regressor,
+)
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import has_fit_parameter, validate_data
@@ -31,6 +38,7 @@ from qxor_qiskit.models.measuring.meter import Meter
 from qxor_qiskit.models.qelm.base import QELMBase
 from qxor_qiskit.models.qelm.features import QELMFeatures, fitted_features
 from qxor_qiskit.models.qelm.spec import QELMSpec
+from qxor_qiskit.models.reduction import target_columns
 from qxor_qiskit.models.scaling import LINEAR_RANGE
 from qxor_qiskit.models.validation import ClassWeight, check_labels, check_weights, weigh_classes
 from qxor_qiskit.models.width import FittedInputs
@@ -85,7 +93,8 @@ class QELMPredictor(QELMBase):
         ----------
         X : array, shaped (rows, columns)
         y : array or None
-            With `shots="auto"` the targets decide the shots. Without them, 1,024 are planned.
+            The targets decide any automatic shots, and may save qubits on a wide table. Without
+            them, 1,024 shots and all the qubits are planned.
 
         Returns
         -------
@@ -98,7 +107,8 @@ class QELMPredictor(QELMBase):
             return replace(plan, remarks=(*plan.remarks, "`fit` may take more shots: pass `y`."))
         trial = copy(self)
         data = trial._training_set(X, y, None)
-        return trial._plan_fit(data.rows, partial(trial._judge, trial._trainer(data)))
+        judge = partial(trial._judge, trial._trainer(data))
+        return trial._plan_fit(data.rows, judge, target_columns(data.targets, is_classifier(self)))
 
     def _judge(self, train: Trainer, query: Query, angles: FloatArray) -> Training | None:
         trial, exact = copy(self), Meter(Executor(), query)
@@ -107,9 +117,13 @@ class QELMPredictor(QELMBase):
         return trial._training(exact)
 
     def _fit_inputs(
-        self, X: FloatArray, weights: FloatArray | None, backend: BackendLike = None
+        self,
+        X: FloatArray,
+        weights: FloatArray | None,
+        backend: BackendLike = None,
+        targets: FloatArray | None = None,
     ) -> FittedInputs:
-        inputs = super()._fit_inputs(X, weights, backend)
+        inputs = super()._fit_inputs(X, weights, backend, targets)
         record = record_in(backend)
         is_own = isinstance(self.alpha, str) and not (record and record.calls[0].scalings)
         if inputs.scaling and is_own and (alpha := self.spec().alpha) > 1:
@@ -120,7 +134,11 @@ class QELMPredictor(QELMBase):
         return inputs
 
     def _fit(self, data: TrainingSet, train: Trainer) -> Self:
-        with self._fitting(data.rows, data.weights, True, partial(self._judge, train)) as meter:
+        judge, targets = (
+            partial(self._judge, train),
+            target_columns(data.targets, is_classifier(self)),
+        )
+        with self._fitting(data.rows, data.weights, True, judge, targets) as meter:
             angles = self._to_angles(data.rows)
             if sums := self._sums(data, meter):
                 step = max(1, _VALUES_PER_BATCH // meter.query.n_values)
@@ -422,6 +440,15 @@ def refit_readout(
     twin.n_features_in_ = model.n_features_in_
     twin.readout_ = _fit_readout(twin, twin._trainer(data), query, features)
     twin.mark_fitted(query)
+    return twin
+
+
+def refit_circuit(model: QELMBase, X: ArrayLike, y: ArrayLike, query: Query) -> QELMBase:
+    """A copy of a fitted QELM with another circuit, trained again on its backend."""
+    meter, angles = model._meter_on(model._new_executor(), query), model.angles(X)
+    features = meter.measure(angles)
+    twin = refit_readout(model, X, y, query, features)
+    twin.note_training(meter, angles, features)
     return twin
 
 

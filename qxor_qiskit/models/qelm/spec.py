@@ -129,9 +129,13 @@ class QELMSpec:
         return stated_width(self.n_qubits, encoding=encoding, reservoir=reservoir, observables=read)
 
     def fit_inputs(
-        self, X: FloatArray, weights: FloatArray | None = None, backend: BackendLike = None
+        self,
+        X: FloatArray,
+        weights: FloatArray | None = None,
+        backend: BackendLike = None,
+        targets: FloatArray | None = None,
     ) -> FittedInputs:
-        """Learn the scaling from the rows `X` with their `weights`, and choose the width.
+        """Learn the scaling from `X` with any `weights` and `targets`, and choose the width.
 
         With `encoding="state"`, only the number of columns counts: that of a state's amplitudes.
         """
@@ -144,6 +148,7 @@ class QELMSpec:
             blend=True,
             most_inputs=driven,
             backend=backend,
+            targets=targets,
         )
 
     def build(self, n_qubits: int, n_inputs: int, seed: RandomState = None) -> Query:

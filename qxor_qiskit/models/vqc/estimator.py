@@ -83,7 +83,11 @@ class VQCEstimator(TrainingSettings, VQCBase):
         -------
         self
         """
-        task, executor = self.training_task(X, y, sample_weight), self._training_executor()
+        return self.fit_task(self.training_task(X, y, sample_weight))
+
+    def fit_task(self, task: TrainingTask) -> Self:
+        """End a fit that `training_task` began, perhaps with another circuit."""
+        executor = self._training_executor()
         gradients = choose_gradients(self, self._meter_on(executor, task.query))
         plan, moved, references, n_compared = self._prepare(task, gradients)
         warm = (self.weights_, self.head_.ravel()) if self._goes_on() else None

@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 from qiskit.circuit import CircuitInstruction, QuantumCircuit
-from qiskit.exceptions import QiskitError
 from qiskit.transpiler import Target
 
 from qxor_nmr.pulse.sequencer import pulse_sequence
@@ -13,6 +12,7 @@ from qxor_qiskit.execution.by_name import record_in
 from qxor_qiskit.execution.device import nmr_device
 from qxor_qiskit.execution.executor import Executor
 from qxor_qiskit.execution.registry import choose_adapter
+from qxor_qiskit.execution.transpilation.targets import circuit_seconds
 from qxor_qiskit.studies.sweep.workload import Workload
 
 # A pulse is as long as its angle, so on NMR the duration is a mean over this many rows.
@@ -51,10 +51,8 @@ def _count(circuit: QuantumCircuit) -> int:
 
 def _duration(circuit: QuantumCircuit, executor: Executor, work: Workload) -> float:
     if (device := nmr_device(executor.backend)) is None:
-        try:
-            return float(circuit.estimate_duration(executor.target))
-        except QiskitError:
-            return math.nan
+        seconds = executor.target and circuit_seconds(circuit, executor.target)
+        return seconds or math.nan
     parameters = (*work.query.inputs, *work.query.weights)
     durations = []
     for row in work.rows[:_TIMED_ROWS]:

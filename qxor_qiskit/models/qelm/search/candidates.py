@@ -20,7 +20,8 @@ from qxor_qiskit.execution.executor import Executor
 from qxor_qiskit.models.measuring.meter import Meter
 from qxor_qiskit.models.qelm.base import QELMBase
 from qxor_qiskit.models.qelm.spec import QELMSpec
-from qxor_qiskit.models.scaling import fit_scaling
+from qxor_qiskit.models.reduction import THIN
+from qxor_qiskit.models.scaling import Scaling, fit_scaling
 from qxor_qiskit.models.validation import check_flag
 from qxor_qiskit.models.width import FittedInputs, note_scaling
 
@@ -30,8 +31,6 @@ NARROWEST, WIDEST = 8, 10
 WIDEST_SAME_AXIS = 8
 # Qubits that are not entangled are simulated in pairs, so many columns can each keep an angle.
 WIDEST_UNENTANGLED = 20
-# Whitening is tried when some direction has less than this share of the mean variance.
-_THIN = 0.1
 _SEARCHED = ("n_qubits", "scale", "encoding", "time")
 
 
@@ -117,15 +116,21 @@ def list_circuits(
     weights: FloatArray | None,
     seed: int,
     available: int,
+    reduced: Scaling | None,
 ) -> Iterator[SearchedCircuit]:
-    """Every combination of the other settings. Automatic widths are at most `available`."""
+    """Every combination of the other settings. Automatic widths are at most `available`.
+
+    A scaling that has `reduced` the columns already serves them all.
+    """
     shared, once = search.spec(), check_flag("measure_once", search.measure_once)
     times = [check_finite("time", time) for time in _options("time", shared.dynamics.time)]
     own_times = times != list(type(search).time)  # type: ignore[call-overload]
     automatic = _is(search.observables, "auto")
     banks = _banks(["same-axis-pairs", "weight-two"] if automatic else search.observables)
 
-    n_columns, scales = _survey(shared.scale, X, weights)
+    n_columns, scales = (
+        (reduced.n_angles, [shared.scale]) if reduced else _survey(shared.scale, X, weights)
+    )
     templates = _templates(shared, n_columns, scales, min(WIDEST, available), once)
     families = [(each, times, banks) for each in templates]
     if automatic and not own_times:
@@ -138,7 +143,11 @@ def list_circuits(
         n_qubits = template.n_qubits or 0
         key = template.scale, min(n_columns, count_angles(template.encoding, n_qubits))
         if key not in scalings:
-            scalings[key] = template.fit_inputs(X, weights, executor.backend)
+            scalings[key] = (
+                FittedInputs(reduced, n_qubits, n_columns)
+                if reduced
+                else template.fit_inputs(X, weights, executor.backend)
+            )
             note_scaling(executor, scalings[key].scaling)
         inputs = scalings[key]._replace(n_qubits=n_qubits)
         names = [_names(bank, n_qubits) for bank in banks]
@@ -179,7 +188,7 @@ def _survey(
     scaling = fit_scaling(X, X.shape[1], weights)
     if scale is True and 1 < scaling.n_angles <= WIDEST:
         variances = np.linalg.eigvalsh(np.cov(scaling.apply(X).T, aweights=weights, bias=True))
-        if variances[0] < _THIN * variances.mean():
+        if variances[0] < THIN * variances.mean():
             return scaling.n_angles, [True, "whiten"]
     return scaling.n_angles, [scale]
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from copy import copy
 from dataclasses import dataclass
 from itertools import product
 from typing import NamedTuple, Self
@@ -11,9 +12,10 @@ from numpy.typing import ArrayLike
 from qiskit.circuit import QuantumCircuit
 from sklearn.base import is_classifier, is_regressor
 from sklearn.model_selection import BaseCrossValidator, check_cv
+from sklearn.utils import check_array
 
 from qxor_common.checks import check_positive_int, invalid
-from qxor_qiskit._typing import BackendLike, FloatArray, IndexArray
+from qxor_qiskit._typing import BackendLike, BoolArray, FloatArray, IndexArray
 from qxor_qiskit.circuits.observables import Observables
 from qxor_qiskit.execution.by_name import rehearsal
 from qxor_qiskit.execution.cost import Plan
@@ -25,6 +27,7 @@ from qxor_qiskit.models.qelm.base import QELMBase
 from qxor_qiskit.models.qelm.predictors import TrainingSet
 from qxor_qiskit.models.qelm.search import selection
 from qxor_qiskit.models.qelm.search.candidates import (
+    WIDEST,
     FeatureChoice,
     SearchedCircuit,
     list_alphas,
@@ -39,6 +42,8 @@ from qxor_qiskit.models.qelm.search.selection import (
     Screened,
     Splits,
 )
+from qxor_qiskit.models.reduction import FEWEST_ROWS, Aim, target_columns
+from qxor_qiskit.models.scaling import Scaling, fit_scaling
 from qxor_qiskit.models.validation import check_width
 from qxor_qiskit.models.width import MAX_QUBITS
 
@@ -97,16 +102,20 @@ class QELMSearch(QELMBase):
             self._new_executor(),
             self._target(),
         )
-        held_out, searched, screened = self._hold_out(data)
+        reduced, is_spent = self._reduce(data.training, target)
+        held_out, searched, screened = self._hold_out(data, is_spent)
         seed = self.random_state
         if not isinstance(seed, int | np.integer):
             # One draw for all, so that every candidate has the same disorder.
             seed = int(np.random.default_rng(seed).integers(2**32))
-        circuits = self._circuits(executor, target, rows, weights, seed)
-        with executor.call_scope(self._plan_search(circuits, len(rows))), one_blas_thread():
+        circuits = self._circuits(executor, target, rows, weights, seed, reduced)
+        with (
+            executor.call_scope(self._plan_search(circuits, len(rows), is_spent.sum())),
+            one_blas_thread(),
+        ):
             if self.random_state is None and self.spec().is_random:
                 seed = executor.resumable_seed(rows, about=self.spec().parameters())
-                circuits = self._circuits(executor, target, rows, weights, seed)
+                circuits = self._circuits(executor, target, rows, weights, seed, reduced)
 
             def disturb(candidate: FeatureChoice) -> Disturbance:
                 if target is None:
@@ -175,7 +184,36 @@ class QELMSearch(QELMBase):
         for entry in selection.finalists(pool, count, self.target_backend is not None):
             yield entry.candidate, entry.features
 
-    def _hold_out(self, data: SearchData) -> tuple[HeldOut, np.ndarray, IndexArray]:
+    def _reduce(
+        self, data: TrainingSet, target: Executor | None
+    ) -> tuple[Scaling | None, BoolArray]:
+        """A wide table's scaling, if the targets clearly improve it, and the rows that it saw.
+
+        Those rows score no candidate, so their targets cannot leak into a score.
+        """
+        (rows, y, weights, _), spec = data, self.spec()
+        most = min(spec.stated_width() or WIDEST, self._available(target))
+        is_plain = spec.scale is True and isinstance(self.encoding, str) and self.cv is None
+        if is_plain and rows.shape[1] > most and len(rows) >= 2 * FEWEST_ROWS:
+            counts = np.ones(len(rows)) if weights is None else weights
+            # Copies of a row stay on one side.
+            _, firsts, owners = np.unique(rows, return_index=True, return_inverse=True, axis=0)
+            labels = (
+                np.unique(y[firsts], return_inverse=True)[1] if is_classifier(self) else 0 * firsts
+            )
+            order = _even_order(labels, counts[firsts])
+            is_spent = np.isin(owners.ravel(), order[min(SEARCH_ROWS, len(order) // 2) :])
+            if not counts[is_spent].any():
+                return None, np.zeros(len(rows), dtype=bool)
+            aim = Aim(target_columns(y, is_classifier(self))[is_spent])
+            scaling = fit_scaling(rows[is_spent], most, counts[is_spent], blend=True, aim=aim)
+            if scaling.is_aimed:
+                return scaling, is_spent
+        return None, np.zeros(len(rows), dtype=bool)
+
+    def _hold_out(
+        self, data: SearchData, is_spent: BoolArray
+    ) -> tuple[HeldOut, BoolArray, IndexArray]:
         """The held-out scheme, a mask of the rows that it covers, and the screening rows."""
         (rows, _, weights, shares), splits = data.training, None
         if data.groups is not None and not hasattr(self.cv, "split"):
@@ -186,6 +224,7 @@ class QELMSearch(QELMBase):
         if self.cv is None:
             shares, copies = merge_repeats(rows, data.targets, counts, shares)
         order = _even_order(data.strata, shares)
+        order = order[~is_spent[order]]
         searched = np.isin(np.arange(len(rows)), order[: SEARCH_ROWS if self.cv is None else None])
         if self.cv is not None:
             splitter = check_cv(self.cv, data.strata, classifier=is_classifier(self))
@@ -202,6 +241,9 @@ class QELMSearch(QELMBase):
             return None
         return Executor(rehearsal(self.target_backend), random_state=0)
 
+    def _available(self, target: Executor | None) -> int:
+        return getattr(target and target.target, "num_qubits", None) or MAX_QUBITS
+
     def _circuits(
         self,
         executor: Executor,
@@ -209,9 +251,10 @@ class QELMSearch(QELMBase):
         X: FloatArray,
         weights: FloatArray | None,
         seed: int,
+        reduced: Scaling | None,
     ) -> list[SearchedCircuit]:
-        available = getattr(target and target.target, "num_qubits", None) or MAX_QUBITS
-        circuits = list(list_circuits(self, executor, X, weights, seed, available))
+        available = self._available(target)
+        circuits = list(list_circuits(self, executor, X, weights, seed, available, reduced))
         for circuit, place in product(circuits, filter(None, (target, executor))):
             check_width(circuit.meter.query, place)
         return circuits
@@ -219,16 +262,32 @@ class QELMSearch(QELMBase):
     def _for_measuring(self, X: ArrayLike) -> Self:
         return QuantumEstimator._for_measuring(self, X)
 
-    def _plan_fit(self, X: FloatArray, judge: object = None) -> Plan:
-        circuits = self._circuits(self._new_executor(), self._target(), X, None, 0)
-        return self._plan_search(circuits, len(X))
+    def plan_fit(self, X: ArrayLike, y: ArrayLike | None = None) -> Plan:
+        """The most that `fit(X, y)` would cost. Nothing is submitted.
 
-    def _plan_search(self, circuits: list[SearchedCircuit], n_rows: int) -> Plan:
+        Parameters
+        ----------
+        X : array, shaped (rows, columns)
+        y : array or None
+            On a wide table the targets decide which circuits are tried, so pass them.
+
+        Returns
+        -------
+        Plan
+        """
+        rows, target = check_array(X, dtype=np.float64, input_name="X"), self._target()
+        reduced, is_spent = None, np.zeros(0, dtype=bool)
+        if y is not None:
+            reduced, is_spent = self._reduce(copy(self)._training_set(X, y, None), target)
+        circuits = self._circuits(self._new_executor(), target, rows, None, 0, reduced)
+        return self._plan_search(circuits, len(rows), is_spent.sum())
+
+    def _plan_search(self, circuits: list[SearchedCircuit], n_rows: int, n_spent: int) -> Plan:
         def dearest(some: list[SearchedCircuit], count: int) -> Plan:
             plans = (each.meter.plan(count) for each in some)
             return max(plans, key=lambda plan: (plan.circuits, plan.two_qubit_gates))
 
-        n_alphas, n_searched = len(list_alphas(self)), min(n_rows, SEARCH_ROWS)
+        n_alphas, n_searched = len(list_alphas(self)), min(n_rows - int(n_spent), SEARCH_ROWS)
         if self.measure_once or self.cv is not None:
             repeats = 1 if self.measure_once else n_alphas
             return sum((each.meter.plan(n_rows) * repeats for each in circuits), Plan())
