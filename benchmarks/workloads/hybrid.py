@@ -1,5 +1,6 @@
 """Training steps of a PyTorch network with a quantum layer between two linear ones.
 
+One more workload solves u' = -u, as the manual does, so its loss holds a derivative.
 All start from the same weights, and the losses must agree.
 """
 
@@ -7,7 +8,8 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
-from qiskit.circuit import ParameterVector, QuantumCircuit
+from qiskit.circuit import Parameter, ParameterVector, QuantumCircuit
+from qiskit.circuit.library import real_amplitudes
 from qiskit.quantum_info import SparsePauliOp
 
 from benchmarks.problems import Call
@@ -109,4 +111,64 @@ def _workload(width: int) -> Workload:
     )
 
 
-WORKLOADS = [_workload(4), _workload(8), _workload(12)]
+def _our_solution() -> object:
+    from qxor_qiskit.torch import QuantumLayer
+
+    time, circuit = Parameter("t"), QuantumCircuit(2)
+    circuit.ry(time, 0)
+    circuit.ry(time / 2, 1)
+    return QuantumLayer(circuit.compose(real_amplitudes(2, reps=2)), [time], observables=["Z0"])
+
+
+def _pennylane_solution() -> object:
+    import pennylane as qml
+
+    @qml.qnode(qml.device("default.qubit", wires=2), interface="torch", diff_method="backprop")
+    def circuit(inputs: object, weights: object) -> object:
+        qml.RY(inputs[:, 0], 0)
+        qml.RY(inputs[:, 0] / 2, 1)
+        for index, weight in enumerate(weights):
+            if index in (2, 4):
+                qml.CNOT([0, 1])
+            qml.RY(weight, index % 2)
+        return qml.expval(qml.Z(0))
+
+    return qml.qnn.TorchLayer(circuit, {"weights": 6})
+
+
+def _solving(make_layer: Callable[[], object], n_steps: int) -> Call:
+    import torch
+
+    layer = make_layer().double()
+    t = torch.linspace(0, 1, 20, dtype=torch.float64)[:, None].requires_grad_()
+    start = torch.from_numpy(np.random.default_rng(0).uniform(-1, 1, 6))
+    optimizer = torch.optim.SGD(layer.parameters(), lr=0.1)
+
+    def train() -> list[float]:
+        torch.nn.utils.vector_to_parameters(start.clone(), layer.parameters())
+        losses = []
+        for _ in range(n_steps):
+            optimizer.zero_grad()
+            u = 1 + 2 * t * layer(t).reshape(t.shape)
+            [slope] = torch.autograd.grad(u.sum(), t, create_graph=True)
+            loss = (slope + u).square().mean()
+            loss.backward()
+            optimizer.step()
+            losses.append(loss.item())
+        return losses
+
+    return train
+
+
+_EQUATION = Workload(
+    name="torch-equation",
+    title="PyTorch, u' = -u on 2 qubits at 20 points",
+    contenders={
+        OURS: partial(_solving, _our_solution, 50),
+        "default.qubit": partial(_solving, _pennylane_solution, 10),
+    },
+    target=5,
+    unit="step",
+)
+
+WORKLOADS = [_workload(4), _workload(8), _workload(12), _EQUATION]

@@ -72,7 +72,7 @@ def test_the_reference_lists_every_public_name():
     things = {name: pkgutil.resolve_name(name) for name in names if ".torch" not in name}
     missing = [name for name, one in things.items() if one not in shown and not ismodule(one)]
     # PyTorch may not be installed, so that module is read as text.
-    source = (ROOT / "qxor_qiskit/torch.py").read_text("utf-8")
+    source = (ROOT / "qxor_qiskit/torch/layer.py").read_text("utf-8")
     layers = re.findall(r"^(?:class|def) ([a-zA-Z]\w*)", source, re.M)
     missing += [name for name in layers if f"qxor_qiskit.torch.{name}" not in listed()]
     assert missing == []

@@ -179,7 +179,9 @@ class BitStringProgram:
     def differentiate(self, rows: FloatArray, weights: FloatArray) -> tuple[FloatArray, Pullback]:
         program, to_strings = self._as_paulis
         values, pullback = program.differentiate(rows, weights)
-        return values @ to_strings, lambda cotangent: pullback(cotangent @ to_strings.T)
+        # Rounding can leave a sum of Paulis just below zero.
+        chances = np.maximum(values @ to_strings, 0)
+        return chances, lambda cotangent: pullback(cotangent @ to_strings.T)
 
     @cached_property
     def _as_paulis(self) -> tuple[ExactProgram, FloatArray]:

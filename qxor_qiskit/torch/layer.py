@@ -1,13 +1,13 @@
-"""A parameterised circuit as a PyTorch module. It needs the `torch` extra."""
+"""The PyTorch module, and its first derivatives."""
 
 # So that the manual can be built without PyTorch.
 from __future__ import annotations
 
 import math
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
-import numpy as np
+import torch
 from qiskit.circuit import Parameter, QuantumCircuit
 
 from qxor_common.checks import check_choice, invalid
@@ -19,24 +19,26 @@ from qxor_qiskit.execution.cost import Plan
 from qxor_qiskit.execution.executor import Executor
 from qxor_qiskit.execution.options import ExecutionOptions
 from qxor_qiskit.models.measuring.meter import Meter
+from qxor_qiskit.torch.derivatives import (
+    as_rows,
+    as_tensor,
+    differentiable_gradient,
+    differentiable_values,
+    is_transformed,
+    refuse_second_derivative,
+)
 
 if TYPE_CHECKING:
     from qxor_qiskit.execution.records.measurements import Measurements
-
-try:
-    import torch
-except ModuleNotFoundError as error:
-    error.add_note("qxor_qiskit.torch needs PyTorch: pip install 'qxor-qiskit[torch]'")
-    raise
 
 _SETTINGS = ("backend", "shots", "random_state", "execution")
 
 
 class QuantumLayer(torch.nn.Module):
-    """The expectation values after a circuit, with gradients in its weights and its inputs.
+    """The expectation values after a circuit, with derivatives in its weights and its inputs.
 
-    It maps a tensor of shape (..., inputs) to one of shape (..., observables). Gradients come from
-    the adjoint method on the exact engine, and from the parameter-shift rule on a backend.
+    It maps a tensor of shape (..., inputs) to one of shape (..., observables). The exact engine
+    gives derivatives of any order. A backend gives the first, by the parameter-shift rule.
 
     Parameters
     ----------
@@ -169,13 +171,19 @@ class QuantumLayer(torch.nn.Module):
         -------
         Tensor shaped (..., observables)
         """
-        x = self.weight.new_empty(0) if x is None else x
+        weight = self.weight
+        x = weight.new_empty(0) if x is None else x
         query = self._differentiated(x)
-        if query is not None:
-            values = _Expectations.apply(x, self.weight, Meter(self.executor, query))
+        if torch.jit.is_tracing():
+            raise RuntimeError("A QuantumLayer runs in NumPy, so `jit.trace` cannot record it")
+        if is_transformed(x, weight):
+            values = differentiable_values(Meter(self.executor, self._query), x, weight)
+        elif query is not None:
+            values = _Expectations.apply(x, weight, Meter(self.executor, query))
         else:
-            measured = Meter(self.executor, self._query, _array(self.weight)).measure(_rows(x))
-            values = _output(measured, x, self.weight)
+            measured = Meter(self.executor, self._query, as_rows(weight)[0]).measure(as_rows(x))
+            values = as_tensor(measured, x)
+        values = values.to(x.device, x.dtype if x.is_floating_point() else weight.dtype)
         return values if self._sums is None else values @ values.new_tensor(self._sums)
 
     def extra_repr(self) -> str:
@@ -200,40 +208,31 @@ class QuantumLayer(torch.nn.Module):
 
 
 class _Expectations(torch.autograd.Function):
-    @staticmethod
-    def forward(
-        context: torch.autograd.function.FunctionCtx,
-        x: torch.Tensor,
-        weight: torch.Tensor,
-        meter: Meter,
-    ) -> torch.Tensor:
-        values, context.pullback = meter.differentiate(_rows(x), _array(weight))
-        context.save_for_backward(x, weight)
-        return _output(values, x, weight)
+    """The quick way to a gradient. A backend measures it together with the values."""
 
     @staticmethod
-    @torch.autograd.function.once_differentiable
-    def backward(
-        context: torch.autograd.function.FunctionCtx, cotangent: torch.Tensor
-    ) -> tuple[torch.Tensor | None, ...]:
+    def forward(context: Any, x: torch.Tensor, weight: torch.Tensor, meter: Meter) -> torch.Tensor:
+        values, context.pullback = meter.differentiate(as_rows(x), as_rows(weight)[0])
+        context.meter = meter
+        context.save_for_backward(x, weight)
+        return as_tensor(values, x)
+
+    @staticmethod
+    def backward(context: Any, cotangent: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
         x, weight = context.saved_tensors
-        gradient = torch.from_numpy(context.pullback(_rows(cotangent)))
+        # In a backward pass, this means `create_graph`: the gradient may be differentiated again.
+        keeps_graph = torch.is_grad_enabled()
+        if (keeps_graph and context.meter.executor.is_exact) or is_transformed(cotangent):
+            return *differentiable_gradient(context.meter, x, weight, cotangent), None
+        gradient = torch.from_numpy(context.pullback(as_rows(cotangent)))
+        if keeps_graph:
+            # PyTorch would take a gradient that depends on nothing for a constant.
+            zero = 0 * (x.sum() + weight.sum() + cotangent.sum()).cpu()
+            zero.register_hook(refuse_second_derivative)
+            gradient = gradient + zero
         by_weight, by_x = gradient[: len(weight)], gradient[len(weight) :]
         by_x = by_x.reshape(x.shape).to(x) if context.needs_input_grad[0] else None
         return by_x, by_weight.to(weight), None
-
-
-def _array(tensor: torch.Tensor) -> np.ndarray:
-    return tensor.detach().cpu().double().numpy()
-
-
-def _rows(tensor: torch.Tensor) -> np.ndarray:
-    return _array(tensor).reshape(math.prod(tensor.shape[:-1]), tensor.shape[-1])
-
-
-def _output(values: np.ndarray, x: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
-    output = torch.from_numpy(values.reshape(*x.shape[:-1], values.shape[1]))
-    return output.to(x.device, x.dtype if x.is_floating_point() else weight.dtype)
 
 
 def _parameters_of(circuit: QuantumCircuit, name: str, given: object) -> tuple[Parameter, ...]:
