@@ -2,18 +2,25 @@
 
 from collections.abc import Callable, Iterator
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.lib.stride_tricks import sliding_window_view
-from numpy.typing import ArrayLike
-from sklearn.utils import check_array, gen_batches
+from sklearn.utils import gen_batches
 
 from qxor_common.checks import invalid
 from qxor_qiskit._typing import FloatArray
 from qxor_qiskit.execution.cost import Plan
 from qxor_qiskit.models.linear.ridge import fit_moments
 from qxor_qiskit.models.series.regressor import QRCRegressor
+from qxor_qiskit.models.series.sequences import (
+    Series,
+    check_series,
+    check_targets,
+    labels_of,
+    list_series,
+)
 
 _LAGS = (5, 10, 20, 40)
 # Spectral radius, and the scale of the inputs.
@@ -25,8 +32,21 @@ _FEWEST_STEPS = 20
 _Features = Callable[[FloatArray], Iterator[FloatArray]]
 
 
+class _SplitSeries(NamedTuple):
+    """A series whose first `n_fitted` steps are for training."""
+
+    rows: FloatArray
+    targets: FloatArray
+    n_fitted: int
+
+    def for_tuning(self) -> "_SplitSeries":
+        """Its latest training steps, of which the last quarter is held out."""
+        steps = slice(max(0, self.n_fitted - _TUNING_STEPS), self.n_fitted)
+        return _SplitSeries(self.rows[steps], self.targets[steps], len(self.rows[steps]) * 3 // 4)
+
+
 def compare_series(
-    model: QRCRegressor, X: ArrayLike, y: ArrayLike, *, test_share: float = 0.25
+    model: QRCRegressor, X: Series, y: Series, *, test_share: float = 0.25
 ) -> pd.DataFrame:
     """Fit a reservoir and classical rivals to the start of a time series, and test on its end.
 
@@ -38,8 +58,9 @@ def compare_series(
     ----------
     model : QRCRegressor
         It is left fitted to the training steps.
-    X : array shaped (steps, inputs)
-    y : array shaped (steps,)
+    X : array shaped (steps, inputs), or a list of them
+        Each of several series is split in the same proportion.
+    y : array shaped (steps,), or a list of them
     test_share : float
         The share of the steps, at the end, that is held out.
 
@@ -57,32 +78,27 @@ def compare_series(
     >>> table.set_index("model")["nmse"].round().to_dict()
     {'quantum reservoir': 0.0, 'linear': 1.0, 'echo state network': 0.0}
     """
-    n_fitted = count_training_steps(len(np.asarray(X)), test_share)
-    targets = check_array(y, dtype=np.float64, ensure_2d=False, input_name="y")
-    if targets.shape != np.shape(X)[:1]:
-        raise invalid("y", "shaped (steps,)", targets.shape)
-    head, tail = _split(X, n_fitted)
-    model.fit(head, targets[:n_fitted])
-    rows, n_features = check_array(X, dtype=np.float64), model.coef_.size
-    spread = rows[:n_fitted].std(axis=0)
-    rows = (rows - rows[:n_fitted].mean(axis=0)) / np.where(spread, spread, 1)
+    series = _split(X, y, test_share)
+    heads, tails = _heads_and_tails(X, series)
+    model.fit(heads, [one.targets[: one.n_fitted] for one in series])
+    known, n_features = np.vstack([one.rows[: one.n_fitted] for one in series]), model.coef_.size
+    mean, spread = known.mean(axis=0), known.std(axis=0)
+    series = [one._replace(rows=(one.rows - mean) / np.where(spread, spread, 1)) for one in series]
     rivals = {
         "linear": [_lagged(lags) for lags in _LAGS],
         "echo state network": [_echoes(n_features, *one) for one in _ECHO_SETTINGS],
     }
-    past, known = rows[:n_fitted][-_TUNING_STEPS:], targets[:n_fitted][-_TUNING_STEPS:]
-    cut = len(past) * 3 // 4
+    past = [one.for_tuning() for one in series]
 
     def error(features: _Features) -> float:
-        predicted = _fit_and_predict(features, past, known, cut, min(model.washout_, cut // 2))
-        return float(np.mean((predicted - known[cut:]) ** 2))
+        washout = min(model.washout_, *(one.n_fitted // 2 for one in past))
+        return float(np.mean((_fit_and_predict(features, past, washout) - _held_out(past)) ** 2))
 
-    found = {"quantum reservoir": (n_features, model.predict(tail, after=head))}
+    found = {"quantum reservoir": (n_features, np.concatenate(model.predict(tails, after=heads)))}
     for name, choices in rivals.items():
         best = min(choices, key=error)
-        predicted = _fit_and_predict(best, rows, targets, n_fitted, model.washout_)
-        found[name] = next(best(rows[:1])).shape[1], predicted
-    true = targets[n_fitted:]
+        found[name] = next(best(known[:1])).shape[1], _fit_and_predict(best, series, model.washout_)
+    true = _held_out(series)
     errors = np.array([np.mean((predicted - true) ** 2) for _, predicted in found.values()])
     return pd.DataFrame(
         {
@@ -95,13 +111,13 @@ def compare_series(
 
 
 def plan_compare_series(
-    model: QRCRegressor, X: ArrayLike, y: ArrayLike, *, test_share: float = 0.25
+    model: QRCRegressor, X: Series, y: Series, *, test_share: float = 0.25
 ) -> Plan:
     """What `compare_series` would cost with the same arguments. Nothing is submitted."""
-    n_fitted = count_training_steps(len(np.asarray(X)), test_share)
-    head, tail = _split(X, n_fitted)
-    fitting = model.plan_fit(head, np.asarray(y)[:n_fitted])
-    return fitting + model.plan_steps(head, len(np.asarray(tail)))
+    series = _split(X, y, test_share)
+    heads, tails = _heads_and_tails(X, series)
+    fitting = model.plan_fit(heads, [one.targets[: one.n_fitted] for one in series])
+    return sum(map(model.plan_steps, heads, map(len, tails)), fitting)
 
 
 def count_training_steps(n_steps: int, test_share: float) -> int:
@@ -117,26 +133,48 @@ def count_training_steps(n_steps: int, test_share: float) -> int:
     return n_fitted
 
 
-def _split(X: ArrayLike, at: int) -> tuple[ArrayLike, ArrayLike]:
-    rows = X.iloc if isinstance(X, pd.DataFrame) else np.asarray(X)
-    return rows[:at], rows[at:]
+def _split(X: Series, y: Series, test_share: float) -> list[_SplitSeries]:
+    series = check_series(QRCRegressor(), X, reset=True)
+    targets = check_targets(series, X, y)
+    if targets[0].ndim > 1 or labels_of(X, y) is not None:
+        raise ValueError("`y` must have one number for each step")
+    sizes = [count_training_steps(len(rows), test_share) for rows in series]
+    return list(map(_SplitSeries, series, targets, sizes))
 
 
-def _fit_and_predict(
-    features: _Features, rows: FloatArray, targets: FloatArray, n_fitted: int, washout: int
-) -> FloatArray:
-    """The predictions after step `n_fitted`, from the same ridge readout as the reservoir's."""
+def _heads_and_tails(X: Series, series: list[_SplitSeries]) -> tuple[list, list]:
+    """The training steps and the test steps of each series, with the names of their columns."""
+    heads, tails = [], []
+    for given, one in zip(list_series(X), series, strict=True):
+        rows = given.iloc if isinstance(given, pd.DataFrame) else one.rows
+        heads.append(rows[: one.n_fitted])
+        tails.append(rows[one.n_fitted :])
+    return heads, tails
+
+
+def _held_out(series: list[_SplitSeries]) -> FloatArray:
+    return np.concatenate([one.targets[one.n_fitted :] for one in series])
+
+
+def _fit_and_predict(features: _Features, series: list[_SplitSeries], washout: int) -> FloatArray:
+    """The predictions for the held-out steps, from the same ridge readout as the reservoir's."""
 
     def blocks() -> Iterator[tuple[FloatArray, FloatArray]]:
-        parts = gen_batches(n_fitted, _STEPS_AT_ONCE)
-        for part, values in zip(parts, features(rows[:n_fitted]), strict=True):
-            if part.stop > washout:
-                skip = max(0, washout - part.start)
-                yield values[skip:], targets[part, None][skip:]
+        for rows, targets, n_fitted in series:
+            parts = gen_batches(n_fitted, _STEPS_AT_ONCE)
+            for part, values in zip(parts, features(rows[:n_fitted]), strict=True):
+                if part.stop > washout:
+                    skip = max(0, washout - part.start)
+                    yield values[skip:], targets[part, None][skip:]
 
-    moments, penalties = fit_moments(blocks(), n_fitted - washout)
+    moments, penalties = fit_moments(blocks(), sum(one.n_fitted - washout for one in series))
     weights, intercept = moments.solve(penalties)
-    return np.concatenate([one @ weights + intercept for one in features(rows)])[n_fitted:, 0]
+
+    def predicted(one: _SplitSeries) -> FloatArray:
+        whole = np.concatenate([block @ weights + intercept for block in features(one.rows)])
+        return whole[one.n_fitted :, 0]
+
+    return np.concatenate(list(map(predicted, series)))
 
 
 def _lagged(lags: int) -> _Features:

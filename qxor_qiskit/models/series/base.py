@@ -30,7 +30,7 @@ from qxor_qiskit.models.measuring.series import (
 )
 from qxor_qiskit.models.series import step
 from qxor_qiskit.models.series.capacity import Capacity, find_capacity, list_products
-from qxor_qiskit.models.series.sequences import PerSeries, Series, check_series, like
+from qxor_qiskit.models.series.sequences import Series, check_series
 from qxor_qiskit.models.validation import check_flag
 
 if TYPE_CHECKING:
@@ -222,8 +222,8 @@ class QRCBase(step.StepSettings, QuantumEstimator):
 
     def _map_features(
         self, X: Series, after: Series | None, function: Callable[[FloatArray], FloatArray]
-    ) -> PerSeries:
-        """`function` of the features of `X`, which are never all held at once."""
+    ) -> list[FloatArray]:
+        """`function` of the features of each series of `X`, which are never all held at once."""
         runs, reader, results = self._runs(X, after), self._reader, []
         shape = function(np.empty((0, reader.n_features))).shape[1:]
         with self.meter_.executor.call_scope(self._plan(reader, runs)):
@@ -231,7 +231,7 @@ class QRCBase(step.StepSettings, QuantumEstimator):
                 results.append(rest := np.empty((len(rows) - skip, *shape)))
                 for block in self._stream(reader, rows, skip):
                     rest[: len(block)], rest = function(block), rest[len(block) :]
-        return like(X, results)
+        return results
 
     def _for_measuring(self, X: Series) -> Self:
         twin = clone(self)

@@ -7,13 +7,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import TransformerMixin
 
+from qxor_common.checks import check_choice
 from qxor_qiskit._docstrings import shares_parameters
 from qxor_qiskit.circuits.derived_queries import feature_names
 from qxor_qiskit.execution.cost import Plan
 from qxor_qiskit.models.base import all_or_nothing
 from qxor_qiskit.models.qelm.features import QELMFeatures
 from qxor_qiskit.models.series.base import QRCBase
-from qxor_qiskit.models.series.sequences import PerSeries, Series, check_series
+from qxor_qiskit.models.series.sequences import PerSeries, Series, check_series, like
 from qxor_qiskit.models.validation import check_feature_names_in
 
 
@@ -25,6 +26,8 @@ class QRCFeatures(TransformerMixin, QRCBase):
     At each step the input qubits are reset and take that step's row, while the others keep their
     state. Then all evolve under H = J sum Z_i Z_(i+1) + hx sum X_i + hz sum Z_i, and are read at
     several times. `X` is shaped (steps, inputs), in time order, or is a list of such series.
+    A flat array or a pandas Series in that list has one input. Several series may also share one
+    long table, whose MultiIndex has their names and then the time.
 
     Each series starts from rest: from 0 on every qubit, followed by `settle` steps whose angles are
     all zero.
@@ -62,6 +65,9 @@ class QRCFeatures(TransformerMixin, QRCBase):
     window : int or None
         How many of the latest steps a backend replays for each reading. None is the fewest that
         leave a typical feature within 0.01. It may change on a fitted model.
+    summary : "mean", "last" or None
+        One row of features for each series, for a model that gives each one label: the mean over
+        its steps, or its last step. None is a row for each step.
     backend : BackendV2, V2 sampler, str or None
         Where circuits run. With None, any `shots` are drawn from the exact state, and nothing is
         replayed. A model that is fitted on the NMR model has the molecule as its reservoir.
@@ -89,6 +95,8 @@ class QRCFeatures(TransformerMixin, QRCBase):
     ((11, 336), True)
     """
 
+    summary: str | None = None
+
     @all_or_nothing
     def fit(self, X: Series, y: ArrayLike | None = None) -> Self:
         """Learn the scaling from `X`, and build the circuit. No circuit is run.
@@ -104,6 +112,7 @@ class QRCFeatures(TransformerMixin, QRCBase):
         self
         """
         self._begin_fit()
+        check_choice("summary", self.summary, ("mean", "last", None))
         with self._fitting(check_series(self, X, reset=True)):
             return self
 
@@ -119,8 +128,12 @@ class QRCFeatures(TransformerMixin, QRCBase):
         Returns
         -------
         array shaped (steps, features), or a list of them
+            With a `summary`, one array shaped (series, features).
         """
-        return self._map_features(X, after, np.asarray)
+        features = self._map_features(X, after, np.asarray)
+        if self.summary is None:
+            return like(X, features)
+        return np.array([one[-1] if self.summary == "last" else one.mean(0) for one in features])
 
     def plan_fit(self, X: Series, y: ArrayLike | None = None) -> Plan:
         """What `fit_transform(X)` would cost. Nothing is submitted.

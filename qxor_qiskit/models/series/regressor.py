@@ -34,8 +34,12 @@ from qxor_qiskit.models.series.sequences import (
     PerSeries,
     Series,
     check_series,
+    find_horizon,
     history_of,
     is_several,
+    labels_of,
+    like,
+    list_series,
     paired,
 )
 
@@ -82,6 +86,10 @@ class QRCRegressor(RegressorMixin, QRCBase):
         The readout as fitted, shaped as in `Ridge`.
     penalty_ : ndarray of shape (targets,)
     washout_ : int
+    horizon_ : int or None
+        How many steps ahead of the inputs the targets lie, if they are the same series.
+    steps_per_label_ : float or None
+        For a model of one label for each series, how many steps a label was fitted to.
     history_ : ndarray or None
         For a model of the next input, the end of the series, where `forecast` starts. It has as
         many rows as the reservoir remembers, and at most 500.
@@ -98,6 +106,10 @@ class QRCRegressor(RegressorMixin, QRCBase):
     penalty: float | None = None
     adapt: bool = True
 
+    # Model files of earlier releases lack these.
+    horizon_ = None
+    steps_per_label_ = None
+
     @all_or_nothing
     def fit(self, X: Series, y: Series | None = None) -> Self:
         """Fit the readout, in memory that does not grow with the number of steps.
@@ -107,7 +119,8 @@ class QRCRegressor(RegressorMixin, QRCBase):
         X : array shaped (steps, inputs), or a list of them
             In time order, without gaps.
         y : array shaped (steps,) or (steps, targets), a list of them, or None
-            What to predict at each step. None is the next row of `X`.
+            What to predict at each step. None is the next row of `X`. One number for each series
+            is its label, which is fitted to its mean features after the washout.
 
         Returns
         -------
@@ -119,7 +132,10 @@ class QRCRegressor(RegressorMixin, QRCBase):
         if self.penalty is not None:
             check_positive("penalty", self.penalty)
         columns = [one.reshape(len(one), -1) for one in targets]
-        self.history_ = history_of(series, columns)
+        n_steps = sum(len(rows) - skip for rows in series)
+        self.steps_per_label_ = None if labels_of(X, y) is None else n_steps / len(series)
+        self.horizon_ = None if self.steps_per_label_ else find_horizon(series[-1], columns[-1])
+        self.history_ = history_of(series[-1], columns[-1]) if self.horizon_ == 1 else None
         with self._fitting(series) as (executor, reader):
             if reader.n_features > MAX_FEATURES:
                 raise ValueError(
@@ -160,6 +176,7 @@ class QRCRegressor(RegressorMixin, QRCBase):
         Returns
         -------
         array shaped like the targets, or a list of them
+            After a fit to one label for each series, it has one for each.
         """
         readout = self._readout(self._reader)
         for rows in self._check_series(X):
@@ -169,7 +186,10 @@ class QRCRegressor(RegressorMixin, QRCBase):
                     f"{share:.0%} of these steps lie well outside the fitted range. {_NO_TRENDS}",
                     stacklevel=2,
                 )
-        return self._map_features(X, after, readout)
+        predicted = self._map_features(X, after, readout)
+        if self.steps_per_label_:
+            return np.array([one[min(self.washout_, len(one) // 2) :].mean() for one in predicted])
+        return like(X, predicted)
 
     def score(self, X: Series, y: Series | None = None, sample_weight: None = None) -> float:
         """R^2 of the predictions for `X` after each series' washout.
@@ -188,10 +208,15 @@ class QRCRegressor(RegressorMixin, QRCBase):
         """
         if sample_weight is not None:
             raise ValueError("`sample_weight` must be None: a series is scored on all its steps")
-        series, targets = paired(self._check_series(X), X, y)
+        whole = self._check_series(X)
+        if self.steps_per_label_:
+            if (labels := labels_of(X, y)) is None:
+                raise ValueError("`y` must have one label for each series, as it had in `fit`")
+            return float(r2_score(labels, self.predict(X)))
+        series, targets = paired(whole, X, y)
         shortest = min(map(len, series))
         skip = min(self.washout_, shortest // 2) if self.washout is None else self._washout(series)
-        predicted = list(self.predict(X)) if is_several(X) else [self.predict(X)]
+        predicted = self.predict(list_series(X))
         pairs = [(y[skip:], p[skip : len(y)]) for y, p in zip(targets, predicted, strict=True)]
         return float(r2_score(*map(np.concatenate, zip(*pairs, strict=True))))
 
@@ -277,9 +302,10 @@ class QRCRegressor(RegressorMixin, QRCBase):
         self.check_fitted()
         check_positive_int("n_steps", n_steps, at_most=10**8)
         if self.history_ is None:
+            ahead = f", but those {self.horizon_} steps ahead" if self.horizon_ else ""
             raise ValueError(
                 "`forecast` feeds each prediction back as the next input, but this model's targets"
-                " were not the next rows of `X`: fit it with `fit(X)`"
+                f" were not the next rows of `X`{ahead}: fit it with `fit(X)`"
             )
         if history is not None and is_several(history):
             raise ValueError("`history` must be one series, but is several")
@@ -302,7 +328,8 @@ class QRCRegressor(RegressorMixin, QRCBase):
         """The moments of the features that `reader` gives, and the penalty for each target."""
         blocks = self._labelled(reader, series, targets)
         n_steps = sum(len(rows) - self.washout_ for rows in series)
-        moments, chosen = fit_moments(blocks, n_steps, self.penalty is None)
+        n_targets = len(series) if self.steps_per_label_ else n_steps
+        moments, chosen = fit_moments(blocks, n_targets, self.penalty is None)
         if self.history_ is not None:
             chosen = chosen.clip(min=_FREE_RUNNING_PENALTY * moments.covariance.diagonal().max())
         return moments, np.full_like(chosen, self.penalty) if self.penalty else chosen
@@ -311,8 +338,10 @@ class QRCRegressor(RegressorMixin, QRCBase):
         self, reader: SeriesReader, series: list[FloatArray], targets: list[FloatArray]
     ) -> Iterator[tuple[FloatArray, FloatArray]]:
         for rows, values in zip(series, targets, strict=True):
-            rest = values[self.washout_ :]
-            for block in self._stream(reader, rows, self.washout_):
+            rest, blocks = values[self.washout_ :], self._stream(reader, rows, self.washout_)
+            if self.steps_per_label_:
+                blocks = iter([sum(one.sum(axis=0, keepdims=True) for one in blocks) / len(rest)])
+            for block in blocks:
                 yield block, rest[: len(block)]
                 rest = rest[len(block) :]
 
@@ -352,6 +381,8 @@ class QRCRegressor(RegressorMixin, QRCBase):
         if is_away := self.exact_fit_ and training and training.origin is None:
             fit, fitted_noise, window = self.exact_fit_ or fit, 0.0, None
         noise = correction.excess if correction else max(0.0, reader.noise - fitted_noise)
+        # Shot noise averages out over the steps that share a label.
+        noise = noise / (self.steps_per_label_ or 1)
         moments, size = Moments(*fit[0]), reader.n_features
         if reader.window != window and self.query_.circuit.num_qubits <= _PROBED_QUBITS:
             # A window shifts the features, and scatters them mostly along a few directions.
