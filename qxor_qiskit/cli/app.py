@@ -1,5 +1,6 @@
 """The `qxor` command."""
 
+import io
 import os
 import sys
 import warnings
@@ -55,6 +56,9 @@ def qxor(
 
 def main(args: list[str] | None = None) -> None:
     """Run a command. Bad input or a failed job is one line, unless QXOR_DEBUG is set."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A column's name may have letters that the terminal's encoding lacks.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with warnings.catch_warnings(), backends.keeping_paid_records():
             warnings.showwarning = lambda message, *_: note(f"Warning: {message}")

@@ -12,7 +12,7 @@ from typer import Argument, Option
 
 from qxor_qiskit.cli import common
 from qxor_qiskit.cli.common import Json, note, print_json, print_table
-from qxor_qiskit.cli.groups import FileOptions, RunOptions, TableOptions
+from qxor_qiskit.cli.groups import FileOptions, RunOptions, TableOptions, TimeOptions
 from qxor_qiskit.execution.raw.paid import paid_calls
 
 if TYPE_CHECKING:
@@ -171,6 +171,7 @@ def measure(
     *,
     run: RunOptions,
     file: FileOptions,
+    times: TimeOptions,
     json: common.Json = False,
 ) -> None:
     """Measure the rows of a table, and keep the counts. --backend then takes that file."""
@@ -179,6 +180,8 @@ def measure(
     from qxor_qiskit.io.csv.inputs import join_blocks, read_inputs
     from qxor_qiskit.io.pipelines.columns import model_columns
     from qxor_qiskit.io.pipelines.stages import split_pipeline
+    from qxor_qiskit.io.series import read_series
+    from qxor_qiskit.models.series.base import QRCBase
 
     if output.suffix.lower() != ".qxm":
         raise ValueError(
@@ -188,8 +191,14 @@ def measure(
     with common.progress_bar() as progress, paid_calls() as paid:
         whole = saved_model(model, run, progress)
         before, estimator, _ = split_pipeline(whole)
-        blocks = read_inputs(data, model_columns(whole), form=file.table_format(), note=common.note)
-        rows = before.transform(join_blocks(blocks)[0])
+        columns, form = model_columns(whole), file.table_format()
+        if isinstance(estimator, QRCBase):
+            found = read_series(data, columns, times.timing(), form, note=note)
+            rows = [before.transform(one.rows) for one in found]
+        else:
+            times.refuse()
+            blocks = read_inputs(data, columns, form=form, note=note)
+            rows = before.transform(join_blocks(blocks)[0])
         remote = estimator.meter_.executor.is_remote
         common.confirm_remote(estimator.plan_predict(rows), remote=remote, yes=run.yes)
         record = estimator.measure(rows, wait=wait)

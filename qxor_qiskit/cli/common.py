@@ -65,7 +65,7 @@ Shots = Annotated[
     Option(parser=_parse_shots, metavar="N|auto", help="For each row and basis. Hardware: auto."),
 ]
 Seed = Annotated[int, Option(min=0, help="Seeds weights, folds and simulated shots.")]
-Data = Annotated[Path, Argument(help="A table: a CSV or text file, or an .xlsx workbook.")]
+Data = Annotated[Path, Argument(help="A table: CSV or text, perhaps compressed, .xlsx or Parquet.")]
 Model = Annotated[Path, Argument(help="A model file, from `qxor fit` or `save_model`.")]
 Json = Annotated[bool, Option("--json", help="Print JSON instead.")]
 Yes = Annotated[bool, Option("--yes", "-y", help="Use remote hardware without asking.")]

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, cast
 from typer import Option
 
 from qxor_qiskit.cli import common
-from qxor_qiskit.cli.groups import FileOptions, RunOptions, TableOptions
+from qxor_qiskit.cli.groups import FileOptions, RunOptions, TableOptions, TimeOptions
 from qxor_qiskit.exceptions import NotMeasured
 from qxor_qiskit.io.writing import MODEL_FILE
 
@@ -162,10 +162,6 @@ def series(
     test_share: Annotated[
         float, Option(help="The share of the rows, at the end, to test on.")
     ] = 0.25,
-    time: Annotated[
-        str | None,
-        Option(help="A column of times to check, or none. Default: the first, if it has dates."),
-    ] = None,
     forecast: Annotated[
         int, Option(min=0, help="Fit again to all rows, and go on for this many.")
     ] = 0,
@@ -174,6 +170,7 @@ def series(
     ] = None,
     *,
     file: FileOptions,
+    times: TimeOptions,
     run: RunOptions,
     json: common.Json = False,
 ) -> None:
@@ -183,6 +180,8 @@ def series(
     from qxor_qiskit import QRCRegressor, compare_series, save_model
     from qxor_qiskit.cli.estimators import new_estimator
     from qxor_qiskit.display import Table
+    from qxor_qiskit.io.csv.inputs import ModelColumns
+    from qxor_qiskit.io.series import read_series
     from qxor_qiskit.studies.series import count_training_steps, plan_compare_series
 
     target, *given = (
@@ -197,32 +196,38 @@ def series(
         )
     if output:
         common.check_output(output, data, MODEL_FILE)
-    table = _read_series(data, list(dict.fromkeys([*inputs, target])), time, file)
-    X, y = table[inputs].iloc[: max(0, len(table) - horizon)], table[target].to_numpy()[horizon:]
-    n_fitted = count_training_steps(len(X), test_share)
+    columns = ModelColumns(list(dict.fromkeys([*inputs, target])))
+    found = read_series(data, columns, times.timing(), file.table_format(), note=common.note)
+    tables = {one.name: cast("DataFrame", one.rows) for one in found}
+    X = [table[inputs].iloc[: max(0, len(table) - horizon)] for table in tables.values()]
+    y = [table[target].to_numpy()[horizon:] for table in tables.values()]
+    cuts = [count_training_steps(len(rows), test_share) for rows in X]
     with common.progress_bar() as progress:
         estimator, remote = new_estimator("QRCRegressor", run, progress)
         model = cast(QRCRegressor, estimator)
         if remote:
             plan = plan_compare_series(model, X, y, test_share=test_share)
             if forecast:
-                plan += model.plan_fit(X, y) + model.plan_steps(X, 1) * forecast
+                plan += model.plan_fit(X, y) + model.plan_steps(X, 1) * (forecast * len(X))
             common.confirm_remote(plan, remote=True, yes=run.yes)
         scores = compare_series(model, X, y, test_share=test_share)
         if output:
             save_model(model, output)
-        usage, future = model.usage_, np.empty(0)
+        usage, futures = model.usage_, {}
         if forecast:
             # The test rows are the latest, and so matter most to what follows.
-            future = model.fit(X, y).forecast(forecast)
+            model.fit(X, y)
+            futures = {name: model.forecast(forecast, table) for name, table in tables.items()}
             usage += model.usage_
+    true = np.concatenate([values[cut:] for values, cut in zip(y, cuts, strict=True)])
     if target in inputs:
-        error = np.mean((X[target].to_numpy() - y)[n_fitted:] ** 2)
-        nmse = error / (y[n_fitted:].var() or np.nan)
-        scores.loc[len(scores)] = ["last value", 1, error**0.5, nmse]
+        last = np.concatenate([rows[target].iloc[cut:] for rows, cut in zip(X, cuts, strict=True)])
+        error = np.mean((last - true) ** 2)
+        scores.loc[len(scores)] = ["last value", 1, error**0.5, error / (true.var() or np.nan)]
 
-    summary = {"training_steps": n_fitted, "test_steps": len(X) - n_fitted, "horizon": horizon}
+    summary = {"training_steps": sum(cuts), "test_steps": len(true), "horizon": horizon}
     if json:
+        future = futures if times.by else futures.get("", [])
         results = {"scores": scores, "forecast": future, "usage": asdict(usage), "output": output}
         common.print_json(summary | results)
         return
@@ -231,35 +236,7 @@ def series(
     print(f"Least error: {scores['model'][scores['rmse'].idxmin()]}.")
     if usage.circuits:
         print(f"Used {usage}.")
-    if forecast:
-        print("Forecast: " + ", ".join(f"{value:.6g}" for value in future))
+    for name, values in futures.items():
+        print(f"Forecast{name and ' for ' + name}: " + ", ".join(f"{one:.6g}" for one in values))
     if output:
         print(f"Saved {output}")
-
-
-def _read_series(path: Path, names: list[str], time: str | None, file: FileOptions) -> DataFrame:
-    """The columns in the file's order, which must be that of evenly spaced times."""
-    import pandas as pd
-
-    from qxor_qiskit.io.csv.inputs import ModelColumns, join_blocks, read_inputs
-    from qxor_qiskit.models.series.sequences import check_even_times
-
-    columns = ModelColumns(names, is_series=True)
-    keep = [] if time == "none" or (time is None and "column 1" in names) else [time or "1"]
-    blocks = read_inputs(path, columns, keep=keep, form=file.table_format(), note=common.note)
-    table, texts = join_blocks(blocks)
-    if keep:
-        cells = pd.Index(texts[0])
-        numbers = pd.to_numeric(cells.str.replace(",", "."), errors="coerce")
-        dates = pd.to_datetime(cells, format="ISO8601", utc=True, errors="coerce")
-        subject = f"The column of times ({time or 'the first'}; `--time none` skips this check)"
-        if numbers.notna().all():
-            check_even_times(numbers if time else None, subject)
-        elif dates.notna().all():
-            check_even_times(dates.tz_localize(None), subject)
-        elif time:
-            raise ValueError(
-                f"`--time` must name a column of numbers, or of dates like 2026-01-31 08:00, but it"
-                f" has {cells[(dates.isna() & numbers.isna()).argmax()]!r}"
-            )
-    return table

@@ -17,10 +17,15 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
     from qxor_qiskit.io.csv.cells import TableFormat
+    from qxor_qiskit.io.time_columns import Timing
 
 
 def _of_table(text: str) -> object:
     return Option(help=text, rich_help_panel="Reading the table")
+
+
+def _of_times(text: str, *flags: str) -> object:
+    return Option(*flags, help=text, rich_help_panel="The times of a series")
 
 
 @dataclass
@@ -48,11 +53,37 @@ class FileOptions:
     ] = None
     encoding: Annotated[str, _of_table("The file's text encoding.")] = "utf-8-sig"
     decimal: Annotated[str | None, _of_table("The decimal mark, if that is in doubt.")] = None
+    missing: Annotated[
+        list[str] | None, _of_table("A code for a gap, such as -999, or none. May be repeated.")
+    ] = None
 
     def table_format(self) -> "TableFormat":
         from qxor_qiskit.io.csv.cells import TableFormat
 
-        return TableFormat(self.encoding, self.decimal, self.sheet, self.header)
+        return TableFormat(self.encoding, self.decimal, self.sheet, self.header, self.missing or ())
+
+
+@dataclass
+class TimeOptions:
+    """The times of a series, where they cannot be found."""
+
+    time: Annotated[
+        list[str] | None,
+        _of_times("The column of times, or none. May be repeated. Default: find out."),
+    ] = None
+    time_format: Annotated[str | None, _of_times("How dates are written, such as %d/%m/%Y.")] = None
+    by: Annotated[str | None, _of_times("A column that tells several series apart.")] = None
+    allow_gaps: Annotated[bool, _of_times("Close up gaps in the rows.", "--allow-gaps")] = False
+
+    def timing(self) -> "Timing":
+        from qxor_qiskit.io.time_columns import Timing
+
+        return Timing(self.time or (), self.time_format, self.by, self.allow_gaps)
+
+    def refuse(self) -> None:
+        """For a model that is not of a time series."""
+        if self != TimeOptions():
+            raise ValueError("options for times have no effect, as this is no model of a series")
 
 
 @dataclass

@@ -13,12 +13,13 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from qxor_qiskit.cli import common
-from qxor_qiskit.cli.groups import FileOptions, RunOptions
+from qxor_qiskit.cli.groups import FileOptions, RunOptions, TimeOptions
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
     from qxor_qiskit.io.pipelines.stages import Model
+    from qxor_qiskit.io.series import ReadSeries
 
 _MOST_VALUES = 2**22
 
@@ -33,14 +34,16 @@ def predict(
     *,
     run: RunOptions,
     file: FileOptions,
+    times: TimeOptions,
     json: common.Json = False,
 ) -> None:
     """Predict for each row of a table, as CSV on standard output. Columns match by name."""
     from qxor_qiskit.cli.estimators import saved_model
     from qxor_qiskit.execution.cost import Plan
-    from qxor_qiskit.io.csv.inputs import join_blocks, read_inputs
+    from qxor_qiskit.io.csv.inputs import read_inputs
     from qxor_qiskit.io.pipelines.columns import FarValues, model_columns
     from qxor_qiskit.io.pipelines.stages import split_pipeline
+    from qxor_qiskit.io.series import read_series
     from qxor_qiskit.models.series.base import QRCBase
 
     keep = keep or []
@@ -54,10 +57,13 @@ def predict(
         columns, form = model_columns(whole), file.table_format()
         # A kernel gives a value for each of its fitted rows, so it takes fewer rows at a time.
         step = max(1, _MOST_VALUES // len(getattr(estimator, "references_", [0])))
-        tables = read_inputs(data, columns, keep=keep, form=form, note=common.note)
-        if isinstance(estimator, QRCBase):
+        if is_series := isinstance(estimator, QRCBase):
             # A time series is predicted whole, or each block would reset the reservoir.
-            tables, step = iter([join_blocks(tables)]), sys.maxsize
+            found = read_series(data, columns, times.timing(), form, keep=keep, note=common.note)
+            tables, step = iter([(one.rows, one.kept) for one in found]), sys.maxsize
+        else:
+            times.refuse()
+            tables = read_inputs(data, columns, keep=keep, form=form, note=common.note)
         far = FarValues(whole)
         for table, texts in tables:
             for start in range(0, len(table), step):
@@ -88,9 +94,23 @@ def predict(
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(encoding="utf-8")
         with executor.call_scope(plan):
-            (_print_json if json else _print_csv)(blocks())
-    if found := getattr(estimator, "adaptation_", None):
-        common.note(str(found))
+            output = _in_file_order(blocks(), found) if is_series else blocks()
+            (_print_json if json else _print_csv)(output)
+    if adaptation := getattr(estimator, "adaptation_", None):
+        common.note(str(adaptation))
+
+
+def _in_file_order(
+    blocks: Iterator[dict[str, list[object]]], series: list[ReadSeries]
+) -> Iterator[dict[str, list[object]]]:
+    """The results of all the series as one block, with each beside the row that it came from."""
+    import numpy as np
+
+    results, order = list(blocks), np.concatenate([one.lines for one in series]).argsort()
+    joined = {name: [value for one in results for value in one[name]] for name in results[0]}
+    if any(len(values) != len(order) for values in joined.values()):
+        raise ValueError("this model gives one result for a whole series, so use it from Python")
+    yield {name: [values[at] for at in order] for name, values in joined.items()}
 
 
 def _results(estimator: Model, rows: ArrayLike) -> dict[str, list[object]]:

@@ -1,5 +1,6 @@
 import io
 import json
+import sys
 
 import numpy as np
 import pandas as pd
@@ -57,11 +58,40 @@ def test_the_saved_model_saw_no_test_row_and_predicts_across_blocks(qxor, table,
     np.testing.assert_array_equal(load_model("model").coef_, model.coef_)
 
 
+def test_newest_first_gives_the_same_forecast_and_predictions_keep_to_their_rows(qxor, table):
+    command = "--target", "level", "--forecast", "2", "--output", "model"
+    table[:90].to_csv("data.csv", index=False)
+    clean, _ = scores(qxor, *command)
+    rising = pd.read_csv(io.StringIO(qxor("predict", "model", "data.csv", "--keep", "day").out))
+    table[89::-1].to_csv("data.csv", date_format="%m/%d/%Y")
+    assert scores(qxor, *command)[0] == clean
+    falling = pd.read_csv(io.StringIO(qxor("predict", "model", "data.csv", "--keep", "day").out))
+    assert falling["day"][0] == "03/30/2020"
+    assert falling["prediction"].tolist() == rising["prediction"].tolist()[::-1]
+
+
+def test_each_series_of_a_long_table_gets_its_forecast(qxor, table):
+    wave = np.sin(np.arange(92) / 3)
+    wide = pd.DataFrame({"day": table["day"][:90], "Oslo": wave[:90], "Rome": -wave[:90]})
+    wide.melt("day", var_name="place").sort_values("day").to_csv("data.csv", index=False)
+    found, _ = scores(qxor, "--target", "value", "--by", "place", "--forecast", "2")
+    assert found["forecast"]["Oslo"] == pytest.approx(wave[90:], abs=0.01)
+    assert found["forecast"]["Rome"] == pytest.approx(-wave[90:], abs=0.01)
+
+
+def test_a_name_that_the_terminal_cannot_show_is_escaped(qxor, table, monkeypatch):
+    table.rename(columns={"level": "θ"})[:30].to_csv("data.csv", columns=["θ", "echo"])
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(printed := io.BytesIO(), "cp1252"))
+    options = "--target", "echo", "--model", "regressor", "--output", "model"
+    assert qxor("fit", "data.csv", *options).code == 0
+    assert b"Columns: \\u03b8." in printed.getvalue()
+    assert "no effect" in qxor("predict", "model", "data.csv", "--allow-gaps").err
+
+
 @pytest.mark.parametrize(
     ("change", "more", "message"),
     [
         (lambda t: t.drop(index=40), (), "has a gap: 2020-02-11 00:00:00 follows 2020-02-09"),
-        (lambda t: t[::-1], (), "must rise"),
         (lambda t: t.assign(level=t.level.drop(7)), (), "row 9, column 'level'"),
         (lambda t: t[["level"]].assign(level=t.level.drop(7)), (), "row 9"),
         (lambda t: t[:15], (), "at least 20 steps"),

@@ -4,7 +4,7 @@ import difflib
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,8 +14,9 @@ from typing import NamedTuple
 
 from qxor_qiskit.io.csv.header import could_name_rows, find_start
 from qxor_qiskit.io.csv.notes import Note, Tally
-from qxor_qiskit.io.csv.parsing import NumberReader, fold, is_number, is_word
+from qxor_qiskit.io.csv.parsing import NumberReader, fold, is_date, is_number, is_word
 from qxor_qiskit.io.csv.sources import NumberedRow, open_source
+from qxor_qiskit.io.gap_codes import with_gaps
 
 BLOCK_CELLS = 200_000
 _MOST_FOOTNOTES = 50
@@ -30,6 +31,8 @@ class TableFormat:
     decimal: str | None = None
     sheet: str | None = None
     header: bool | None = None
+    # What else marks a gap.
+    missing: Sequence[str] = ()
 
 
 USUAL_FORMAT = TableFormat()
@@ -171,7 +174,8 @@ class Sheet:
             return not above[0].startswith("#")
         # In a column of text, a lone word is a row with gaps, unless it lacks the separators.
         is_cut = self.separator is not None and len(row) < len(above)
-        return not "".join(row[1:]).strip() and (is_cut or is_number(above[0]))
+        is_unlike = is_number(above[0]) or is_date(above[0])
+        return not "".join(row[1:]).strip() and (is_cut or is_unlike) and not is_date(row[0])
 
     def _fitted(self, line: int, row: list[str], short: Tally) -> list[str]:
         width = len(self.names)
@@ -200,14 +204,17 @@ def open_sheet(
     """Open a table whose header should have the `expected` names. Errors name the file."""
     wanted = {fold(name) for name in expected}
     try:
-        with open_source(path, wanted, form.encoding, form.sheet, note) as source:
-            titles, names = find_start(source, wanted, form.header)
+        with open_source(path, wanted, form.encoding, form.sheet, form.decimal, note) as source:
+            titles, headings, names = find_start(source, wanted, form.header)
             line, first = source.head[titles]
             if titles:
                 note(f"Skipped the text above row {line}.")
             if names is None:
                 note("There is no header, so the columns go by their numbers.")
-            rows = chain(source.head[titles + (names is not None) :], source.rest)
+            elif headings > 1:
+                note(f"Skipped the further headings below row {line}.")
+            rows: Iterator[NumberedRow] = chain(source.head[titles + headings :], source.rest)
+            rows = with_gaps(rows, form.missing) if form.missing else rows
             numbers = NumberReader(source.separator, form.decimal)
             header_line = None if names is None else line
             yield Sheet(

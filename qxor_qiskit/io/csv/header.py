@@ -10,9 +10,10 @@ _FRACTION = re.compile(r"[+-]?\d*[.,]\d*[1-9]\d*(?:[eE][+-]?\d+)?")
 
 
 class TableStart(NamedTuple):
-    """The number of rows above the table, and the column names, or None without a header."""
+    """The numbers of rows above the table and in its header, and the names if it has one."""
 
     titles: int
+    headings: int
     names: list[str] | None
 
 
@@ -31,7 +32,9 @@ def find_start(source: Source, wanted: set[str], header: bool | None) -> TableSt
             f"row {source.head[lost][0]} looks like data, but stands above the table in row "
             f"{source.head[at][0]}; move it below the header, or pass --header to skip it"
         )
-    return TableStart(at, head.names(at) if has_header else None)
+    if not has_header:
+        return TableStart(at, 0, None)
+    return TableStart(at, head.headings(at), head.names(at))
 
 
 def could_name_rows(cells: list[str]) -> bool:
@@ -130,6 +133,16 @@ class _Head:
             if could_name_rows(first) and (self.source.opens_with_quote or counts or is_plain):
                 return ["", *row]
         return row
+
+    def headings(self, at: int) -> int:
+        """The rows of a header. It goes on while each column of numbers has a word, like a unit."""
+        end, words = at + 1, (0, len(self.numeric) or 1)
+        while end < len(self.rows) - 1 and self._over_numbers(self.rows[end]) == words:
+            end += 1
+        # Below several rows of names, pandas gives that of the index a row of its own.
+        if end > at + 1 and not any(self.rows[end][1:]) and self.width > 1:
+            return end + 1 - at
+        return end - at if len(self.numeric) > 1 else 1
 
     def _is_full(self, row: list[str]) -> bool:
         """Whether it has the cells of a header: one fewer is R's, and one more is NumPy's `#`."""

@@ -38,8 +38,6 @@ class ModelColumns:
     unused: Collection[str] = ()
     # What stands in for a gap in each column. NaN leaves that to the model, and None forbids gaps.
     fills: FloatArray | None = None
-    # In a time series that is a file's only column, an empty row is a gap.
-    is_series: bool = False
 
     @property
     def needed(self) -> list[str]:
@@ -72,7 +70,7 @@ def read_inputs(
     with open_sheet(path, names + real_names(keep), form, note) as sheet:
         kept, reader = [sheet.column(name) for name in keep], None
         for block in sheet.blocks():
-            reader = reader or _InputReader(sheet, model, _locate(sheet, block, model, kept))
+            reader = reader or InputReader(sheet, model, locate(sheet, block, model, kept))
             yield reader.read(block), [[cell.strip() for cell in block.column(at)] for at in kept]
         assert reader
         reader.report()
@@ -93,7 +91,7 @@ def read_row(text: str, model: ModelColumns, note: Note = print) -> Rows:
         listed = f" ({', '.join(names)})" * model.has_names
         raise ValueError(f"`--row` must have {len(names)} values{listed}, but has {len(cells)}")
     sheet = Sheet(names, iter(()), NumberReader(",", "."), note)
-    reader = _InputReader(sheet, model, list(range(len(names))))
+    reader = InputReader(sheet, model, list(range(len(names))))
     row = reader.read(Block([1], cells))
     reader.report()
     return row
@@ -103,7 +101,7 @@ def _is_numbered(name: str) -> bool:
     return name.startswith("column ") and name.removeprefix("column ").isdigit()
 
 
-def _locate(sheet: Sheet, block: Block, model: ModelColumns, kept: list[int]) -> list[int]:
+def locate(sheet: Sheet, block: Block, model: ModelColumns, kept: list[int]) -> list[int]:
     """The place in the file of each column that the model needs."""
     names = model.needed
     numbers = [int(name.split()[1]) - 1 for name in names if _is_numbered(name)]
@@ -148,7 +146,7 @@ def _unkept(sheet: Sheet, block: Block, kept: list[int], wanted: int) -> list[in
     )
 
 
-class _InputReader:
+class InputReader:
     """Turns blocks into the model's input, and counts what was missing or new."""
 
     def __init__(self, sheet: Sheet, model: ModelColumns, places: list[int]) -> None:
@@ -159,12 +157,9 @@ class _InputReader:
         self.gaps: dict[str, Tally] = defaultdict(Tally)
         self.unseen: dict[str, Tally] = defaultdict(Tally)
         self.examples: dict[str, str] = {}
-        self.last_lines: list[int] = []
 
     def read(self, block: Block) -> Rows:
         model, lines = self.model, np.array(block.lines)
-        if model.is_series and len(self.sheet.names) == 1:
-            self._refuse_empty_rows([*self.last_lines, *block.lines])
         values = self._numbers(block, lines)
         if len(self.numeric) == len(model.names):
             rows = values.T
@@ -188,27 +183,20 @@ class _InputReader:
                 "Their rows are kept, with stand-ins that the model learned in training."
             )
 
-    def _refuse_empty_rows(self, lines: list[int]) -> None:
-        # Some programs leave a line empty after every row.
-        steps, self.last_lines = np.diff(lines), lines[-2:]
-        if len(steps) and steps.max() > steps.min():
-            line = lines[int(np.argmax(steps > steps.min()))] + 1
-            raise ValueError(f"row {line} is empty, which is a gap in the series; fill it in")
-
     def _numbers(self, block: Block, lines: np.ndarray) -> FloatArray:
         places = [self.places[name] for name in self.numeric]
 
-        def locate(row: int, place: int) -> str:
+        def name_cell(row: int, place: int) -> str:
             return self.sheet.place(block, row, places[place])
 
-        values, strays = self.sheet.numbers.read([block.column(at) for at in places], locate)
+        values, strays = self.sheet.numbers.read([block.column(at) for at in places], name_cell)
         if strays:
             raise ValueError("; ".join(stray.message for stray in strays.values()))
         gaps = np.isnan(values)
         for place in np.flatnonzero(gaps.any(axis=1)):
             name = self.numeric[place]
             if self.model.fills is None:
-                cell = locate(int(gaps[place].argmax()), int(place))
+                cell = name_cell(int(gaps[place].argmax()), int(place))
                 raise ValueError(f"{cell}: the value is missing; fill it in or remove the row")
             self.gaps[name].add(lines[gaps[place]].tolist())
             values[place, gaps[place]] = self.model.fills[self.model.names.index(name)]

@@ -9,13 +9,12 @@ import numpy as np
 import pandas as pd
 
 from qxor_qiskit._typing import FloatArray
-from qxor_qiskit.io.csv.parsing import is_number
+from qxor_qiskit.io.csv.parsing import is_date, is_number
 
 # Takes a sentence on what the reader did that the user should know.
 Note = Callable[[str], object]
 # In fewer values, counting upwards or never repeating is too likely to be chance.
 _LEAST_VALUES = 10
-_GAP_CODES = [sign * (10**digits - 1) for digits in range(2, 8) for sign in (-1, 1)] + [-999.9]
 _MOST_NUMBERED_CLASSES = 12
 _IDENTIFIER_WORDS = {"id", "uid", "uuid", "guid", "identifier"}
 _IDENTIFIER_NAME = re.compile(r"index|idx|unnamed: \d+")
@@ -23,7 +22,6 @@ _IDENTIFIER_NAME = re.compile(r"index|idx|unnamed: \d+")
 _IDENTIFIER_ENDINGS = {"no", "nr", "num", "number", "code", "key", "serial", "#"}
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|#")
 _WITH_UNIT = re.compile(r"[^\w\s]{0,2} ?\d[\d.,]*(?: ?(?:[^\W\d]|[%°€$£/]){1,5})?")
-_DATE = re.compile(r"\d{1,4}[-/. ]\w{1,9}[-/., ]+\d{1,4}.*|[A-Za-z]{3,9} \d\d?,? \d{4}|\d+:\d\d.*")
 
 
 @dataclass
@@ -65,7 +63,7 @@ def doubt_of_text(name: str, categories: list[str], n_filled: int, n_rows: int) 
     found = f"{count:,} different values in {n_rows:,} rows, such as {sample[0][:40]!r}"
     if _is_named_as_identifier(name):
         return f"looks like an identifier: it has {found}"
-    if np.mean([bool(_DATE.fullmatch(text)) for text in sample]) > 0.9:
+    if np.mean(list(map(is_date, sample))) > 0.9:
         return f"holds dates or times, which would be taken as unrelated categories: it has {found}"
     if sum(is_number(text) or bool(_WITH_UNIT.fullmatch(text)) for text in sample) > 0.8 * len(
         sample
@@ -100,16 +98,8 @@ def ends_in_total(values: FloatArray) -> bool:
     return bool(stands_out and np.isclose(others.sum(), last, rtol=1e-3, atol=0))
 
 
-def remarks(X: pd.DataFrame, y: np.ndarray, target: str, lines: list[int]) -> Iterator[str]:
-    """Warnings of codes for gaps, numbers taken as classes, and classes of one row."""
-    for name, column in [*X.items(), (target, y)]:
-        if column.dtype.kind == "f" and (code := _gap_code(np.asarray(column))):
-            found = Tally()
-            found.add([lines[at] for at in np.flatnonzero(column == code)])
-            yield (
-                f"Column {name!r} has {code} in {found.of('row')}, far from its other values. It "
-                "is taken as a number: if it marks a gap, empty those cells."
-            )
+def remarks(y: np.ndarray, target: str, lines: list[int]) -> Iterator[str]:
+    """Warnings of numbers taken as classes, and of classes of one row."""
     if y.dtype.kind == "f":
         return
     counts = pd.Series(y).value_counts(sort=False)
@@ -124,16 +114,6 @@ def remarks(X: pd.DataFrame, y: np.ndarray, target: str, lines: list[int]) -> It
             + f", like {len(lone) - 1:,} more" * (len(lone) > 1)
             + ". If it is a misspelling or a summary, correct or remove it."
         )
-
-
-def _gap_code(values: FloatArray) -> float | None:
-    """A number such as -999 that lies further from all the others than they span."""
-    for code in (np.fmin.reduce(values), np.fmax.reduce(values)):
-        if code in _GAP_CODES:
-            others = values[(values != code) & ~np.isnan(values)]
-            if len(others) and 0 < np.ptp(others) < np.abs(others - code).min():
-                return _GAP_CODES[_GAP_CODES.index(code)]
-    return None
 
 
 def _words(name: str) -> list[str]:

@@ -22,7 +22,8 @@ _INVISIBLE = dict.fromkeys(map(ord, "\u00ad\u200b\u200e\u200f\u202a\u202b\u202c\
 _GAPS = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "-", "?", "."})
 _GAPS_AS_NAN = {spelling: "nan" for gap in _GAPS for spelling in (gap, gap.upper(), gap.title())}
 _BOOLEANS = {"true": 1.0, "false": 0.0}
-_NUMBER = re.compile(r"[+\N{MINUS SIGN}-]?[.,]?\d(?:[\d.,]|[\s']\d{3})*(?:[eE][+-]?\d+)?")
+_NUMBER = re.compile(r"[+\N{MINUS SIGN}-]?\$?[.,]?\d(?:[\d.,]|[\s']\d{3})*(?:[eE][+-]?\d+)?")
+_DATE = re.compile(r"\d{1,4}[-/. ]\w{1,9}[-/., ]+\d{1,4}.*|[A-Za-z]{3,9} \d\d?,? \d{4}|\d+:\d\d.*")
 _OTHER_MARK = {".": ",", ",": "."}
 
 
@@ -108,6 +109,10 @@ def is_number(cell: str) -> bool:
     if text.count(".") > 1 or text.count(",") > 1:
         return any(pattern.fullmatch(text) for pattern in _GROUPED.values())
     return bool(_NUMBER.fullmatch(text)) or text.casefold() in _BOOLEANS
+
+
+def is_date(cell: str) -> bool:
+    return bool(_DATE.fullmatch(cell.strip())) and not is_number(cell)
 
 
 def is_word(cell: str) -> bool:
@@ -209,7 +214,7 @@ def _any_numbers(cells: list[str], decimal: str) -> tuple[FloatArray, dict[int, 
 
 
 def _number(text: str, decimal: str) -> float:
-    text = text.replace("\N{MINUS SIGN}", "-")
+    text = text.replace("\N{MINUS SIGN}", "-").replace("$", "", 1)
     other = _OTHER_MARK[decimal]
     if _GROUPED[decimal].fullmatch(text):
         text = re.sub(rf"[{other}\s']", "", text)

@@ -19,6 +19,7 @@ from qxor_qiskit.io.csv.cells import (
 )
 from qxor_qiskit.io.csv.notes import Note, Tally
 from qxor_qiskit.io.csv.parsing import Stray, is_gap, is_number, is_word
+from qxor_qiskit.io.gap_codes import check_gap_codes
 
 MAX_TRAINING_CELLS = 100_000_000
 
@@ -66,7 +67,10 @@ def read_training_data(
         if y.dtype.kind == "f" and notes.ends_in_total(y):
             note(f"Left out row {targets.lines[-1]}, whose {title!r} is the total of those above.")
             X, y = X.iloc[:-1], y[:-1]
-        for remark in notes.remarks(X, y, title, targets.lines):
+        if "none" not in form.missing:
+            floats = {k: np.asarray(v) for k, v in [*X.items(), (title, y)] if v.dtype.kind == "f"}
+            check_gap_codes(floats, targets.lines, note)
+        for remark in notes.remarks(y, title, targets.lines):
             note(remark)
         return X, y
 

@@ -6,6 +6,7 @@ column for an index when rows are longer than the header.
 
 import csv
 import io
+import re
 import warnings
 import zipfile
 import zlib
@@ -21,6 +22,7 @@ from typing import TYPE_CHECKING, BinaryIO
 from qxor_common.checks import invalid
 from qxor_qiskit.io.csv.notes import Note, Tally
 from qxor_qiskit.io.csv.parsing import fold, is_number
+from qxor_qiskit.io.formats import open_unpacked
 
 if TYPE_CHECKING:
     from _csv import Reader
@@ -31,7 +33,7 @@ if TYPE_CHECKING:
 # In order of preference. A space stands for any run of spaces and tabs.
 SEPARATORS = ",;\t| "
 _LEAST_HEAD_ROWS, _HEAD_CHARACTERS = 20, 200_000
-_ZIP, _OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+_ZIP = b"PK\x03\x04"
 
 MAX_WORKBOOK_BYTES = 2**28
 HEAD_ROWS = 200
@@ -53,14 +55,11 @@ class Source:
 
 @contextmanager
 def open_source(
-    path: Path, names: set[str], encoding: str, sheet: str | None, note: Note
+    path: Path, names: set[str], encoding: str, sheet: str | None, decimal: str | None, note: Note
 ) -> Iterator[Source]:
     """Open `path`. The folded column `names` help to tell its separator or sheet."""
-    with path.open("rb") as file:
-        opening = file.peek(4)[:4]
-        if opening == _OLD_EXCEL:
-            raise ValueError("it is an .xls or encrypted workbook; save it as plain .xlsx or CSV")
-        if opening == _ZIP:
+    with open_unpacked(path) as file:
+        if file.peek(4).startswith(_ZIP):
             with closing(workbook_rows(file, sheet, names, note)) as rows:
                 head = _stripped(islice(rows, HEAD_ROWS))
                 width = max((len(cells) for _, cells in head), default=0)
@@ -80,6 +79,7 @@ def open_source(
         )
         lines += islice(text, n_rows - len(lines))
         separator = max(SEPARATORS, key=lambda one: _merit(lines, one, names))
+        separator = ";" if _has_only_decimal_commas(lines, decimal) else separator
         rest = _text_rows(chain(lines, text), separator, _is_strict(lines, separator), note)
         head = _stripped(islice(rest, n_rows))
         yield Source(head, rest, separator, any(line[0] == '"' for line in lines[-1:]))
@@ -150,6 +150,14 @@ def _merit(lines: list[str], separator: str, names: set[str]) -> tuple[float, ..
     return matches, is_table, is_telling, numbers, regularity
 
 
+def _has_only_decimal_commas(lines: list[str], decimal: str | None) -> bool:
+    """Whether it is one column of numbers such as 0,25. A zero as in 1,05 or -0,5 shows that."""
+    found = [line.strip() for line in lines if "," in line]
+    if not found or not all(re.fullmatch(r"[+-]?\d+,\d+([eE][+-]?\d+)?", one) for one in found):
+        return False
+    return decimal == "," if decimal else any(re.search(r",0\d|^-0,", one) for one in found)
+
+
 def _is_strict(lines: list[str], separator: str) -> bool:
     """Whether quotes enclose whole cells, as opposed to `"a" , "b"` and the like."""
     try:
@@ -215,7 +223,8 @@ def _unsaved_formulas(file: BinaryIO, title: str, blanks: list[tuple[int, int]])
 
 def _choose_sheet(book: "Workbook", name: str | None, columns: set[str]) -> str:
     """The sheet that was named, or else the only one that has the columns."""
-    titles = [sheet.title for sheet in book.worksheets]
+    if not (titles := [sheet.title for sheet in book.worksheets]):
+        raise ValueError("it has no sheet, or is in Strict Open XML; save it as plain .xlsx")
     if name is None:
         visible = (sheet for sheet in book.worksheets if sheet.sheet_state == "visible")
         heads = {sheet.title: list(islice(_sheet_rows(sheet, []), HEAD_ROWS)) for sheet in visible}

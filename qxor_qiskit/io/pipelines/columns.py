@@ -30,13 +30,12 @@ def model_columns(model: Model) -> ModelColumns:
     if not names and not hasattr(first, "n_features_in_"):
         raise ValueError(f"the first step, a {type(first).__name__}, does not take a table")
     titles = names or [f"column {at + 1}" for at in range(first.n_features_in_)]
-    is_series = isinstance(estimator, QRCBase)
     if first is estimator:
-        fills = None if is_series else _typical_row(estimator)
-        return ModelColumns(titles, bool(names), fills=fills, is_series=is_series)
+        fills = None if isinstance(estimator, QRCBase) else _typical_row(estimator)
+        return ModelColumns(titles, bool(names), fills=fills)
     unused = set(titles) - {name for _, used in _branches(first, titles) for name in used}
     texts = dict.fromkeys(unused) | dict(_text_columns(before, titles))
-    return ModelColumns(titles, bool(names), texts, unused, np.full(len(titles), np.nan), is_series)
+    return ModelColumns(titles, bool(names), texts, unused, np.full(len(titles), np.nan))
 
 
 class FarValues:

@@ -1,7 +1,9 @@
 """One table, saved in every way that people save it."""
 
 import csv
+import re
 import zipfile
+from importlib.util import find_spec
 
 import numpy as np
 import openpyxl
@@ -178,3 +180,43 @@ def test_a_formula_that_was_never_computed_is_named(tmp_path):
     book.save(tmp_path / "book.xlsx")
     read_training_data(tmp_path / "book.xlsx", "y", note=notes.append)
     assert "Formulas have no saved value in 1 row (row 3)" in notes[0]
+
+
+@pytest.mark.parametrize("ending", ["csv.gz", "csv.zip", "csv.bz2", "csv.xz", "tar", "parquet"])
+def test_what_pandas_unpacks_is_read(tmp_path, ending):
+    frame, path = pd.DataFrame({"x": [0.1 + 0.2, 2.5], "y": ["a", "b"]}), tmp_path / f"t.{ending}"
+    if ending != "parquet":
+        frame.to_csv(path, index=False)
+    elif find_spec("pyarrow"):
+        frame.to_parquet(path)
+    else:
+        path.write_bytes(b"PAR1\x15")
+        with pytest.raises(ValueError, match="Parquet file needs pyarrow"):
+            read_training_data(path, "y")
+        return
+    X, y = read_training_data(path, "y")
+    assert (X["x"].tolist(), y.tolist()) == ([0.1 + 0.2, 2.5], ["a", "b"])
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("t.arff", "ARFF format is not read"),
+        ("t.json.gz", "JSON format is not read"),
+        ("t.csv.gz", "cannot be unpacked as gzip"),
+        ("t.csv.zip", "cannot be unpacked as zip"),
+    ],
+)
+def test_other_formats_are_named(tmp_path, name, message):
+    (tmp_path / name).write_text("@relation pets\n")
+    with pytest.raises(ValueError, match=message):
+        read_training_data(tmp_path / name, "y")
+
+
+def test_a_strict_workbook_is_named(workbook, tmp_path):
+    usual = rb"schemas.openxmlformats.org/(spreadsheetml|officeDocument)/2006"
+    with zipfile.ZipFile(workbook) as old, zipfile.ZipFile(tmp_path / "t.xlsx", "w") as new:
+        for name in old.namelist():
+            new.writestr(name, re.sub(usual, rb"purl.oclc.org/ooxml/\1", old.read(name)))
+    with pytest.raises(ValueError, match="Strict Open XML"):
+        read_training_data(tmp_path / "t.xlsx", "y")

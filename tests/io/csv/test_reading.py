@@ -43,6 +43,8 @@ def save(tmp_path):
         '"","a","b","kind"\n"1",1.5,-2,"cat"\n"2",1234.25,0.125,"dog"\n"3",3,4e-05,"cat"\n',
         CLEAN.replace("dog\n", "dog\na,b,kind\n"),
         CLEAN + "Source: the vet\n",
+        CLEAN.replace("kind\n", "kind\nkg,cm,\n"),
+        CLEAN.replace("1234.25", '"$1,234.25"').replace("-2", "-$2"),
         "sep=;\n" + SEMICOLONS,
         CLEAN.replace(",", "\t"),
         CLEAN.replace(",", " | "),
@@ -283,6 +285,15 @@ def test_suspect_values_are_pointed_out(save, x, y, message):
     notes = read(save(table_of(x, y)), "y")[2]
     assert message in notes
     assert bool(notes) == bool(message)
+
+
+def test_a_code_that_fills_rows_is_asked_about(save):
+    rows = [f"{600 + 150 * n},{n}.5,{n % 2}" for n in range(8)]
+    path = save("\n".join(["a,b,y", *rows, "-200,-200.0,1"]))
+    with pytest.raises(ValueError, match=r"'a' has -200 in 1 row \(row 10\).*--missing -200"):
+        read(path, "y")
+    assert read(path, "y", form=TableFormat(missing=["-200"]))[0]["b"][-2:] == [7.5, None]
+    assert read(path, "y", form=TableFormat(missing=["none"]))[0]["b"][-2:] == [7.5, -200]
 
 
 @pytest.mark.parametrize("mark", ["\u200b", "\u200e", "\ufeff"])

@@ -1,0 +1,133 @@
+"""Time series from a table: its rows in time order, without totals or gaps."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from qxor_qiskit._typing import IndexArray
+from qxor_qiskit.io.csv.cells import Sheet, TableFormat, open_sheet, real_names
+from qxor_qiskit.io.csv.inputs import InputReader, ModelColumns, Rows, locate
+from qxor_qiskit.io.csv.notes import Note, Tally, ends_in_total
+from qxor_qiskit.io.csv.parsing import fold
+from qxor_qiskit.io.gap_codes import check_gap_codes
+from qxor_qiskit.io.time_columns import Timing, find_time_columns, order_by_time
+
+_TOTALS = {"total", "totals", "grand total", "sum"}
+
+
+class ReadSeries(NamedTuple):
+    """A series in time order, with the text of the kept columns and the file's row numbers."""
+
+    name: str
+    rows: Rows
+    kept: list[list[str]]
+    lines: IndexArray
+
+
+def read_series(
+    path: Path,
+    model: ModelColumns,
+    timing: Timing,
+    form: TableFormat,
+    *,
+    keep: Sequence[str] = (),
+    note: Note = print,
+) -> list[ReadSeries]:
+    """The file's series, or with `timing.by` one for each value of that column."""
+    by = [timing.by] if timing.by else []
+    with open_sheet(path, real_names([*model.needed, *keep, *by]), form, note) as sheet:
+        blocks = sheet.blocks()
+        first = next(blocks)
+        kept, naming = list(map(sheet.column, keep)), list(map(sheet.column, by))
+        places = locate(sheet, first, model, kept + naming)
+        _check_commas(sheet, places, first.cells, form)
+        # One of several inputs may well be the time, but a lone one is the series itself.
+        timed = find_time_columns(sheet, first, timing, naming + places * (len(places) == 1))
+        # Gaps are let through for now, since a row of totals may have some.
+        reader = InputReader(sheet, replace(model, fills=np.full(len(model.names), np.nan)), places)
+        value_parts, text_parts = [], []
+        for block in chain([first], blocks):
+            value_parts.append(pd.DataFrame(reader.read(block)).set_axis(block.lines))
+            cells = {at: list(map(str.strip, block.column(at))) for at in kept + naming + timed}
+            text_parts.append(pd.DataFrame(cells, index=block.lines))
+        table, texts = pd.concat(value_parts), pd.concat(text_parts)
+
+        last_row = block.cells[-len(sheet.names) :]
+        table = _without_totals(sheet, table, [last_row[at] for at in {0, *timed} - {*naming}])
+        if "none" not in form.missing:
+            numbers = table.select_dtypes("number").items()
+            check_gap_codes({name: one.to_numpy() for name, one in numbers}, table.index, None)
+        if model.fills is None:
+            table = _without_gaps(sheet, table, places, timing.allows_gaps)
+        else:
+            reader.report()
+        texts = texts.loc[table.index]
+        groups = texts.groupby(naming[0]).indices if by else {"": np.arange(len(table))}
+        ordered = _ordered(sheet, texts[timed], list(groups.values()), timing)
+    return [
+        ReadSeries(
+            name,
+            table.iloc[rows] if model.has_names else table.to_numpy()[rows],
+            [texts[at].iloc[rows].tolist() for at in kept],
+            table.index.to_numpy()[rows],
+        )
+        for name, rows in zip(groups, ordered, strict=True)
+    ]
+
+
+def _check_commas(sheet: Sheet, places: list[int], cells: list[str], form: TableFormat) -> None:
+    """Rows such as 20,5 may be one number each, of which the series would be the whole part."""
+    is_split = sheet.separator == "," and len(sheet.names) == 2 and sheet.header_line is None
+    if is_split and places == [0] and form.decimal != "." and "".join(cells[1::2]).isdigit():
+        raise ValueError(
+            f"'{cells[0]},{cells[1]}' may be one number or two columns; for one, pass --decimal , "
+            "and remove any title, or for two, pass --decimal ."
+        )
+
+
+def _without_totals(sheet: Sheet, table: pd.DataFrame, labels: list[str]) -> pd.DataFrame:
+    is_labelled = not _TOTALS.isdisjoint(map(fold, labels))
+    columns = table.select_dtypes("number").to_numpy().T
+    if len(table) > 1 and (is_labelled or any(map(ends_in_total, columns))):
+        sheet.note(f"Left out row {table.index[-1]}, which has the totals of those above.")
+        return table.iloc[:-1]
+    return table
+
+
+def _without_gaps(
+    sheet: Sheet, table: pd.DataFrame, places: list[int], allows_gaps: bool
+) -> pd.DataFrame:
+    gaps, steps = table.isna().to_numpy(), np.diff(table.index)
+    advice = "Fill it in, or take the other rows as consecutive steps with --allow-gaps"
+    if gaps.any() and not (allows_gaps and not gaps.any(axis=1).all()):
+        row, column = np.argwhere(gaps)[0]
+        cell = f"row {table.index[row]}, column {sheet.title(places[column])!r}"
+        raise ValueError(f"{cell}: the value is missing. {advice}")
+    # In a file's only column, a gap is an empty row. Some programs leave one after every row.
+    if len(sheet.names) == 1 and len(set(steps)) > 1 and not allows_gaps:
+        line = table.index[np.argmax(steps > steps.min())] + 1
+        raise ValueError(f"row {line} is empty, which is a gap in the series. {advice}")
+    if gaps.any():
+        dropped = Tally()
+        dropped.add(table.index[gaps.any(axis=1)].tolist())
+        sheet.note(f"Left out {dropped.of('row')} with a missing value.")
+    return table.dropna()
+
+
+def _ordered(
+    sheet: Sheet, times: pd.DataFrame, series: list[IndexArray], timing: Timing
+) -> list[IndexArray]:
+    if times.empty:
+        if timing.date_format:
+            raise ValueError("`--time-format` has no column of times to read; name one with --time")
+        sheet.note("With no column of times, the rows are taken in their order, as oldest first.")
+        return series
+    first, *others = (column for _, column in times.items())
+    texts = first.str.cat(others, sep=" ") if others else first
+    title = " and ".join(repr(sheet.title(at)) for at in times.columns)
+    return order_by_time(sheet, texts.rename(title), series, timing)
