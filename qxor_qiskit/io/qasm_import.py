@@ -15,6 +15,7 @@ from qiskit.circuit import QuantumCircuit
 from qiskit.circuit.library import GlobalPhaseGate
 from qiskit.exceptions import QiskitError
 
+from qxor_common.expressions import parse_angle
 from qxor_qiskit.circuits.transforms.normal_form import normalise
 from qxor_qiskit.circuits.transforms.rewriting import without_opening_resets
 from qxor_qiskit.io.qasm_version_3 import build_circuit
@@ -32,7 +33,7 @@ _GATES_PER_CONTROL = 30
 _STRING_OR_COMMENT = re.compile(r"""("[^"\n]*"|'[^'\n]*')|//[^\n]*|/\*.*?(?:\*/|\Z)""", re.DOTALL)
 _INCLUDE = re.compile(r"""\binclude\s*(["'])(?:qelib1|stdgates)\.inc\1\s*;""")
 _UNSUPPORTED = re.compile(
-    r"""\b(?:include|if|for|while|switch|def|defcal|cal|let|const|extern
+    r"""\b(?:include|if|for|while|switch|def|defcal|cal|let|extern
     |opaque)\b|["']""",
     re.VERBOSE,
 )
@@ -41,6 +42,7 @@ _PRAGMA = re.compile(r"^[ \t]*#?pragma\b.*", re.MULTILINE)
 _PENNYLANE_PHASE = re.compile(r"(\bgphase\s*\([^;]*\))[^;]*;")
 _OPERAND = re.compile(r"\$\d+|\w\[\d+\]")
 _POWER = re.compile(r"\bpow\s*\(([^@]*)\)\s*@")
+_INDEX_SET = re.compile(r"\[\s*\{[^{};]*\}\s*\]")
 _DECLARATION = re.compile(r"\b(?:qubit\b|bit\b|[qc]reg\s+\w+)\s*(?:\[([^\]]{0,40}))?")
 _ONE_QUBIT = re.compile(r"\$|\[\s*\d+\s*\]")
 _CONTROL = re.compile(r"ctrl\s*(?:\(([^)]{0,40})\)?)?")
@@ -131,7 +133,8 @@ def _check_size(text: str) -> set[str]:
     # The expanded size and the nesting of each gate. The key "" is the circuit itself.
     gates = {"": (0, 0)}
     scope, width, total = "", max([1, declared, *physical]), 0
-    for statement, end in re.findall(r"([^;{}]*)([;{}]|\Z)", text):
+    # A set of qubits, as in q[{0, 2}], opens no scope, and is sized as a whole register.
+    for statement, end in re.findall(r"([^;{}]*)([;{}]|\Z)", _INDEX_SET.sub("[:]", text)):
         if end == "{" and statement.strip() == "box" and not scope:
             continue
         if end == "{":
@@ -167,9 +170,16 @@ def _expanded(statement: str, gates: dict[str, tuple[int, int]], width: int) -> 
     controls = sum(_count(count or "1") for count in _CONTROL.findall(modifiers))
     size *= _GATES_PER_CONTROL ** min(controls, 8) + modifiers.count("inv")
     for power in _POWER.findall(modifiers + "@"):
-        size *= max(1, math.ceil(abs(float(power))))
+        size *= max(1, math.ceil(abs(_power(power))))
     registers = sum(not _ONE_QUBIT.search(operand) for operand in operands.split(","))
     return size * max(1, registers * width), nesting
+
+
+def _power(text: str) -> float:
+    try:
+        return float(parse_angle(text.strip(), ()))
+    except (ValueError, SyntaxError, TypeError, LookupError):
+        raise ValueError(f"a power must be arithmetic on numbers, but is {text[:20]!r}") from None
 
 
 def _count(text: str) -> int:

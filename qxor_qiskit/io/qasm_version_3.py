@@ -60,6 +60,7 @@ class _Builder:
     def __init__(self, names: dict[str, Angle | list[Bit]], n_indexed: int) -> None:
         self._globals, self._n_indexed = names, n_indexed
         self._definitions: dict[str, tuple[int, ast.QuantumGateDefinition]] = {}
+        self._constants: dict[str, Angle | list[Bit]] = {}
         # A gate's body sees only the gates that were defined before it.
         self._n_visible = math.inf
 
@@ -91,6 +92,13 @@ class _Builder:
                     circuit.measure(_bits(value.qubit, names), _bits(node.identifier, names))
             case ast.IODeclaration(ast.IOKeyword.input, ast.FloatType() | ast.AngleType()):
                 self._declare(node.identifier, Parameter(node.identifier.name), circuit)
+            case ast.IODeclaration(ast.IOKeyword.output, ast.BitType(size=bits)):
+                self._declare(node.identifier, [Clbit() for _ in range(_size(bits))], circuit)
+            case ast.ConstantDeclaration(kind, name, expression):
+                number = float(_angle(expression, self._constants))
+                is_whole = isinstance(kind, ast.IntType | ast.UintType)
+                self._constants[name.name] = float(int(number)) if is_whole else number
+                self._declare(name, self._constants[name.name], circuit)
             case ast.QuantumMeasurementStatement(ast.QuantumMeasurement(operand), None):
                 measured = _bits(operand, names)
                 circuit.add_bits(results := [Clbit() for _ in measured])
@@ -111,7 +119,8 @@ class _Builder:
             case ast.Include():
                 pass
             case _:
-                raise ValueError("only gates, inputs, resets and measurements are read")
+                what = re.sub(r"\B(?=[A-Z][a-z])", " ", type(node).__name__).lower()
+                raise ValueError(f"only gates, resets and measurements are read, and no {what}")
 
     def _declare(self, name: ast.Identifier, value: Angle | list[Bit], to: QuantumCircuit) -> None:
         if name.name in self._globals:
@@ -145,7 +154,7 @@ class _Builder:
             names = [one.name for one in (*definition.arguments, *definition.qubits)]
             values = [*angles, *([qubit] for qubit in made.qubits)]
             outer, self._n_visible = self._n_visible, place
-            self.add(definition.body, made, dict(zip(names, values, strict=True)))
+            self.add(definition.body, made, self._constants | dict(zip(names, values, strict=True)))
             self._n_visible = outer
         elif name in _KNOWN_GATES:
             made = _KNOWN_GATES[name](*angles)
@@ -194,8 +203,8 @@ def _angle(node: ast.QASMNode | None, names: _Names) -> Angle:
     raise ValueError("an angle must be arithmetic on numbers and inputs")
 
 
-def _size(node: ast.Expression | None) -> int:
-    return 1 if node is None else int(_angle(node, {}))
+def _size(node: ast.Expression | None, names: _Names | None = None) -> int:
+    return 1 if node is None else int(_angle(node, names or {}))
 
 
 def _bits(node: ast.QASMNode, names: _Names) -> list[Bit]:
@@ -203,14 +212,16 @@ def _bits(node: ast.QASMNode, names: _Names) -> list[Bit]:
         case ast.Identifier(name) if isinstance(register := names.get(name), list):
             return register
         case ast.IndexedIdentifier(whole, [[ast.RangeDefinition(start, end, step)]]):
-            register, stride = _bits(whole, names), _size(step)
+            register, stride = _bits(whole, names), _size(step, names)
             first, last = (
-                default if given is None else register.index(_at(register, _size(given)))
+                default if given is None else register.index(_at(register, _size(given, names)))
                 for given, default in zip((start, end), (0, len(register) - 1), strict=True)
             )
             return [register[k] for k in range(first, last + (1 if stride > 0 else -1), stride)]
         case ast.IndexedIdentifier(whole, [[ast.Expression() as index]]):
-            return [_at(_bits(whole, names), _size(index))]
+            return [_at(_bits(whole, names), _size(index, names))]
+        case ast.IndexedIdentifier(whole, [ast.DiscreteSet(indices)]):
+            return [_at(_bits(whole, names), _size(index, names)) for index in indices]
     raise ValueError("an operand must be a declared register, or a part of one")
 
 

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 from qiskit import QuantumCircuit, qasm2, qasm3
 from qiskit.circuit.library import efficient_su2
@@ -33,6 +34,19 @@ def read(tmp_path):
 def test_what_qiskit_writes_is_read(read, dump, seed):
     circuit = random_circuit(4, 6, max_operands=3, seed=seed)
     assert Operator(read(dump(circuit))).equiv(circuit)
+
+
+def test_powers_sets_constants_and_outputs(read):
+    text = """const float half = pi / 2; const int last = 5 / 2; qubit[3] q; output bit[2] c;
+    gate turn a { ry(half) a; }
+    pow(1/2) @ x q[1]; h q[{0, 2}]; turn q[last]; c = measure q[{2, 0}];"""
+    expected = QuantumCircuit(3)
+    expected.sx(1)
+    expected.h([0, 2])
+    expected.ry(np.pi / 2, 2)
+    circuit = read(V3 + text)
+    assert circuit.count_ops()["measure"] == 2
+    assert Operator(circuit.remove_final_measurements(inplace=False)).equiv(expected)
 
 
 def test_inputs_become_parameters(read):
@@ -79,6 +93,11 @@ def test_a_local_file_does_not_replace_the_standard_gates(read, tmp_path, monkey
         (V2 + "qreg q[1]; creg c[100000];", "more than 5,000 qubits"),
         (V2 + "qreg a[4000]; qreg b[4000];", "more than 5,000 qubits"),
         (V3 + "qubit[100*100] q;", "plain number"),
+        (V3 + "const int n = 2; qubit[n] q;", "a size must be a plain number"),
+        (V3 + "qubit q; pow(1000 * 1000) @ x q;", "100,000 gates"),
+        (V3 + "qubit q; pow(k) @ x q;", "a power must be arithmetic on numbers, but is 'k'"),
+        (V3 + "qubit q; int count = 3;", "line 3: .* no classical declaration"),
+        (V3 + 'qubit q;\npragma qiskit.noise "a.json"\nh q;', "line 4: the pragma 'qiskit.noise"),
         (V3 + "h $100000;", "more than 5,000 qubits"),
         (V2 + doubling(21) + "qreg q[1]; g20 q[0];", "100,000 gates"),
         (V3 + doubling(12, "g{}(t)", "g{}(t*t+t)") + "qubit q;", "100,000 gates"),
