@@ -1,6 +1,7 @@
 from .analysis.diagnostics import diagnose as diagnose
 from .analysis.plans import compare_plans as compare_plans
 from .analysis.tomography import tomography as tomography
+from .circuits.encoding import repeat_columns as repeat_columns
 from .circuits.query import Query as Query
 from .exceptions import BackendTooSmall as BackendTooSmall
 from .exceptions import BudgetExceeded as BudgetExceeded

@@ -227,7 +227,7 @@ def series(
 
     summary = {"training_steps": sum(cuts), "test_steps": len(true), "horizon": horizon}
     if json:
-        future = futures if times.by else futures.get("", [])
+        future = futures if times.by else futures.get("", np.empty(0))
         results = {"scores": scores, "forecast": future, "usage": asdict(usage), "output": output}
         common.print_json(summary | results)
         return

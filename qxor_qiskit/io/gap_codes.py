@@ -26,7 +26,7 @@ def check_gap_codes(
         if (code := _likely_code(values)) is None:
             continue
         rows, found = np.flatnonzero(values == code), Tally()
-        found.add([lines[at] for at in rows])
+        found.add([lines[at] for at in rows.tolist()])
         told = f"{name!r} has {code:.10g} in {found.of('row')}, far from its other values"
         advice = f"If it marks a gap, pass --missing {code:.10g}"
         n_columns = np.sum([other[rows] == code for other in columns.values()], axis=0).max()

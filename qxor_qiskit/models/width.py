@@ -72,6 +72,8 @@ def fit_inputs(
     scaling, wanted = None, [X.shape[1], min(max_angles, X.shape[1]), int(whiten)]
     if scale and not (scaling := _recorded_scaling(backend, wanted, X)):
         scaling = replace(fit_scaling(X, max_angles, weights, whiten, blend), fitted_for=wanted)
+    if scaling and (isinstance(encoding, QuantumCircuit) or most_inputs):
+        scaling = _with_idle_angles(scaling, X.shape[1], wanted[1])
     n_inputs = scaling.n_angles if scaling else X.shape[1]
     if n_qubits is None:
         assert encoding is not None
@@ -90,6 +92,16 @@ def note_scaling(executor: Executor, scaling: Scaling | None) -> None:
     """Have the executor's records keep this scaling, for later fits on them."""
     if scaling and not executor.is_exact and (own := scaling.as_lists()) not in executor.scalings:
         executor.scalings = [*executor.scalings, own]
+
+
+def _with_idle_angles(scaling: Scaling, n_columns: int, count: int) -> Scaling:
+    """At least `count` angles, so that a constant column leaves its own parameter at zero."""
+    if scaling.n_angles >= count:
+        return scaling
+    if scaling.components is None and n_columns == count:
+        return replace(scaling, components=np.eye(count)[scaling.kept])
+    components = np.eye(scaling.n_angles) if scaling.components is None else scaling.components
+    return replace(scaling, components=np.pad(components, ((0, 0), (0, count - scaling.n_angles))))
 
 
 def _recorded_scaling(backend: BackendLike, wanted: list[int], X: FloatArray) -> Scaling | None:

@@ -19,8 +19,8 @@ from qxor_qiskit.circuits.encoding import (
     encoded,
     encoding_circuit,
     is_prepared,
+    one_for_each,
     scaled_inputs,
-    spread,
 )
 from qxor_qiskit.circuits.observables import Observables, parse_observables
 from qxor_qiskit.circuits.query import CombinedQuery, Query
@@ -210,7 +210,7 @@ class QELMSpec:
         uploads = check_positive_int("n_uploads", self.n_uploads, at_most=1_000)
         check_gate_count(len(encoding) * uploads, "lower `n_uploads`")
         dynamics, rng = self.with_steps().dynamics, np.random.default_rng(seed)
-        angles = spread(inputs, reservoir_inputs(dynamics.reservoir))
+        angles = one_for_each("reservoir", inputs, reservoir_inputs(dynamics.reservoir))
         reservoir = reservoir_circuit(dynamics, measured, uploads, rng, angles)
         circuit = QuantumCircuit(encoding.num_qubits, name="qelm")
         for _ in range(uploads):

@@ -340,7 +340,8 @@ class QRCRegressor(RegressorMixin, QRCBase):
         for rows, values in zip(series, targets, strict=True):
             rest, blocks = values[self.washout_ :], self._stream(reader, rows, self.washout_)
             if self.steps_per_label_:
-                blocks = iter([sum(one.sum(axis=0, keepdims=True) for one in blocks) / len(rest)])
+                total = np.sum([one.sum(axis=0) for one in blocks], axis=0, keepdims=True)
+                blocks = iter([total / len(rest)])
             for block in blocks:
                 yield block, rest[: len(block)]
                 rest = rest[len(block) :]

@@ -11,7 +11,7 @@ from qiskit.quantum_info import Pauli, PauliList, SparsePauliOp
 from qxor_common.checks import check_finite, check_positive, check_positive_int, invalid
 from qxor_nmr.device import NMRDevice
 from qxor_qiskit._typing import BackendLike, FloatArray, RandomState
-from qxor_qiskit.circuits.encoding import check_encoding, encoding_circuit, spread
+from qxor_qiskit.circuits.encoding import check_encoding, encoding_circuit, one_for_each
 from qxor_qiskit.circuits.observables import pauli_bank
 from qxor_qiskit.circuits.query import Query
 from qxor_qiskit.circuits.reservoir.settings import (
@@ -115,7 +115,8 @@ def gate_step(settings: StepSettings, layout: StepLayout, seed: RandomState) -> 
         template = _without_barriers(template, "encoding")
     encoding = encoding_circuit(template, len(layout.input_qubits), layout.n_inputs, alpha)
     rng = np.random.default_rng(seed)
-    angles = spread([alpha * x for x in encoding.parameters], reservoir_inputs(settings.reservoir))
+    inputs = [alpha * x for x in encoding.parameters]
+    angles = one_for_each("reservoir", inputs, reservoir_inputs(settings.reservoir))
     evolution = reservoir_circuit(_dynamics(settings, layout), observables, n_readouts, rng, angles)
     circuit = QuantumCircuit(layout.n_qubits, name="step")
     circuit.reset(layout.input_qubits)

@@ -127,8 +127,9 @@ def check_index(index: pd.Index, subject: str) -> None:
             f"{subject} must rise, but {index[at + 1]} follows {index[at]}. Sort the rows by time,"
             " and give several series as a list"
         )
-    gaps = [] if dates is None else find_spacing(times).gaps
-    if len(gaps) and not (times.freq or times.inferred_freq):
+    if dates is None or times.freq or times.inferred_freq:
+        return
+    if len(gaps := find_spacing(times).gaps):
         raise ValueError(f"{subject} has a gap: {index[gaps[0] + 1]} follows {index[gaps[0]]}")
 
 
