@@ -180,7 +180,6 @@ def series(
     from qxor_qiskit import QRCRegressor, compare_series, save_model
     from qxor_qiskit.cli.estimators import new_estimator
     from qxor_qiskit.display import Table
-    from qxor_qiskit.io.csv.inputs import ModelColumns
     from qxor_qiskit.io.series import read_series
     from qxor_qiskit.studies.series import count_training_steps, plan_compare_series
 
@@ -196,7 +195,7 @@ def series(
         )
     if output:
         common.check_output(output, data, MODEL_FILE)
-    columns = ModelColumns(list(dict.fromkeys([*inputs, target])))
+    columns = list(dict.fromkeys([*inputs, target]))
     found = read_series(data, columns, times.timing(), file.table_format(), note=common.note)
     tables = {one.name: cast("DataFrame", one.rows) for one in found}
     X = [table[inputs].iloc[: max(0, len(table) - horizon)] for table in tables.values()]

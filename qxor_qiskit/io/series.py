@@ -1,6 +1,6 @@
 """Time series from a table: its rows in time order, without totals or gaps."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from qxor_qiskit._typing import IndexArray
-from qxor_qiskit.io.csv.cells import Sheet, TableFormat, open_sheet, real_names
+from qxor_qiskit.io.csv.cells import Block, Sheet, TableFormat, open_sheet, real_names
 from qxor_qiskit.io.csv.inputs import InputReader, ModelColumns, Rows, locate
 from qxor_qiskit.io.csv.notes import Note, Tally, ends_in_total
 from qxor_qiskit.io.csv.parsing import fold
@@ -31,34 +31,34 @@ class ReadSeries(NamedTuple):
 
 def read_series(
     path: Path,
-    model: ModelColumns,
+    columns: ModelColumns | list[str],
     timing: Timing,
     form: TableFormat,
     *,
     keep: Sequence[str] = (),
     note: Note = print,
 ) -> list[ReadSeries]:
-    """The file's series, or with `timing.by` one for each value of that column."""
+    """The file's series, or with `timing.by` one for each value of that column.
+
+    `columns` are those of a fitted model, or else the names of columns of numbers.
+    """
+    model = ModelColumns(columns) if isinstance(columns, list) else columns
     by = [timing.by] if timing.by else []
     with open_sheet(path, real_names([*model.needed, *keep, *by]), form, note) as sheet:
         blocks = sheet.blocks()
         first = next(blocks)
         kept, naming = list(map(sheet.column, keep)), list(map(sheet.column, by))
-        places = locate(sheet, first, model, kept + naming)
+        if isinstance(columns, list):
+            places = list(map(sheet.column, columns))
+        else:
+            places = locate(sheet, first, model, kept + naming)
         _check_commas(sheet, places, first.cells, form)
         # One of several inputs may well be the time, but a lone one is the series itself.
         timed = find_time_columns(sheet, first, timing, naming + places * (len(places) == 1))
         # Gaps are let through for now, since a row of totals may have some.
         reader = InputReader(sheet, replace(model, fills=np.full(len(model.names), np.nan)), places)
-        value_parts, text_parts = [], []
-        for block in chain([first], blocks):
-            value_parts.append(pd.DataFrame(reader.read(block)).set_axis(block.lines))
-            cells = {at: list(map(str.strip, block.column(at))) for at in kept + naming + timed}
-            text_parts.append(pd.DataFrame(cells, index=block.lines))
-        table, texts = pd.concat(value_parts), pd.concat(text_parts)
-
-        last_row = block.cells[-len(sheet.names) :]
-        table = _without_totals(sheet, table, [last_row[at] for at in {0, *timed} - {*naming}])
+        table, texts = _read_all(reader, chain([first], blocks), {0, *kept, *naming, *timed})
+        table = _without_totals(sheet, table, texts.iloc[-1][list({0, *timed} - {*naming})])
         if "none" not in form.missing:
             numbers = table.select_dtypes("number").items()
             check_gap_codes({name: one.to_numpy() for name, one in numbers}, table.index, None)
@@ -80,6 +80,19 @@ def read_series(
     ]
 
 
+def _read_all(
+    reader: InputReader, blocks: Iterable[Block], as_text: set[int]
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The model's columns, and the text of some columns by their places. Both have row numbers."""
+    values, texts = [], []
+    for block in blocks:
+        lines = np.array(block.lines)
+        values.append(pd.DataFrame(reader.read(block)).set_axis(lines))
+        cells = {at: list(map(str.strip, block.column(at))) for at in as_text}
+        texts.append(pd.DataFrame(cells, lines))
+    return pd.concat(values), pd.concat(texts)
+
+
 def _check_commas(sheet: Sheet, places: list[int], cells: list[str], form: TableFormat) -> None:
     """Rows such as 20,5 may be one number each, of which the series would be the whole part."""
     is_split = sheet.separator == "," and len(sheet.names) == 2 and sheet.header_line is None
@@ -90,7 +103,7 @@ def _check_commas(sheet: Sheet, places: list[int], cells: list[str], form: Table
         )
 
 
-def _without_totals(sheet: Sheet, table: pd.DataFrame, labels: list[str]) -> pd.DataFrame:
+def _without_totals(sheet: Sheet, table: pd.DataFrame, labels: Iterable[str]) -> pd.DataFrame:
     is_labelled = not _TOTALS.isdisjoint(map(fold, labels))
     columns = table.select_dtypes("number").to_numpy().T
     if len(table) > 1 and (is_labelled or any(map(ends_in_total, columns))):
@@ -104,7 +117,8 @@ def _without_gaps(
 ) -> pd.DataFrame:
     gaps, steps = table.isna().to_numpy(), np.diff(table.index)
     advice = "Fill it in, or take the other rows as consecutive steps with --allow-gaps"
-    if gaps.any() and not (allows_gaps and not gaps.any(axis=1).all()):
+    is_incomplete = gaps.any(axis=1)
+    if is_incomplete.all() or (is_incomplete.any() and not allows_gaps):
         row, column = np.argwhere(gaps)[0]
         cell = f"row {table.index[row]}, column {sheet.title(places[column])!r}"
         raise ValueError(f"{cell}: the value is missing. {advice}")
@@ -112,9 +126,9 @@ def _without_gaps(
     if len(sheet.names) == 1 and len(set(steps)) > 1 and not allows_gaps:
         line = table.index[np.argmax(steps > steps.min())] + 1
         raise ValueError(f"row {line} is empty, which is a gap in the series. {advice}")
-    if gaps.any():
+    if is_incomplete.any():
         dropped = Tally()
-        dropped.add(table.index[gaps.any(axis=1)].tolist())
+        dropped.add(table.index[is_incomplete].tolist())
         sheet.note(f"Left out {dropped.of('row')} with a missing value.")
     return table.dropna()
 

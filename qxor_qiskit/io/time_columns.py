@@ -14,11 +14,13 @@ from qxor_qiskit.io.csv.cells import Block, Sheet
 from qxor_qiskit.io.csv.parsing import fold, is_date
 from qxor_qiskit.models.series.times import find_spacing, read_dates, with_changes_of_clock
 
+_SAMPLED_CELLS = 200
 _TIME_NAME = re.compile(r"(date|(date)?time|timestamp|year|month|week|day|step)s?( ?[(\[].*)?")
 _CALENDAR = ("year", "month", "day", "hour")
 _CLOCK = re.compile(r"\d\d?(:\d\d|\.\d\d\.\d\d$)")
-_SAMPLED_CELLS = 200
-_OTHER_COLUMN = "name another column with --time, or keep the file's order with --time none"
+# A year or a day among other text, as in 2025-W03, 3. März 2025, 31/01 or Jan 31.
+_LIKE_A_DATE = re.compile(r"(?=.*[^\d.,\s+-]).*(?<!\d)(19|20)\d\d(?!\d)|(\d\d/|[A-Za-z]{3} )\d\d$")
+_OTHER_COLUMN = "name another column with --time, or pass --time none if the oldest row is first"
 
 
 @dataclass(frozen=True)
@@ -44,11 +46,13 @@ def find_time_columns(sheet: Sheet, block: Block, timing: Timing, skip: list[int
     names = {fold(sheet.names[at]): at for at in reversed(places)}
     calendar = [names[part] for part in takewhile(names.__contains__, _CALENDAR)]
     named = sorted(at for name, at in names.items() if _TIME_NAME.fullmatch(name))
-    return calendar or named[:1] or clocks[:1] or _counting_column(sheet, block, places)
+    # These cannot be read, so the user will be asked for their format.
+    distinct = [at for at in places if heads[at].is_unique]
+    unread = [at for at in distinct if all(map(_LIKE_A_DATE.match, heads[at]))]
+    return calendar or (named + clocks + unread)[:1] or _counting_column(sheet, block, places)
 
 
 def _holds_dates(cells: pd.Index, date_format: str | None) -> bool:
-    """Dates that cannot be read count too, so that the user is asked for their format."""
     shares = [one.notna().mean() for one in read_dates(cells, date_format).values()]
     return max([np.mean(cells.map(is_date)), *shares]) > 0.9
 
@@ -58,8 +62,9 @@ def _counting_column(sheet: Sheet, block: Block, places: list[int]) -> list[int]
     rising = []
     for at in places:
         numbers = _numbers(pd.Index(block.column(at))).dropna()
-        steps = np.diff(numbers)
-        if len(steps) < 2 or not ((steps > 0).all() or (steps < 0).all()):
+        # Times that repeat count too, since they are to be refused.
+        steps = np.diff(numbers)[np.diff(numbers) != 0]
+        if len(steps) < max(2, len(numbers) / 4) or not ((steps > 0).all() or (steps < 0).all()):
             continue
         if np.isclose(steps, np.median(steps), rtol=0.02, atol=0).mean() < 0.8:
             continue

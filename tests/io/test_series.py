@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 
 from qxor_qiskit.io.csv.cells import TableFormat
-from qxor_qiskit.io.csv.inputs import ModelColumns
 from qxor_qiskit.io.series import read_series
 from qxor_qiskit.io.time_columns import Timing
 
@@ -24,7 +23,7 @@ def read(tmp_path):
         path, notes = tmp_path / "data.csv", []
         text = content if isinstance(content, str) else content.to_csv(index=False)
         path.write_text(text, encoding="utf-8")
-        options = ModelColumns([target]), Timing(**timing), form or TableFormat()
+        options = [target], Timing(**timing), form or TableFormat()
         [found] = read_series(path, *options, note=notes.append)
         return found.rows[target].tolist(), " ".join(notes)
 
@@ -119,6 +118,9 @@ def test_a_time_may_take_several_columns(read):
         ),
         (table(range(90, 0, -1), "left"), "counts down", {"columns": ["none"]}),
         (table(DAYS.strftime("%Y day %j"), "date"), "--time-format", {"date_format": "%Y day %j"}),
+        (table(DAYS.strftime("%G-W%V/%u")), "--time-format", {"date_format": "%G-W%V/%u"}),
+        (table(DAYS.strftime("%b %d")), "--time-format", {"columns": ["none"]}),
+        (table(np.repeat(range(1980, 2025), 2)), "twice", {"columns": ["none"]}),
         (table(DAYS[:45].repeat(2)), "twice, in rows 2 and 3.*--by", {"columns": ["none"]}),
     ],
 )
@@ -147,6 +149,8 @@ def test_one_column_of_decimal_commas(read):
     with pytest.raises(ValueError, match="may be one number or two columns"):
         read(text, "column 1")
     assert read(text, "column 1", TableFormat(decimal=","))[0] == [0.4312, 20.5, 3.25]
+    with pytest.raises(ValueError, match="no column 'column 2'"):
+        read(text, "column 2", TableFormat(decimal=","))
     assert read(text, "column 1", TableFormat(decimal="."))[0] == [0, 20, 3]
 
 

@@ -20,10 +20,11 @@ _LONGEST_HOLIDAY = 4
 # Between them, these change their clocks at the local times when most places do.
 _ZONES = ("Europe/London", "Europe/Berlin", "Europe/Athens", "America/Chicago", "Australia/Sydney")
 _CLOCK = re.compile(r"\d\d?:\d\d.*|(?<= )\d\d\.\d\d\.\d\d$")
-# Any weekday, then day-month-year, month-day-year, month-year, or the year first.
+# Any weekday, then day-month-year, month-day-year, month-year, or the year first. Each underscore
+# stands for the marks between two fields.
 _DATE_ORDERS = re.compile(
-    r"(%[aA]_)?(%d_%[mbB]_%[yY]|%[mbB]_%d_%[yY]|%[bB]_%y|%[mbB][/ -]%Y|%[yY]_%[mbB]_%d|%Y[ -]%[bB]"
-    r"|%Y%m.*)_".replace("_", "[^%]*")
+    r"(%[aA]_)?(%d_%[mbB]_%[yY]|%[mbB]_%d_%[yY]|%[bB]-%y|%[mbB][/ -]%Y|%[yY]_%[mbB]_%d"
+    r"|%Y[ M-]%[mbB]|%Y%m.*)_".replace("_", "[^%]*")
 )
 
 
@@ -108,7 +109,8 @@ def find_spacing(times: pd.Index) -> Spacing:
             if np.is_busday(days, week).all():
                 missed = np.busday_count(days[:-1], days[1:], week) - 1
                 is_holiday = (missed >= 0) & (missed <= _LONGEST_HOLIDAY)
-                holidays = f" (holidays: {missed[is_holiday].sum():,})"
+                count = missed[is_holiday].sum()
+                holidays = f" (holidays: {count:,})" if count else ""
                 return Spacing("1 working day" + holidays, np.flatnonzero(~is_holiday))
     return Spacing(_in_words(step), gaps)
 
@@ -136,7 +138,7 @@ def check_index(index: pd.Index, subject: str) -> None:
 def as_times(index: pd.Index) -> pd.DatetimeIndex | pd.TimedeltaIndex | None:
     """An index of dates or durations, also as objects or text. Numbers that skip may be ids."""
     kind = pd.api.types.infer_dtype(index)
-    if kind == "string":
+    if kind == "string" and not index.hasnans:
         readings = [one for one in read_dates(index).values() if not one.hasnans]
         return min(readings, key=lambda one: _uneven(one).sum(), default=None)
     if isinstance(index, pd.PeriodIndex):
