@@ -33,11 +33,23 @@ X = np.random.default_rng(0).normal(size=(1_000_000, 8)).round(5)
 table = pd.DataFrame(X, columns=list("abcdefgh")).assign(y=X[:, 0] * X[:, 1] > 0)
 table.to_csv("1000k.csv", index=False)
 table[:100_000].to_csv("100k.csv", index=False)
+times = pd.date_range("2000", periods=len(X), freq="min")
+series = pd.DataFrame({"time": times, "load": np.sin(np.arange(len(X)) / 3).round(4)})
+series[::-1].to_csv("1000k-series.csv", index=False, date_format="%d/%m/%Y %H:%M")
 for name, words in {"f": 2, "g": 3, "h": 50}.items():
     table[name] = "kind " + (table[name].abs() * 1000 % words).astype(int).astype(str)
 table.loc[::50, ["a", "h"]] = None
 table.to_csv("1000k-text.csv", index=False)
 table[:100_000].to_csv("100k-text.csv", index=False)
+"""
+# Without the fit, which takes far longer.
+READ_SERIES = """
+import time
+from pathlib import Path
+from qxor_qiskit.io.series import TableFormat, Timing, read_series
+start = time.perf_counter()
+read_series(Path("1000k-series.csv"), ["load"], Timing(), TableFormat(), note=len)
+print(f"Reading and checking a series of a million rows: {time.perf_counter() - start:.1f} s\\n")
 """
 
 
@@ -55,6 +67,7 @@ def measure(command: str, folder: Path) -> tuple[float, float]:
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         subprocess.run([sys.executable, "-c", WRITE_DATA], cwd=folder, check=True)
+        subprocess.run([sys.executable, "-c", READ_SERIES], cwd=folder, check=True)
         print("| Command | Time | Peak memory |\n| --- | --- | --- |")
         for command in COMMANDS:
             seconds, megabytes = min(measure(command, Path(folder)) for _ in range(2))

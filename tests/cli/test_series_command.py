@@ -70,6 +70,16 @@ def test_newest_first_gives_the_same_forecast_and_predictions_keep_to_their_rows
     assert falling["prediction"].tolist() == rising["prediction"].tolist()[::-1]
 
 
+def test_a_series_is_measured_in_time_order(qxor, table):
+    table[:40].to_csv("data.csv", index=False)
+    settings = "--set", "n_qubits=2", "--set", "n_readouts=1", "--set", "window=2"
+    qxor("series", "data.csv", "--target", "level", *settings, "--output", "model")
+    table[5::-1].to_csv("data.csv", index=False)
+    qxor("measure", "model", "data.csv", "--backend", "aer", "--shots", 64, "--output", "run.qxm")
+    table[:6].to_csv("data.csv", index=False)
+    assert qxor("predict", "model", "data.csv", "--backend", "run.qxm").out.count("\n") == 7
+
+
 def test_each_series_of_a_long_table_gets_its_forecast(qxor, table):
     wave = np.sin(np.arange(92) / 3)
     wide = pd.DataFrame({"day": table["day"][:90], "Oslo": wave[:90], "Rome": -wave[:90]})

@@ -129,9 +129,10 @@ def check_index(index: pd.Index, subject: str) -> None:
             f"{subject} must rise, but {index[at + 1]} follows {index[at]}. Sort the rows by time,"
             " and give several series as a list"
         )
-    if dates is None or times.freq or times.inferred_freq:
+    if dates is None or times.freq:
         return
-    if len(gaps := find_spacing(times).gaps):
+    # pandas knows more calendars, such as that of working hours.
+    if len(gaps := find_spacing(times).gaps) and not times.inferred_freq:
         raise ValueError(f"{subject} has a gap: {index[gaps[0] + 1]} follows {index[gaps[0]]}")
 
 
