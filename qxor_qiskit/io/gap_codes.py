@@ -1,6 +1,7 @@
 """Numbers such as -999 that stand for a gap in a table."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -11,17 +12,23 @@ from qxor_qiskit.io.csv.sources import NumberedRow
 _USUAL_CODES = [sign * (10**digits - 1) for digits in range(2, 8) for sign in (-1, 1)] + [-999.9]
 
 
-def with_gaps(rows: Iterable[NumberedRow], codes: Sequence[str]) -> Iterator[NumberedRow]:
+def with_gaps(rows: Iterator[NumberedRow], codes: Sequence[str]) -> Iterator[NumberedRow]:
     """The rows with NA in place of each of the `codes`, however its number is spelled."""
-    meanings = set(map(_meaning, codes))
-    for line, cells in rows:
-        yield line, ["NA" if _meaning(cell) in meanings else cell for cell in cells]
+    if not (meanings := set(map(_meaning, codes))):
+        return rows
+    return ((line, ["NA" if _meaning(c) in meanings else c for c in row]) for line, row in rows)
 
 
 def check_gap_codes(
-    columns: Mapping[str, FloatArray], lines: Sequence[int], note: Note | None
+    table: Iterable[tuple[str, Any]], lines: Sequence[int], given: Sequence[str], note: Note | None
 ) -> None:
-    """Point out likely codes. Ask about one that fills most of a row, or any if `note` is None."""
+    """Point out likely codes in the named columns, unless the `given` ones are "none".
+
+    A code that fills most of a row is an error, and so is any code if `note` is None.
+    """
+    if "none" in given:
+        return
+    columns = {name: np.asarray(one) for name, one in table if one.dtype.kind == "f"}
     for name, values in columns.items():
         if (code := _likely_code(values)) is None:
             continue

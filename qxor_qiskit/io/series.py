@@ -59,9 +59,7 @@ def read_series(
         reader = InputReader(sheet, replace(model, fills=np.full(len(model.names), np.nan)), places)
         table, texts = _read_all(reader, chain([first], blocks), {0, *kept, *naming, *timed})
         table = _without_totals(sheet, table, texts.iloc[-1][list({0, *timed} - {*naming})])
-        if "none" not in form.missing:
-            numbers = table.select_dtypes("number").items()
-            check_gap_codes({name: one.to_numpy() for name, one in numbers}, table.index, None)
+        check_gap_codes(table.items(), table.index, form.missing, note=None)
         if model.fills is None:
             table = _without_gaps(sheet, table, places, timing.allows_gaps)
         else:

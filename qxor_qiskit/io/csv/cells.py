@@ -213,8 +213,7 @@ def open_sheet(
                 note("There is no header, so the columns go by their numbers.")
             elif headings > 1:
                 note(f"Skipped the further headings below row {line}.")
-            rows: Iterator[NumberedRow] = chain(source.head[titles + headings :], source.rest)
-            rows = with_gaps(rows, form.missing) if form.missing else rows
+            rows = with_gaps(chain(source.head[titles + headings :], source.rest), form.missing)
             numbers = NumberReader(source.separator, form.decimal)
             header_line = None if names is None else line
             yield Sheet(

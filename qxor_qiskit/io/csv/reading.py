@@ -67,9 +67,7 @@ def read_training_data(
         if y.dtype.kind == "f" and notes.ends_in_total(y):
             note(f"Left out row {targets.lines[-1]}, whose {title!r} is the total of those above.")
             X, y = X.iloc[:-1], y[:-1]
-        if "none" not in form.missing:
-            floats = {k: np.asarray(v) for k, v in [*X.items(), (title, y)] if v.dtype.kind == "f"}
-            check_gap_codes(floats, targets.lines, note)
+        check_gap_codes([*X.items(), (title, y)], targets.lines, form.missing, note)
         for remark in notes.remarks(y, title, targets.lines):
             note(remark)
         return X, y

@@ -160,14 +160,11 @@ def _has_only_decimal_commas(lines: list[str], decimal: str | None) -> bool:
 
 def _is_strict(lines: list[str], separator: str) -> bool:
     """Whether quotes enclose whole cells, as opposed to `"a" , "b"` and the like."""
+    closed = (line for line in lines if line.count('"') % 2 == 0)
     try:
-        return all(list(_reader([line], separator, True)) for line in lines if _is_closed(line))
+        return all(list(_reader([line], separator, True)) for line in closed)
     except csv.Error:
         return False
-
-
-def _is_closed(line: str) -> bool:
-    return line.count('"') % 2 == 0
 
 
 def _text_rows(

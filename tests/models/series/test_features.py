@@ -9,6 +9,7 @@ from qiskit_aer.noise import amplitude_damping_error
 from scipy.linalg import expm
 
 from qxor_qiskit import Budget, BudgetExceeded, ExecutionOptions, NMRBackend, NMRDevice, rehearsal
+from qxor_qiskit.circuits.encoding import repeat_columns
 from qxor_qiskit.models.series.features import QRCFeatures
 
 U = np.random.default_rng(0).uniform(-1, 1, (12, 2))
@@ -57,7 +58,7 @@ def damped():
         {"n_qubits": 4, "reservoir": "random", "input_qubits": [2, 1]},
         {"n_qubits": 4, "encoding": zz_feature_map(2), "disorder": 0.5, "reservoir": "ring"},
         {"reservoir": damped(), "encoding": "dense"},
-        {"reservoir": zz_feature_map(4, reps=1)},
+        {"reservoir": repeat_columns(zz_feature_map(4, reps=1), 2)},
         {"n_qubits": 9, "n_readouts": 1, "settle": 0},
     ],
 )
