@@ -1,8 +1,9 @@
 """The circuit of a variational model: an encoding, then trainable layers."""
 
 import math
+from collections.abc import Sequence
 
-from qiskit.circuit import ParameterVector, QuantumCircuit
+from qiskit.circuit import Parameter, ParameterVector, QuantumCircuit
 
 from qxor_qiskit.circuits.user_circuits import with_angles
 
@@ -33,8 +34,6 @@ def layered_ansatz(
     at any width, and a qubit depends on only `n_layers` neighbours on each side.
     `upload`, if given, is repeated between one layer and the next.
     """
-    bonds, is_chain = range(n_qubits - 1), pattern == "chain"
-    controls = bonds if is_chain else [*bonds[::2], *bonds[1::2]]
     gates = ROTATIONS[rotation]
     weights = iter(ParameterVector(WEIGHT_NAME, (n_layers + 1) * len(gates) * n_qubits))
     circuit = QuantumCircuit(n_qubits)
@@ -42,17 +41,47 @@ def layered_ansatz(
         if layer > 1 and upload is not None:
             circuit.compose(upload, inplace=True)
         if layer > 0:
-            for qubit in controls:
-                (circuit.cx if is_chain else circuit.cz)(qubit, qubit + 1)
+            _entangle(circuit, pattern)
         for qubit in range(n_qubits):
             for gate in gates:
                 getattr(circuit, gate)(next(weights), qubit)
-    if not is_chain:
+    if pattern == "brickwork":
         # At small weights each <Z> then follows its own qubit's input, so training loses none.
         circuit.h(range(n_qubits))
+    return circuit
+
+
+def reuploading_circuit(
+    inputs: Sequence[Parameter], n_qubits: int, n_layers: int, rotation: str, pattern: str
+) -> QuantumCircuit:
+    """Layers that each take all the inputs on fewer qubits (Pérez-Salinas et al., 1907.02085).
+
+    The inputs are dealt out to the qubits in turn. Each is a rotation by theta + w x with weights
+    of its own, about y and z by turns. Entanglers end a layer, and trained rotations the circuit.
+    """
+    gates = ROTATIONS[rotation]
+    count = 2 * n_layers * len(inputs) + len(gates) * n_qubits
+    circuit, weights = (
+        QuantumCircuit(n_qubits, name="vqc"),
+        iter(ParameterVector(WEIGHT_NAME, count)),
+    )
+    for _ in range(n_layers):
+        for column, x in enumerate(inputs):
+            turn, qubit = divmod(column, n_qubits)
+            (circuit.rz if turn % 2 else circuit.ry)(next(weights) + next(weights) * x, qubit)
+        _entangle(circuit, pattern)
+    for qubit in range(n_qubits):
+        for gate in gates:
+            getattr(circuit, gate)(next(weights), qubit)
     return circuit
 
 
 def rename_weights(ansatz: QuantumCircuit) -> QuantumCircuit:
     """`ansatz` with parameters called theta[0], theta[1], ..., apart from any input's name."""
     return with_angles(ansatz, ParameterVector(WEIGHT_NAME, ansatz.num_parameters))
+
+
+def _entangle(circuit: QuantumCircuit, pattern: str) -> None:
+    bonds, is_chain = range(circuit.num_qubits - 1), pattern == "chain"
+    for qubit in bonds if is_chain else [*bonds[::2], *bonds[1::2]]:
+        (circuit.cx if is_chain else circuit.cz)(qubit, qubit + 1)

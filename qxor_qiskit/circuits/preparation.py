@@ -16,7 +16,8 @@ from qiskit.quantum_info import DensityMatrix, Statevector
 from qxor_common.checks import invalid
 from qxor_qiskit._typing import ComplexArray, FloatArray
 from qxor_qiskit.circuits.transforms.normal_form import normalise
-from qxor_qiskit.circuits.user_circuits import as_written, circuit_width
+from qxor_qiskit.circuits.transforms.rewriting import without_opening_resets
+from qxor_qiskit.circuits.user_circuits import as_written, count_parameters
 
 InputState: TypeAlias = Statevector | DensityMatrix | QuantumCircuit | ArrayLike
 
@@ -87,7 +88,8 @@ def qubits_for(n_amplitudes: int) -> int:
     if n_qubits > MAX_PREPARED_QUBITS:
         raise ValueError(
             f"An input state may have at most {MAX_PREPARED_QUBITS} qubits, or"
-            f" {2**MAX_PREPARED_QUBITS:,} amplitudes, but this one needs {n_qubits} qubits"
+            f" {2**MAX_PREPARED_QUBITS:,} amplitudes, but this one needs {n_qubits} qubits. Only a"
+            " circuit with no reset, noise or delay may be wider"
         )
     return n_qubits
 
@@ -101,34 +103,51 @@ def walsh(rows: FloatArray) -> FloatArray:
     return rows
 
 
-def state_rows(states: Iterable[InputState]) -> tuple[FloatArray, int]:
-    """A row for each state, and the number of amplitudes in one.
-
-    If all are pure, a row is the angles that prepare it. Otherwise it lists pure states, each as
-    its share and then its angles, as `CombinedQuery` takes a mixture.
-    """
+def listed_states(states: Iterable[InputState]) -> list[InputState]:
+    """A user's `X` as a list that is not empty."""
     if isinstance(states, Statevector | DensityMatrix | QuantumCircuit | str):
         raise invalid("X", _KINDS + ", even for one state", type(states).__name__)
     listed = states.to_numpy() if hasattr(states, "to_numpy") else states
     if not isinstance(listed, Iterable) or not (listed := list(listed)):
         raise invalid("X", _KINDS, states)
-    mixtures = [_mixture(_as_array(state, at), at) for at, state in enumerate(listed)]
-    sizes = np.array([vectors.shape[1] for _, vectors in mixtures])
-    if (other := int(np.argmax(sizes != sizes[0]))) > 0:
+    return listed
+
+
+def check_one_size(widths: list[int]) -> int:
+    """The number of qubits that all the states have."""
+    if other := next((at for at, width in enumerate(widths) if width != widths[0]), None):
         raise ValueError(
-            f"All states must have one size, but state 0 has {qubits_for(int(sizes[0]))} qubits and"
-            f" state {other} has {qubits_for(int(sizes[other]))}"
+            f"All states must have one size, but state 0 has {widths[0]} qubits and"
+            f" state {other} has {widths[other]}"
         )
-    size, ranks = int(sizes[0]), np.array([len(shares) for shares, _ in mixtures])
-    if len(ranks) * int(ranks.max()) * 2 * size > MAX_VALUES:
+    return widths[0]
+
+
+def bound_circuit(state: QuantumCircuit, at: int) -> QuantumCircuit:
+    """The normal form of the circuit that is state number `at`."""
+    if count_parameters(state):
+        raise ValueError(f"State {at} is a circuit with free parameters: assign them first")
+    return without_opening_resets(normalise(as_written(state, f"X[{at}]")))
+
+
+def state_rows(states: list[InputState], start: int = 0) -> tuple[FloatArray, int]:
+    """A row for each state, and the number of qubits in one. Errors count states from `start`.
+
+    If all are pure, a row is the angles that prepare it. Otherwise it lists pure states, each as
+    its share and then its angles, as `CombinedQuery` takes a mixture.
+    """
+    mixtures = [_mixture(_as_array(state, at), at) for at, state in enumerate(states, start)]
+    n_qubits = check_one_size([qubits_for(vectors.shape[1]) for _, vectors in mixtures])
+    ranks = np.array([len(shares) for shares, _ in mixtures])
+    if len(ranks) * int(ranks.max()) * 2 ** (n_qubits + 1) > MAX_VALUES:
         raise ValueError("These states would take over 4 GB as angles: pass fewer at a time")
     angles = preparing_angles(np.vstack([vectors for _, vectors in mixtures]))
     if ranks.max() == 1:
-        return angles, size
+        return angles, n_qubits
     table = np.zeros((len(ranks), ranks.max(), 1 + angles.shape[1]))
     shares = np.concatenate([shares for shares, _ in mixtures])
     table[np.arange(ranks.max()) < ranks[:, None]] = np.column_stack([shares, angles])
-    return table.reshape(len(table), -1), size
+    return table.reshape(len(table), -1), n_qubits
 
 
 def _gray_codes(count: int) -> np.ndarray:
@@ -137,10 +156,8 @@ def _gray_codes(count: int) -> np.ndarray:
 
 def _as_array(state: InputState, at: int) -> ComplexArray:
     if isinstance(state, QuantumCircuit):
-        if state.parameters:
-            raise ValueError(f"State {at} is a circuit with free parameters: assign them first")
-        qubits_for(2 ** (circuit_width(state) or 0))
-        circuit = normalise(as_written(state, f"X[{at}]"))
+        circuit = bound_circuit(state, at)
+        qubits_for(2**circuit.num_qubits)
         is_noisy = circuit.count_ops().keys() & {"reset", "kraus"}
         state = (DensityMatrix if is_noisy else Statevector)(circuit)
     try:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,11 +16,20 @@ from qxor_qiskit.circuits.bit_strings import Readable
 from qxor_qiskit.circuits.observables import value_names
 from qxor_qiskit.circuits.transforms.normal_form import normalise
 from qxor_qiskit.circuits.transforms.rewriting import without_opening_resets
+from qxor_qiskit.circuits.written import is_written, stack_written
 
 T = TypeVar("T")
 
 # Maps d(loss)/d(expectations), shaped (rows, observables), to d(loss)/d(weights).
 Pullback = Callable[[FloatArray], FloatArray]
+
+
+class Group(NamedTuple):
+    """Rows that run on one query's circuits, and their places among all the rows."""
+
+    query: "Query"
+    rows: FloatArray
+    places: IndexArray
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,6 +116,10 @@ class Query:
     def parts(self) -> list["Query"]:
         """The plain queries that are run to answer this one. Here that is the query itself."""
         return [self]
+
+    def groups(self, rows: FloatArray) -> list[Group]:
+        """The rows by the circuit that they run on. Only those of states have more than one."""
+        return [Group(self, rows, np.arange(len(rows)))]
 
     def plain_rows(self, rows: FloatArray) -> FloatArray:
         """The rows that the circuit is run at, which a plan counts. Here they are `rows` itself."""
@@ -246,9 +259,11 @@ def checked_array(name: str, value: ArrayLike, shape: tuple[int, ...]) -> FloatA
 
 
 def stack_rows(rows: FloatArray, plain: FloatArray) -> FloatArray:
-    """`rows` followed by `plain` ones, which are written as mixtures if `rows` are."""
+    """`rows` followed by `plain` ones, which take the form of `rows`, such as mixtures."""
     if not len(plain):
         return rows
+    if is_written(rows) or is_written(plain):
+        return stack_written([*rows, *plain])
     if (spare := rows.shape[1] - plain.shape[1]) > 0:
         plain = np.pad(np.column_stack([np.ones(len(plain)), plain]), ((0, 0), (0, spare - 1)))
     return np.vstack([rows, plain])

@@ -324,15 +324,15 @@ class BackendCalls:
     ) -> None:
         """Within `record`: have rows measured, of which the last are made-up references."""
         rows, weights = check_values(query, rows, weights)
-        call, plain = _OPEN_CALLS.get()[self], query.plain_rows(rows)
-        for part in query.parts if len(plain) else ():
-            if self.replay:
-                self.replay.estimate(part, plain, weights, self.shots or 0, call)
-            else:
-                cast("BackendEngine", self._engine).submit(
-                    part, plain, weights, self.shots or 0, call
-                )
-                call.log.mark_references(n_references, 1)
+        call, shots = _OPEN_CALLS.get()[self], self.shots or 0
+        for own, table, places in query.groups(rows):
+            plain = own.plain_rows(table)
+            for part in own.parts if len(plain) else ():
+                if self.replay:
+                    self.replay.estimate(part, plain, weights, shots, call)
+                else:
+                    cast("BackendEngine", self._engine).submit(part, plain, weights, shots, call)
+                    call.log.mark_references(n_references if len(rows) - 1 in places else 0, 1)
 
     def _by_default(self, shots: Shots) -> int | None:
         by_precision = math.ceil((self.options.precision or _PRECISION) ** -2 - 1e-9)

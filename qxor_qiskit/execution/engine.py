@@ -4,7 +4,7 @@ import threading
 from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal, NamedTuple, NoReturn, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 import numpy as np
 from qiskit.circuit import QuantumCircuit
@@ -184,8 +184,33 @@ class CombiningEngine:
     def estimate(
         self, query: CombinedQuery, rows: FloatArray, weights: FloatArray, shots: int, call: Call
     ) -> Estimate:
-        plain, shares, owners = query.unmixed(rows)
-        mixing = csr_array((shares, (owners, np.arange(len(plain)))), (len(rows), len(plain)))
+        groups = query.groups(rows)
+        found = [self._combined(own, table, weights, shots, call) for own, table, _ in groups]
+        if len(groups) == 1:
+            return found[0]
+        order = np.argsort(np.concatenate([group.places for group in groups]))
+        return Estimate(*(np.vstack(tables)[order] for tables in zip(*found, strict=True)))
+
+    def differentiate(
+        self, query: CombinedQuery, rows: FloatArray, weights: FloatArray, shots: int, call: Call
+    ) -> tuple[FloatArray, Pullback]:
+        if query.earlier or query.sums is not None:
+            raise ValueError("A combined query has no gradient: differentiate its `parts`")
+        values, pieces = np.empty((len(rows), query.n_values)), []
+        for own, table, places in query.groups(rows):
+            plain, mixing = _unmixed(own, table)
+            found, pullback = self._engine.differentiate(own.parts[0], plain, weights, shots, call)
+            values[places] = mixing @ found
+            pieces.append((pullback, mixing.T, places))
+        return values, lambda slopes: np.sum(
+            [pullback(unmixing @ slopes[places]) for pullback, unmixing, places in pieces], axis=0
+        )
+
+    def _combined(
+        self, query: Query, rows: FloatArray, weights: FloatArray, shots: int, call: Call
+    ) -> Estimate:
+        assert isinstance(query, CombinedQuery)
+        plain, mixing = _unmixed(query, rows)
         estimates = [self._engine.estimate(one, plain, weights, shots, call) for one in query.parts]
 
         def mixed(tables: Iterable[Sequence[FloatArray]]) -> Estimate:
@@ -207,11 +232,15 @@ class CombiningEngine:
             whole.visits = Visits(values, errors, _touches(visits, query.sums), visits[0].contrasts)
         return whole
 
-    def differentiate(self, *_: object, **__: object) -> NoReturn:
-        raise ValueError("A combined query has no gradient: differentiate its `parts`")
-
     def circuits(self, query: CombinedQuery) -> Sequence[QuantumCircuit]:
         return [circuit for part in query.parts for circuit in self._engine.circuits(part)]
+
+
+def _unmixed(query: Query, rows: FloatArray) -> tuple[FloatArray, csr_array]:
+    """The plain rows, and the matrix that turns their values into those of `rows`."""
+    assert isinstance(query, CombinedQuery)
+    plain, shares, owners = query.unmixed(rows)
+    return plain, csr_array((shares, (owners, np.arange(len(plain)))), (len(rows), len(plain)))
 
 
 def _touches(parts: Sequence[Visits], sums: FloatArray | None) -> dict[int, BoolArray]:

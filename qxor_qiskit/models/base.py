@@ -17,6 +17,8 @@ from sklearn.utils.validation import validate_data
 from qxor_qiskit._typing import BackendLike, FloatArray, RandomState, Shots
 from qxor_qiskit.circuits.preparation import amplitude_angles
 from qxor_qiskit.circuits.query import Query
+from qxor_qiskit.circuits.states import read_states, state_query
+from qxor_qiskit.circuits.written import is_written
 from qxor_qiskit.execution.cost import Plan
 from qxor_qiskit.execution.engine import CopyableLock, Mode
 from qxor_qiskit.execution.executor import Executor
@@ -82,7 +84,8 @@ class QuantumEstimator(RecordingMixin, BaseEstimator):
 
     # The parameters that may change on a fitted model. Any other calls for a new fit.
     _adjustable: ClassVar[tuple[str, ...]] = (*_WHERE, "adapt")
-    # True where a model file had no summary of the training rows, so that one was made up.
+    # True where the summary of the training rows is made up: a model file had none, or the rows
+    # were circuits of several shapes.
     rows_are_assumed_ = False
 
     def __sklearn_clone__(self) -> Self:
@@ -240,11 +243,12 @@ class QuantumEstimator(RecordingMixin, BaseEstimator):
         )
         if len(angles) != 1:
             raise ValueError(f"`row` must be one row, but is {len(angles)} rows")
-        if angles.shape[1] != len(self.query_.inputs):
+        query, angles, _ = self.query_.groups(angles)[0]
+        if angles.shape[1] != len(query.inputs):
             raise ValueError(
                 "`row` must be a pure state, since no one circuit prepares a mixed one"
             )
-        query, values = self.query_, [*angles[0], *self.circuit_weights_]
+        values = [*angles[0], *self.circuit_weights_]
         bound = dict(zip(query.inputs + query.weights, values, strict=True))
         return query.circuit.assign_parameters(bound, strict=False)
 
@@ -258,6 +262,8 @@ class QuantumEstimator(RecordingMixin, BaseEstimator):
         """
         self.angle_percentiles_, self.angle_mixing_ = summarise(meter.query.plain_rows(angles))
         self.__dict__.pop("rows_are_assumed_", None)
+        if any(group.query is not meter.query for group in meter.query.groups(angles)):
+            self.rows_are_assumed_ = True
         self._note_backend(meter, angles, values)
 
     def mark_fitted(self, query: Query, meter: Meter | None = None) -> None:
@@ -348,7 +354,8 @@ class QuantumEstimator(RecordingMixin, BaseEstimator):
         self, X: ArrayLike, readout: Callable[[FloatArray], np.ndarray], labels_only: bool = False
     ) -> np.ndarray:
         """Apply `readout` to the values of `X`, without holding them all at once."""
-        rows, query, step = self._check_rows(X), self.query_, self._batch_size()
+        rows, query = self._check_rows(X), self.query_
+        step = self._batch_size(rows)
         batches = (self._to_angles(rows[at : at + step]) for at in range(0, len(rows), step))
         return np.concatenate(
             self.meter_.read(batches, self._count(query, rows), readout, labels_only)
@@ -356,10 +363,13 @@ class QuantumEstimator(RecordingMixin, BaseEstimator):
 
     def _plan_rows(self, X: ArrayLike, labels_only: bool) -> Plan:
         rows = self._check_rows(X)
-        sample = self._to_angles(rows[: self._batch_size()])
+        sample = self._to_angles(rows[: self._batch_size(rows)])
         return self.meter_.plan_rows(sample, self._count(self.query_, rows), labels_only)
 
-    def _batch_size(self) -> int:
+    def _batch_size(self, rows: FloatArray) -> int:
+        # Circuits differ in cost, so a plan must see them all.
+        if is_written(rows):
+            return len(rows)
         return max(1, _VALUES_PER_BATCH // max(32, self.query_.n_values, len(self.query_.inputs)))
 
     def _record(self, X: ArrayLike, mode: Mode) -> "Measurements":
@@ -374,9 +384,37 @@ class QuantumEstimator(RecordingMixin, BaseEstimator):
         """The rows that a plan counts: a mixed state is run as each of its pure ones."""
         return len(query.plain_rows(rows) if self._has_encoding("state") else rows)
 
+    def _as_rows(self, X: ArrayLike) -> ArrayLike:
+        """At the start of a fit: quantum states as rows of numbers, and anything else as it is."""
+        if not self._has_encoding("state"):
+            return X
+        rows, self._state_qubits = read_states(cast(list, X))
+        return rows
+
+    def _fit_columns(self, rows: FloatArray) -> FloatArray:
+        """In a fit: the rows as `fit_inputs` takes them. A state's features are its amplitudes."""
+        if not self._has_encoding("state"):
+            return rows
+        self.n_features_in_ = 2**self._state_qubits
+        return np.empty((0, self._state_qubits))
+
+    def _with_states(self, query: Query, rows: FloatArray) -> Query:
+        """In a fit: the query, after the preparation of any states."""
+        return (
+            state_query(query, rows, self._state_qubits) if self._has_encoding("state") else query
+        )
+
     def _check_rows(self, X: ArrayLike) -> FloatArray:
         self.check_fitted()
-        return validate_data(self, X, reset=False, dtype=np.float64)
+        if not self._has_encoding("state"):
+            return validate_data(self, X, reset=False, dtype=np.float64)
+        rows, n_qubits = read_states(cast(list, X), self.query_)
+        if 2**n_qubits != self.n_features_in_:
+            raise ValueError(
+                f"The model was fitted to states of {self.n_features_in_.bit_length() - 1} qubits,"
+                f" but these have {n_qubits}"
+            )
+        return rows
 
     def _to_angles(self, X: FloatArray) -> FloatArray:
         if self._has_encoding("amplitude"):

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from qiskit.quantum_info import Statevector
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin, clone
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.utils.validation import validate_data
@@ -14,6 +15,14 @@ from qxor_common.checks import check_choice, check_positive
 from qxor_qiskit._docstrings import shares_parameters
 from qxor_qiskit._typing import FloatArray, IndexArray
 from qxor_qiskit.circuits.derived_queries import overlap_query
+from qxor_qiskit.circuits.states import (
+    StateQuery,
+    has_mixtures,
+    state_circuits,
+    state_overlap_query,
+)
+from qxor_qiskit.circuits.transforms.normal_form import normalise
+from qxor_qiskit.circuits.written import circuit_row, is_written, one_after_another, stack_written
 from qxor_qiskit.execution.cost import Plan
 from qxor_qiskit.execution.engine import Mode
 from qxor_qiskit.execution.exact.engine import compile_fidelities
@@ -31,6 +40,8 @@ MAX_ENTRIES = 10**9  # Such a matrix takes 8 GB.
 _PROJECTED_ONLY = ("gamma", "observables", "measure_once")
 _MAX_PROJECTIONS = 30
 _PAIRS_AT_ONCE = 2**17
+# Up to this width, exact fidelities of circuits come from their states, and not pair by pair.
+_MAX_HELD_QUBITS = 16
 # How far the second row of a reference pair is from the first, on the way to another row.
 _REFERENCE_DISTANCES = (0.0, 1.0, 0.25, 0.5)
 
@@ -89,11 +100,12 @@ class QuantumKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, QELMBase)
         """
         self._begin_fit()
         self._check_parameters()
-        rows = validate_data(self, X, dtype=np.float64, copy=True)
+        rows = validate_data(self, self._as_rows(X), dtype=np.float64, copy=True)
         with self._fitting(rows, None, measures=self._is_projected) as meter:
             angles = self._to_angles(rows)
             self.references_, self.gamma_ = angles, None
             if not self._is_projected:
+                _refuse_mixtures(meter, angles)
                 self.note_training(Meter(Executor(), meter.query), angles)
             else:
                 self.references_ = meter.measure(angles)
@@ -149,7 +161,12 @@ class QuantumKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, QELMBase)
         right = left if Y is None else self.angles(Y)
         if np.array_equal(left, right):
             return self._gram(self._described(left), None)
-        return self._gram(*np.split(self._described(np.vstack([left, right])), [len(left)]))
+        if not self._is_projected:
+            return self._gram(left, right)
+        # Rows of states differ in length.
+        has_states = self._has_encoding("state")
+        both = stack_written([*left, *right]) if has_states else np.vstack([left, right])
+        return self._gram(*np.split(self._described(both), [len(left)]))
 
     def plan_fit(self, X: ArrayLike, y: ArrayLike | None = None) -> Plan:
         """What `fit_transform(X)` would cost. Nothing is submitted.
@@ -192,8 +209,6 @@ class QuantumKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, QELMBase)
 
     def _check_parameters(self) -> None:
         check_choice("kind", self.kind, ("fidelity", "projected"))
-        if self._has_encoding("state"):
-            raise ValueError("A kernel takes ordinary rows: for states, use `QELMFeatures`")
         if not self._is_projected and len(self.spec().times()) > 1:
             raise ValueError("A fidelity has one `time`: for several, set `kind='projected'`")
         if self.gamma is not None:
@@ -215,16 +230,16 @@ class QuantumKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, QELMBase)
 
         def ask() -> None:
             overlaps = _overlap_meter(meter)
-            for *_, pairs in _pairs(overlaps, angles, others):
+            for *_, pairs in _pairs(meter, angles, others):
                 overlaps.submit(pairs)
 
         return meter.executor.record(ask, self._plan_against_fitted(angles), mode)
 
     def _plan_against_fitted(self, angles: FloatArray) -> Plan:
         if self._is_projected:
-            return self.meter_.plan(len(angles))
+            return self.meter_.plan(self._count(self.query_, angles), angles)
         is_same = np.array_equal(angles, self.references_)
-        return _plan_pairs(self.meter_, len(angles), None if is_same else len(self.references_))
+        return _plan_pairs(self.meter_, angles, None if is_same else self.references_)
 
     def _described(self, angles: FloatArray) -> FloatArray:
         """The rows in the form of `references_`."""
@@ -246,18 +261,41 @@ class QuantumKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, QELMBase)
                 left - middle, right if right is None else right - middle, self.gamma_
             )
         meter = self.meter_
-        if meter.executor.is_exact:
+        _refuse_mixtures(meter, left, right)
+        if meter.executor.is_exact and not _has_circuits(left, right):
             return meter.query.derived(compile_fidelities).fidelities(left, right)
+        if meter.executor.is_exact and self.n_features_in_ <= 2**_MAX_HELD_QUBITS:
+            states = _amplitudes(meter, left)
+            others = states if right is None else _amplitudes(meter, right)
+            return np.abs(states.conj() @ others.T) ** 2
         table = _measure_pairs(meter, left, right)
         return made_positive(table) if right is None else table
 
 
-def _plan_pairs(meter: Meter, n_rows: int, n_others: int | None) -> Plan:
+def _has_circuits(*tables: FloatArray | None) -> bool:
+    return any(rows is not None and is_written(rows) for rows in tables)
+
+
+def _refuse_mixtures(meter: Meter, *tables: FloatArray | None) -> None:
+    if any(rows is not None and has_mixtures(meter.query, rows) for rows in tables):
+        raise ValueError("A fidelity takes pure states: for mixed ones, set `kind='projected'`")
+
+
+def _amplitudes(meter: Meter, rows: FloatArray) -> np.ndarray:
+    return np.array([Statevector(one).data for one in state_circuits(meter.query, rows)])
+
+
+def _plan_pairs(meter: Meter, rows: FloatArray, others: FloatArray | None) -> Plan:
+    _refuse_mixtures(meter, rows, others)
     if meter.executor.is_exact:
         # Compiling refuses a circuit that has no inverse, or is too wide.
         meter.query.derived(compile_fidelities)
         return Plan()
-    overlaps, count = _overlap_meter(meter), _count_pairs(n_rows, n_others)
+    overlaps = _overlap_meter(meter)
+    if _has_circuits(rows, others):
+        batches = _pairs(meter, rows, others)
+        return sum((overlaps.plan(len(pairs), pairs) for *_, pairs in batches), Plan())
+    count = _count_pairs(len(rows), None if others is None else len(others))
     # Only the first batch of pairs has reference rows.
     first, later = min(count, _PAIRS_AT_ONCE), meter.of(overlaps.query)
     whole, rest = divmod(count - first, _PAIRS_AT_ONCE)
@@ -278,8 +316,11 @@ def _overlap_meter(meter: Meter) -> Meter:
         program = meter.query.derived(compile_fidelities)
         return program.fidelities(*np.hsplit(rows, 2)).diagonal()[:, None]
 
+    paired = replace(training, rows=pairs)
+    if isinstance(meter.query, StateQuery):
+        return Meter(meter.executor, meter.query.derived(state_overlap_query), training=paired)
     query = meter.query.derived(overlap_query)
-    return Meter(meter.executor, query, training=replace(training, rows=pairs), simulate=simulate)
+    return Meter(meter.executor, query, training=paired, simulate=simulate)
 
 
 def _measure_pairs(meter: Meter, rows: FloatArray, others: FloatArray | None) -> FloatArray:
@@ -287,8 +328,8 @@ def _measure_pairs(meter: Meter, rows: FloatArray, others: FloatArray | None) ->
     overlaps = _overlap_meter(meter)
     n_others = None if others is None else len(others)
     table = np.ones((len(rows), n_others or len(rows)))
-    with meter.executor.call_scope(_plan_pairs(meter, len(rows), n_others)):
-        for i, j, pairs in _pairs(overlaps, rows, others):
+    with meter.executor.call_scope(_plan_pairs(meter, rows, others)):
+        for i, j, pairs in _pairs(meter, rows, others):
             table[i, j] = overlaps.measure(pairs)[:, 0]
             if others is None:
                 table[j, i] = table[i, j]
@@ -297,11 +338,15 @@ def _measure_pairs(meter: Meter, rows: FloatArray, others: FloatArray | None) ->
 
 
 def _pairs(
-    overlaps: Meter, rows: FloatArray, others: FloatArray | None
+    meter: Meter, rows: FloatArray, others: FloatArray | None
 ) -> Iterator[tuple[IndexArray, IndexArray, FloatArray]]:
     """In batches: the places of the pairs that are to be measured, and their rows side by side."""
     right = rows if others is None else others
     count = _count_pairs(len(rows), None if others is None else len(others))
+    if has_circuits := _has_circuits(rows, others):
+        done = [circuit_row(one) for one in state_circuits(meter.query, rows)]
+        inverses = (normalise(one.inverse()) for one in state_circuits(meter.query, right))
+        undone = list(map(circuit_row, inverses))
     for start in range(0, count, _PAIRS_AT_ONCE):
         numbers = np.arange(start, min(count, start + _PAIRS_AT_ONCE))
         if others is None:
@@ -309,10 +354,14 @@ def _pairs(
             j = numbers - i * (i - 1) // 2
         else:
             i, j = np.divmod(numbers, len(others))
+        if has_circuits:
+            turns = zip(i, j, strict=True)
+            yield i, j, stack_written(one_after_another(done[a], undone[b]) for a, b in turns)
+            continue
         pairs = np.hstack([rows[i], right[j]])
-        if replay := overlaps.executor.replay:
+        if replay := meter.executor.replay:
             # A record may have a pair the other way round, and need not have a row with itself.
-            lacks = ~replay.holds(overlaps.query, pairs, ())
+            lacks = ~replay.holds(_overlap_meter(meter).query, pairs, ())
             pairs[lacks] = np.roll(pairs[lacks], rows.shape[1], axis=1)
             is_needed = ~(lacks & np.isclose(rows[i], right[j], 0, 1e-10).all(axis=1))
             i, j, pairs = i[is_needed], j[is_needed], pairs[is_needed]

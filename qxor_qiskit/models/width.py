@@ -108,12 +108,15 @@ def _recorded_scaling(backend: BackendLike, wanted: list[int], X: FloatArray) ->
 
 
 def _prepared_inputs(
-    n_amplitudes: int, is_real: bool, n_qubits: int | None, widen: Callable[[int], int]
+    n_columns: int, is_real: bool, n_qubits: int | None, widen: Callable[[int], int]
 ) -> FittedInputs:
-    needed = qubits_for(n_amplitudes)
+    """States have a column for each qubit, and no inputs, since `state_query` prepares them."""
+    n_amplitudes = n_columns if is_real else 2**n_columns
+    needed = qubits_for(n_amplitudes) if is_real else n_columns
     if n_qubits is not None and n_qubits < needed:
         raise invalid("n_qubits", f"at least {needed} to hold {n_amplitudes} amplitudes", n_qubits)
-    return FittedInputs(None, n_qubits or widen(needed), count_preparing_angles(needed, is_real))
+    n_inputs = count_preparing_angles(needed, is_real=True) if is_real else 0
+    return FittedInputs(None, n_qubits or widen(needed), n_inputs)
 
 
 def widest_cone(query: Query) -> int:

@@ -24,7 +24,7 @@ from qxor_qiskit.execution.options import ExecutionOptions
 from qxor_qiskit.models.measuring.meter import Meter
 from qxor_qiskit.models.presets import xor_vqc
 from qxor_qiskit.models.validation import check_width
-from qxor_qiskit.models.vqc.objective import LOSSES, MiniBatch, ProbingGradients
+from qxor_qiskit.models.vqc.objective import Loss, MiniBatch, ProbingGradients
 from qxor_qiskit.models.vqc.predictors import VQCClassifier
 from qxor_qiskit.models.vqc.training import train
 from qxor_qiskit.studies.published import XOR_INPUTS, XOR_TARGETS
@@ -115,11 +115,15 @@ def train_noise_aware(
         batch_size=None,
         max_iter=max_iter,
         tol=None,
+        # The rows below come as one block for each offset, so none can be held out.
+        early_stopping=False,
+        validation_fraction=VQCClassifier.validation_fraction,
+        n_iter_no_change=VQCClassifier.n_iter_no_change,
     )
     task = trainee.training_task(X, y, sample_weight)
     offsets = np.unique(drift_hz * np.array(TRAINING_DRIFTS))
     gradients = _AcrossFields(backend, offsets, trainee.execution, task.query)
-    starts = _starts(trainee, gradients, task.data, n_starts)
+    starts = _starts(trainee, gradients, task.data, task.loss, n_starts)
     rows, targets, shares = (np.tile(column, (len(offsets), 1)) for column in task.data)
     task = task._replace(data=MiniBatch(rows, targets, shares / len(offsets)))
     head, seed = trainee.head_.ravel(), trainee.random_state
@@ -136,7 +140,7 @@ def train_noise_aware(
 
 
 def _starts(
-    model: VQCClassifier, gradients: ProbingGradients, data: MiniBatch, count: int
+    model: VQCClassifier, gradients: ProbingGradients, data: MiniBatch, loss: Loss, count: int
 ) -> list[FloatArray]:
     """The model's weights, and the most promising of their images under half turns.
 
@@ -150,7 +154,7 @@ def _starts(
     chosen = rng.permutation(len(data.rows))[:_SCREENING_ROWS]
     rows, targets, shares = (column[chosen] for column in data)
     losses = [
-        LOSSES[model.loss](model.proba_from_expectations(values), targets, shares)[0]
+        loss(model.proba_from_expectations(values), targets, shares)[0]
         for values in gradients.probe(gradients.meter, rows, images)
     ]
     return [model.weights_, *images[np.argsort(losses)[: count - 1]]]

@@ -103,6 +103,12 @@ class ReplayEngine:
 
     def holds(self, query: Query, rows: FloatArray, weights: ArrayLike) -> BoolArray:
         """Whether each row has been measured, with enough shots."""
+        held = np.empty(len(rows), dtype=bool)
+        for own, table, places in query.groups(rows):
+            held[places] = self._holds_group(own, table, weights)
+        return held
+
+    def _holds_group(self, query: Query, rows: FloatArray, weights: ArrayLike) -> BoolArray:
         plain, owners = rows, np.arange(len(rows))
         if isinstance(query, CombinedQuery):
             plain, _, owners = query.unmixed(rows)

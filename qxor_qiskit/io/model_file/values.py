@@ -21,6 +21,7 @@ from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, RobustScaler, Stan
 from qxor_qiskit.circuits.bit_strings import BitStrings
 from qxor_qiskit.circuits.query import CombinedQuery, Query
 from qxor_qiskit.circuits.reservoir.hamiltonians import coefficient_circuit
+from qxor_qiskit.circuits.states import StateQuery
 from qxor_qiskit.execution.fourier import FourierSeries
 from qxor_qiskit.io.model_file.circuits import (
     CircuitReader,
@@ -38,6 +39,7 @@ _RECORDS = {
     "FourierSeries": FourierSeries,
     "Query": Query,
     "Scaling": Scaling,
+    "StateQuery": StateQuery,
 }
 # These are stored by their public attributes, which outlive scikit-learn's releases.
 _PLAIN_ESTIMATORS = {

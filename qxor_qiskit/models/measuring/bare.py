@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import reduce
+from operator import add
 
 from numpy.typing import ArrayLike
 
@@ -76,6 +78,17 @@ class BareMeter:
     def differentiator(self) -> Callable[[FloatArray, FloatArray], tuple[FloatArray, Pullback]]:
         """`differentiate` for a training loop, without its checks and copies."""
         return self.executor.differentiator(self.query)
+
+    def plan_some(
+        self, angles: FloatArray, n_rows: int, *, gradient: bool = False, shots: int | None = None
+    ) -> Plan:
+        """The most that any `n_rows` of these rows could cost, as states may differ in that."""
+        plans = []
+        for query, rows, _ in self.query.groups(angles):
+            most_in_mixture = max(1, rows.shape[1] // (len(query.inputs) + 1))
+            count = min(len(query.plain_rows(rows)), n_rows * most_in_mixture)
+            plans.append(self.executor.plan(query, count, gradient=gradient, shots=shots))
+        return reduce(add, plans)
 
     def spend(self, cost: Plan) -> None:
         """Book the cost of values that were computed here in place of running circuits."""

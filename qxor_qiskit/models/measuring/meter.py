@@ -14,6 +14,8 @@ from numpy.typing import ArrayLike
 from qxor_qiskit._typing import FloatArray
 from qxor_qiskit.circuits.bases import RepeatedQuery
 from qxor_qiskit.circuits.query import Query, stack_rows
+from qxor_qiskit.circuits.states import warn_of_unlike_circuits
+from qxor_qiskit.circuits.written import is_written
 from qxor_qiskit.exceptions import BackendTooSmall, NotMeasured
 from qxor_qiskit.execution.cost import NOTHING, Plan
 from qxor_qiskit.execution.engine import Call, Estimate
@@ -78,16 +80,19 @@ class Meter(BareMeter):
         """A meter for another query, which shares this one's backend, usage and budget."""
         return Meter(self.executor, query, weights)
 
-    def plan(self, n_rows: int, *, gradient: bool = False) -> Plan:
-        """The most that `read`, or a `gradient`, could spend on this many plain rows."""
+    def plan(self, n_rows: int, rows: FloatArray = _NO_ROWS, *, gradient: bool = False) -> Plan:
+        """The most that `read`, or a `gradient`, could spend on this many plain rows.
+
+        The `rows` themselves count only if they are circuits.
+        """
         if gradient:
             return self.executor.plan(self.query, n_rows, gradient=True)
-        return self._plan(n_rows, self._schedule(_NO_ROWS, n_rows, False))
+        return self._plan(n_rows, self._schedule(_NO_ROWS, n_rows, False), rows)
 
     def plan_rows(self, angles: FloatArray, n_rows: int, labels_only: bool = False) -> Plan:
         """`plan` for a call on `n_rows` rows like these, with remarks on its shots and accuracy."""
         schedule, budget = self._schedule(angles, n_rows, labels_only), self.executor.options.budget
-        plan = self._plan(n_rows, schedule)
+        plan = self._plan(n_rows, schedule, angles)
         if not (plan.remarks and (noise := self._shot_noise(angles))):
             return plan
         loss = schedule.loss
@@ -95,7 +100,8 @@ class Meter(BareMeter):
             loss = noise.loss(sum(schedule.rounds), schedule.repeats)
         remarks = [f"{schedule.describe()}, which {in_words(loss, noise.training)}."]
         if budget and not budget.allows(plan):
-            plans = ((one, self._plan(n_rows, ShotSchedule([one]))) for one in noise.levels()[::-1])
+            levels = noise.levels()[::-1]
+            plans = ((one, self._plan(n_rows, ShotSchedule([one]), angles)) for one in levels)
             if shots := next((one for one, own in plans if budget.allows(own)), None):
                 words = in_words(noise.loss(shots), noise.training)
                 remarks.append(f"The budget allows shots={shots}, which {words}.")
@@ -127,10 +133,12 @@ class Meter(BareMeter):
         is_planned = executor.is_in_call or executor.is_exact
         with executor.call_scope(NOTHING) as call:
             schedule = self._begin(first, n_rows, labels_only, call)
-            plan = NOTHING if is_planned else self._plan(n_rows, schedule)
+            plan = NOTHING if is_planned else self._plan(n_rows, schedule, first)
             if call.budget and not call.budget.allows(plan):
                 call.check(self.plan_rows(first, n_rows, labels_only))
                 call.check(plan)
+            if corrects and self._is_noisy:
+                warn_of_unlike_circuits(self.query, first)
             del first
             query, rounds = self._asked(schedule), len(schedule.rounds) > 1
             references = self._references(n_rows, schedule) if corrects else _NO_ROWS
@@ -333,7 +341,7 @@ class Meter(BareMeter):
             return _NO_ROWS
         return self.reference_rows(n_rows / TYPICAL_SAVING if len(schedule.rounds) > 1 else n_rows)
 
-    def _plan(self, n_rows: int, schedule: ShotSchedule) -> Plan:
+    def _plan(self, n_rows: int, schedule: ShotSchedule, angles: FloatArray) -> Plan:
         if self.once:
             return NOTHING if self.valid_series() else plan_series(self.executor, self.query)
         n_references = len(self._references(n_rows, schedule)) if self.needs_correction() else 0
@@ -341,11 +349,14 @@ class Meter(BareMeter):
             partial(self.executor.plan, self._asked(schedule)),
             sum(schedule.rounds) or None,
         )
-        if len(schedule.rounds) == 1:
+        if is_written(angles):
+            plan = partial(self.plan_some, angles)
+        elif len(schedule.rounds) == 1:
             return plan(n_rows + n_references, shots=total)
         counts = chain([n_rows], schedule.most_rows, repeat(n_rows))
         rounds = (
-            plan(count, shots=shots) for shots, count in zip(schedule.rounds, counts, strict=False)
+            plan(count, shots=shots or None)
+            for shots, count in zip(schedule.rounds, counts, strict=False)
         )
         return sum(rounds, self.executor.plan(self.query, n_references, shots=total))
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from copy import copy
 from dataclasses import dataclass
-from typing import Self, cast
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,7 +13,6 @@ from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
 from qxor_qiskit._typing import BackendLike, FloatArray
-from qxor_qiskit.circuits.preparation import qubits_for, state_rows
 from qxor_qiskit.circuits.query import Query
 from qxor_qiskit.circuits.reservoir.settings import Reservoir, ReservoirSettings, reservoir_inputs
 from qxor_qiskit.exceptions import BackendTooSmall
@@ -93,34 +92,11 @@ class QELMBase(QuantumEstimator):
             raise ValueError("`measure_once` takes neither states nor a reservoir with parameters")
         return True
 
-    def _as_rows(self, X: ArrayLike) -> ArrayLike:
-        """At the start of a fit: quantum states as rows of numbers, and anything else as it is."""
-        if not self._has_encoding("state"):
-            return X
-        rows, self._n_amplitudes = state_rows(cast(list, X))
-        return rows
-
-    def _check_rows(self, X: ArrayLike) -> FloatArray:
-        if not self._has_encoding("state"):
-            return super()._check_rows(X)
-        self.check_fitted()
-        rows, size = state_rows(cast(list, X))
-        if size != self.n_features_in_:
-            raise ValueError(
-                f"The model was fitted to states of {qubits_for(self.n_features_in_)} qubits, but"
-                f" these have {qubits_for(size)}"
-            )
-        return rows
-
     def _fit_inputs(
         self, X: FloatArray, weights: FloatArray | None, backend: BackendLike = None
     ) -> FittedInputs:
         self._measures_once()
-        spec = self.spec()
-        if not spec.takes_states:
-            return spec.fit_inputs(X, weights, backend)
-        self.n_features_in_ = self._n_amplitudes
-        return spec.fit_inputs(np.empty((0, self._n_amplitudes)))
+        return self.spec().fit_inputs(self._fit_columns(X), weights, backend)
 
     def _for_measuring(self, X: ArrayLike) -> Self:
         twin = clone(self)
@@ -132,13 +108,13 @@ class QELMBase(QuantumEstimator):
 
     def _plan_fit(self, X: FloatArray, judge: Judging | None = None) -> Plan:
         self.scaling_, n_qubits, n_inputs = self._fit_inputs(X, None)
-        query = self.spec().build(n_qubits, n_inputs, seed=0)
+        query = self._with_states(self.spec().build(n_qubits, n_inputs, seed=0), X)
         return self._plan_measuring(self._meter_on(self._new_executor(), query), X, judge)
 
     def _plan_measuring(self, meter: Meter, X: FloatArray, judge: Judging | None) -> Plan:
         count = self._count(meter.query, X)
         if not (judge and meter.executor.is_auto and meter.is_simulable):
-            return meter.plan(count)
+            return meter.plan(count, X)
         meter.judge = judge(meter.query, angles := self._to_angles(X))
         return meter.plan_rows(angles, count)
 
@@ -153,7 +129,7 @@ class QELMBase(QuantumEstimator):
         """Build the circuit, and count as fitted after a block that `measures` the rows or not."""
         spec, executor = self.spec(), self._new_executor()
         self.scaling_, n_qubits, n_inputs = self._fit_inputs(X, weights, executor.backend)
-        query = spec.build(n_qubits, n_inputs, self.random_state)
+        query = self._with_states(spec.build(n_qubits, n_inputs, self.random_state), X)
         meter = self._meter_on(executor, query)
         if (obstacle := executor.obstacle(query)) and measures:
             raise BackendTooSmall(obstacle)
@@ -163,7 +139,8 @@ class QELMBase(QuantumEstimator):
             if self.random_state is None and spec.is_random:
                 # An interrupted script can resume only if it asks for the same circuits again.
                 seed = executor.resumable_seed(X, about=spec.parameters())
-                meter = self._meter_on(executor, spec.build(n_qubits, n_inputs, seed))
+                query = self._with_states(spec.build(n_qubits, n_inputs, seed), X)
+                meter = self._meter_on(executor, query)
                 self._plan_measuring(meter, X, judge)
             yield meter
         self.mark_fitted(meter.query, meter)

@@ -134,7 +134,7 @@ class QELMFeatures(TransformerMixin, QELMBase):
             `values` and `standard_errors`, both shaped (rows, observables).
         """
         angles, meter = self.angles(X), self.meter_
-        with meter.executor.call_scope(meter.plan(self._count(meter.query, angles))):
+        with meter.executor.call_scope(meter.plan(self._count(meter.query, angles), angles)):
             return meter.estimate(angles)
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> np.ndarray:
@@ -150,7 +150,7 @@ class QELMFeatures(TransformerMixin, QELMBase):
         array of str
         """
         self.check_fitted()
-        check_feature_names_in(self, input_features)
+        check_feature_names_in(self, input_features, generate_names=False)
         return np.array(self.query_.names, dtype=object)
 
 

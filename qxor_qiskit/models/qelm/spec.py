@@ -133,7 +133,7 @@ class QELMSpec:
     ) -> FittedInputs:
         """Learn the scaling from the rows `X` with their `weights`, and choose the width.
 
-        With `encoding="state"`, only the number of columns counts: that of a state's amplitudes.
+        With `encoding="state"`, only the number of columns counts: that of a state's qubits.
         """
         encoding = self._checked_encoding()
         stated, driven = self.stated_width(), reservoir_inputs(self.dynamics.reservoir)

@@ -1,10 +1,12 @@
 """The circuit of a variational model, fitted to the columns of its data."""
 
+import math
 from dataclasses import dataclass
 from functools import partial
 from typing import ClassVar
 
 from qiskit.circuit import QuantumCircuit
+from qiskit.quantum_info import PauliList
 
 from qxor_common.checks import check_choice, check_positive_int, invalid
 from qxor_qiskit._typing import FloatArray
@@ -14,15 +16,17 @@ from qxor_qiskit.circuits.ansatz import (
     basis_encoding,
     layered_ansatz,
     rename_weights,
+    reuploading_circuit,
 )
 from qxor_qiskit.circuits.encoding import check_encoding, encoding_circuit
 from qxor_qiskit.circuits.query import Query
 from qxor_qiskit.circuits.user_circuits import circuit_width, model_part
 from qxor_qiskit.models.base import QuantumEstimator
-from qxor_qiskit.models.vqc.readout import Readout
+from qxor_qiskit.models.vqc.interactions import interacting_pairs
+from qxor_qiskit.models.vqc.readout import Readout, affine_observables, born_observables
 from qxor_qiskit.models.width import fit_inputs, stated_width
 
-ENCODINGS = ("angle", "dense", "reuploading", "basis", "amplitude")
+ENCODINGS = ("angle", "dense", "reuploading", "basis", "amplitude", "state")
 MAX_LAYERS = 1_000
 # With `n_qubits=None`, scaling reduces the columns until they fit on this many qubits.
 WIDEST_CHOICE = 8
@@ -41,7 +45,7 @@ class VQCBase(QuantumEstimator):
     # The fewest qubits for `n_qubits=None`.
     _narrowest: ClassVar[int] = 2
 
-    def _readout(self, n_qubits: int) -> Readout:
+    def _readout(self, n_values: int) -> Readout:
         raise NotImplementedError
 
     def _qubits_read(self) -> int | None:
@@ -54,10 +58,23 @@ class VQCBase(QuantumEstimator):
             raise ValueError(f"With encoding='basis', `X` must lie in [0, 1], but has {outside:g}")
         return super()._to_angles(X)
 
-    def _fit_query(self, X: FloatArray, weights: FloatArray | None) -> Query:
-        """Learn the scaling, and build the circuit."""
+    def _fit_query(
+        self, X: FloatArray, targets: FloatArray, weights: FloatArray | None, shares: FloatArray
+    ) -> Query:
+        """Learn the scaling with the rows' `weights`, and what to read with their `shares`."""
         self._check_structure()
-        encoding = self._fit_encoding(X, weights)
+        encoding = self._fit_encoding(self._fit_columns(X), weights)
+        inputs, n_qubits = tuple(encoding.parameters), self.n_qubits or encoding.num_qubits
+        if n_qubits < encoding.num_qubits:
+            pattern = self._pattern(n_qubits)
+            circuit = reuploading_circuit(inputs, n_qubits, self.n_layers, self.rotation, pattern)
+        else:
+            circuit = self._with_layers(encoding)
+        trained = tuple(parameter for parameter in circuit.parameters if parameter not in inputs)
+        observables = self._fit_observables(n_qubits, X, targets, shares)
+        return self._with_states(Query(circuit, observables, inputs, trained), X)
+
+    def _with_layers(self, encoding: QuantumCircuit) -> QuantumCircuit:
         n_qubits = encoding.num_qubits
         if isinstance(self.ansatz, QuantumCircuit):
             ansatz = rename_weights(model_part(self.ansatz, "ansatz"))
@@ -65,12 +82,27 @@ class VQCBase(QuantumEstimator):
             upload = encoding if self._has_encoding("reuploading") else None
             pattern = self._pattern(n_qubits)
             ansatz = layered_ansatz(n_qubits, self.n_layers, self.rotation, upload, pattern)
-        inputs = tuple(encoding.parameters)
-        trained = tuple(parameter for parameter in ansatz.parameters if parameter not in inputs)
         circuit = QuantumCircuit(n_qubits, name="vqc")
         circuit.compose(encoding, inplace=True, copy=False)
         circuit.compose(ansatz, inplace=True, copy=False)
-        return Query(circuit, self._readout(n_qubits).observables(), inputs, trained)
+        return circuit
+
+    def _fit_observables(
+        self, n_qubits: int, X: FloatArray, targets: FloatArray, shares: FloatArray
+    ) -> PauliList:
+        if n_read := self._qubits_read():
+            return born_observables(n_qubits, n_read)
+        # Brickwork joins only neighbours, so the readout must join columns that lie further apart.
+        is_ours = not isinstance(self.ansatz, QuantumCircuit)
+        has_angles = self._has_encoding("angle") or self._has_encoding("reuploading")
+        if not (is_ours and has_angles and self._pattern(n_qubits) == "brickwork"):
+            return affine_observables(n_qubits, [])
+        angles = self._to_angles(X)
+        n_columns = angles.shape[1]
+        pairs = interacting_pairs(angles, targets, shares) if n_columns <= n_qubits else []
+        # Each column has a run of qubits, of which the first is read.
+        first = [math.ceil(column * n_qubits / n_columns) for column in range(n_columns)]
+        return affine_observables(n_qubits, [(first[one], first[other]) for one, other in pairs])
 
     def _pattern(self, n_qubits: int) -> str:
         # Where few qubits are read, only a chain brings every column to them.
@@ -110,7 +142,13 @@ class VQCBase(QuantumEstimator):
         widths = {name: circuit_width(getattr(self, name)) for name in ("encoding", "ansatz")}
         n_read = self._qubits_read() or 1
         takes_bits = self._has_encoding("basis")
-        stated = not takes_bits and self.scale, template, stated_width(self.n_qubits, **widths)
+        width = stated_width(self.n_qubits, **widths)
+        if width and width < n_read:
+            raise invalid("n_qubits", f"at least {n_read} to read the classes as outcomes", width)
+        if width and self._has_encoding("reuploading"):
+            # No column is lost: `_fit_query` folds a wider encoding onto `n_qubits`.
+            width = max(width, X.shape[1])
+        stated = not takes_bits and self.scale, template, width
         self.scaling_, n_qubits, n_inputs = fit_inputs(
             X,
             weights,
@@ -119,9 +157,9 @@ class VQCBase(QuantumEstimator):
             widen=partial(max, self._narrowest, n_read),
             backend=self.backend,
         )
-        if n_qubits < n_read:
-            requirement = f"at least {n_read} to read the classes as outcomes"
-            raise invalid("n_qubits", requirement, n_qubits)
+        if self.n_qubits and self._has_encoding("reuploading"):
+            # Scaling drops constant columns.
+            n_qubits = max(self.n_qubits, n_inputs)
         if takes_bits:
             return basis_encoding(n_inputs, n_qubits)
         return encoding_circuit(template, n_qubits, n_inputs)

@@ -11,13 +11,14 @@ from numpy.typing import ArrayLike
 from sklearn.exceptions import NotFittedError
 
 from qxor_qiskit._typing import FloatArray
+from qxor_qiskit.circuits.states import warn_of_unlike_circuits
 from qxor_qiskit.execution.cost import Plan
 from qxor_qiskit.execution.executor import Executor
 from qxor_qiskit.models.base import all_or_nothing
 from qxor_qiskit.models.measuring.meter import Meter
 from qxor_qiskit.models.validation import check_flag
 from qxor_qiskit.models.vqc.circuit import VQCBase
-from qxor_qiskit.models.vqc.objective import Gradients, Loss, MiniBatch
+from qxor_qiskit.models.vqc.objective import Gradients, Loss, MiniBatch, SimultaneousPerturbation
 from qxor_qiskit.models.vqc.readout import CorrectedReadout
 from qxor_qiskit.models.vqc.training import (
     Trained,
@@ -49,7 +50,7 @@ class VQCEstimator(TrainingSettings, VQCBase):
     warm_start: bool = False
     adapt: bool = True
 
-    _adjustable = (*VQCBase._adjustable, *TrainingSettings.__annotations__, "warm_start")
+    _adjustable = (*VQCBase._adjustable, *TrainingSettings.__annotations__, "warm_start", "loss")
 
     @property
     def circuit_weights_(self) -> FloatArray:
@@ -94,7 +95,8 @@ class VQCEstimator(TrainingSettings, VQCBase):
                 seed = executor.resumable_seed(*task.data, about=self._settings(task))
             if moved:
                 correct = moved.calibrate(references).apply
-                task = task._replace(readout=CorrectedReadout(task.readout, correct))
+                readout = CorrectedReadout(task.readout, correct, task.query.n_values)
+                task = task._replace(readout=readout)
             trained = train(self, task, gradients, seed, warm, executor.progress)
             if n_compared:
                 before = Trained(self.weights_, self.head_, [], None)
@@ -150,13 +152,13 @@ class VQCEstimator(TrainingSettings, VQCBase):
         except NotFittedError as error:
             raise NotFittedError(f"{error}, with `warm_start=False`") from None
         rows, targets, weights, shares, loss = self._examples(X, y, sample_weight, not goes_on)
-        query = self.query_ if goes_on else self._fit_query(rows, weights)
         if shares is None:
             shares = np.ones(len(rows))
+        query = self.query_ if goes_on else self._fit_query(rows, targets, weights, shares)
         counts, total = shares > 0, float(shares.sum())
         angles = self._to_angles(rows[counts])
         data = MiniBatch(angles, targets[counts], shares[counts, None] / total)
-        return TrainingTask(query, self._readout(query.circuit.num_qubits), loss, data, total)
+        return TrainingTask(query, self._readout(query.n_values), loss, data, total)
 
     def adopt(
         self, task: TrainingTask, trained: Trained, executor: Executor, was_corrected: bool = False
@@ -168,6 +170,7 @@ class VQCEstimator(TrainingSettings, VQCBase):
         self.weights_: FloatArray = trained.weights
         self.head_: FloatArray = trained.head
         self.loss_curve_, self.n_iter_ = trained.loss_curve, len(trained.loss_curve) - 1
+        self.validation_curve_ = trained.validation_curve
         meter = Meter(executor, task.query, trained.weights)
         if not was_corrected:
             self.note_training(meter, task.data.rows)
@@ -183,17 +186,19 @@ class VQCEstimator(TrainingSettings, VQCBase):
         That is the meter that corrects its values, with its reference rows, and the number of rows
         on which its result is compared with its start.
         """
-        meter, n_rows = gradients.meter, len(task.data.rows)
-        plan, references = plan_training(self, gradients, n_rows), np.empty((0, 0))
+        meter, rows, n_rows = gradients.meter, task.data.rows, len(task.data.rows)
+        plan, references = plan_training(self, gradients, rows), np.empty((0, 0))
         if not self._goes_on():
             return plan, None, references, 0
-        is_random = meter.executor.shots or (meter.executor.is_noisy and self.optimizer == "spsa")
+        is_perturbed = isinstance(gradients, SimultaneousPerturbation)
+        is_random = meter.executor.shots or (meter.executor.is_noisy and is_perturbed)
         n_compared = rows_compared(self, n_rows) if is_random else 0
-        plan += 2 * meter.plan(n_compared)
+        plan += 2 * meter.plan_some(rows, n_compared)
         moved = replace(meter, weights=self.weights_, training=self._training(meter))
         if not moved.needs_correction():
             return plan, None, references, n_compared
         if meter.executor.is_noisy:
+            warn_of_unlike_circuits(task.query, rows)
             references = moved.reference_rows(n_rows)
         return plan + meter.plan(len(references)), moved, references, n_compared
 
@@ -201,7 +206,12 @@ class VQCEstimator(TrainingSettings, VQCBase):
         return values @ self.coef_.T + self.intercept_
 
     def _settings(self, task: TrainingTask) -> list[object]:
+        """What tells this fit from another in a job store. Code has no stable content."""
         names = TrainingSettings.__annotations__.keys() - {"callback"}
+        if not isinstance(self.optimizer, str):
+            names.remove("optimizer")
+        if not self.early_stopping:
+            names -= {"early_stopping", "validation_fraction", "n_iter_no_change"}
         return [task.query, {name: getattr(self, name) for name in sorted(names)}]
 
     def _examples(
@@ -212,7 +222,7 @@ class VQCEstimator(TrainingSettings, VQCBase):
 
     def _table(self) -> FloatArray:
         self.check_fitted()
-        return self._readout(self.query_.circuit.num_qubits).table(self.head_)
+        return self._readout(self.query_.n_values).table(self.head_)
 
     def _goes_on(self) -> bool:
         return bool(self.warm_start) and self.__sklearn_is_fitted__()

@@ -1,14 +1,17 @@
 """A variational model's loss, and its gradient in the circuit's weights and the head."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from qxor_qiskit._typing import FloatArray
-from qxor_qiskit.circuits.query import Pullback, Query
+from qxor_common.checks import invalid
+from qxor_qiskit._typing import FloatArray, IndexArray
+from qxor_qiskit.circuits.query import CombinedQuery, Pullback, Query
 from qxor_qiskit.circuits.transforms.light_cone import prune
 from qxor_qiskit.execution.cost import Plan
 from qxor_qiskit.models.measuring.meter import Meter
@@ -17,10 +20,15 @@ from qxor_qiskit.models.vqc.readout import NO_HEAD, Readout
 # From outputs and targets (one-hot for classes), shaped (rows, outputs), and each row's share of
 # the total, shaped (rows, 1), to the loss and its derivative by the outputs.
 Loss = Callable[[FloatArray, FloatArray, FloatArray], tuple[float, FloatArray]]
+# A user's loss, from outputs and targets to one number for each row.
+RowLoss = Callable[[FloatArray, FloatArray], ArrayLike]
 # A finite number of shots can measure a probability of zero, and mitigation a negative one.
 PROBABILITY_FLOOR = 1e-3
 # The optimiser sees the head divided by this, so that one learning rate suits it and the angles.
 HEAD_GAIN = 3.0
+# A user's loss is differentiated over this share of an output's size. Its probabilities stay this
+# far inside (0, 1), so that it may take their logarithms.
+_RELATIVE_STEP, _PROBABILITY_MARGIN = 1e-4, 1e-9
 
 
 class Gradients:
@@ -40,9 +48,9 @@ class Gradients:
     def differentiate(self, rows: FloatArray, weights: FloatArray) -> tuple[FloatArray, Pullback]:
         return self._differentiate(rows, weights)
 
-    def plan_step(self, n_rows: int) -> Plan:
-        """The cost of one `differentiate` with its pullback."""
-        return self.meter.plan(n_rows, gradient=True)
+    def plan_step(self, rows: FloatArray, n_rows: int) -> Plan:
+        """The most that one `differentiate` with its pullback costs, on `n_rows` of `rows`."""
+        return self.meter.plan_some(rows, n_rows, gradient=True)
 
 
 class ProbingGradients(Gradients):
@@ -58,6 +66,9 @@ class ProbingGradients(Gradients):
 
     def probe(self, meter: Meter, rows: FloatArray, points: FloatArray) -> FloatArray:
         """The values at each of the weight vectors `points`, as (points, rows, observables)."""
+        if isinstance(self.query, CombinedQuery):
+            # The row of a state has no place for weights.
+            return np.array([meter.of(self.query, point).measure(rows) for point in points])
         table = np.hstack([np.tile(rows, (len(points), 1)), np.repeat(points, len(rows), axis=0)])
         values = meter.of(self.probe_query).measure(table)
         return values.reshape(len(points), len(rows), -1)
@@ -79,7 +90,9 @@ class SimultaneousPerturbation(ProbingGradients):
         slope = (ahead - behind) / (2 * size)
         return (ahead + behind) / 2, lambda cotangent: np.vdot(cotangent, slope) * direction
 
-    def plan_step(self, n_rows: int) -> Plan:
+    def plan_step(self, rows: FloatArray, n_rows: int) -> Plan:
+        if isinstance(self.query, CombinedQuery):
+            return 2 * self.meter.plan_some(rows, n_rows)
         return self.meter.of(self.probe_query).plan(2 * n_rows)
 
 
@@ -106,12 +119,62 @@ def cross_entropy(
 LOSSES: dict[str, Loss] = {"cross_entropy": cross_entropy, "mse": mean_squared_error}
 
 
+def choose_loss(loss: str | RowLoss, names: Collection[str], of_probabilities: bool) -> Loss:
+    """One of the losses in `names`, or a user's own."""
+    if callable(loss):
+        return partial(_own_loss, loss, of_probabilities)
+    if not (isinstance(loss, str) and loss in names):
+        raise invalid("loss", f"{', '.join(map(repr, names))} or a function", loss)
+    return LOSSES[loss]
+
+
+def _own_loss(
+    row_loss: RowLoss,
+    of_probabilities: bool,
+    outputs: FloatArray,
+    targets: FloatArray,
+    shares: FloatArray,
+) -> tuple[float, FloatArray]:
+    """The mean of `row_loss`, and its slope by central differences, which run no circuits."""
+
+    def losses(at: FloatArray) -> FloatArray:
+        found = np.asarray(row_loss(at.copy(), targets.copy()), dtype=np.float64)
+        if found.shape not in ((len(at),), (len(at), 1)):
+            raise ValueError(
+                f"`loss` must give one number for each of the {len(at)} rows, but gives the shape"
+                f" {found.shape}"
+            )
+        if not np.isfinite(found).all():
+            raise ValueError("`loss` must give finite numbers, but gives NaN or infinity")
+        return found.ravel()
+
+    if of_probabilities:
+        outputs = outputs.clip(_PROBABILITY_MARGIN, 1 - _PROBABILITY_MARGIN)
+    sizes = np.minimum(outputs, 1 - outputs) if of_probabilities else 1 + np.abs(outputs)
+    steps, columns = _RELATIVE_STEP * sizes, np.eye(outputs.shape[1])
+    rises = [losses(outputs + steps * one) - losses(outputs - steps * one) for one in columns]
+    return float(losses(outputs) @ shares.ravel()), np.transpose(rises) / (2 * steps) * shares
+
+
 class MiniBatch(NamedTuple):
     """Rows of angles, their targets, and a column of each row's share of the loss."""
 
     rows: FloatArray
     targets: FloatArray
     shares: FloatArray
+
+    def part(self, chosen: IndexArray) -> "MiniBatch":
+        """The `chosen` rows, with shares that again add up to 1."""
+        rows, targets, shares = (column[chosen] for column in self)
+        return MiniBatch(rows, targets, shares / shares.sum())
+
+
+def hold_out(data: MiniBatch, count: int, rng: np.random.Generator) -> tuple[MiniBatch, MiniBatch]:
+    """The rows to train on, and `count` others that are spread evenly over the targets."""
+    n_rows = len(data.rows)
+    by_target = np.lexsort([rng.random(n_rows), *data.targets.T])
+    places = ((np.arange(count) + 0.5) * n_rows / count).astype(np.intp)
+    return data.part(np.delete(by_target, places)), data.part(by_target[places])
 
 
 def draw_batches(data: MiniBatch, size: int, rng: np.random.Generator) -> Iterator[MiniBatch]:

@@ -4,16 +4,27 @@ import math
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Protocol
+from functools import partial
+from typing import Any, Protocol
 
 import numpy as np
-from scipy.optimize import OptimizeResult, minimize
+from scipy.optimize import BFGS, OptimizeResult, minimize
 from sklearn.exceptions import ConvergenceWarning
 
 from qxor_qiskit._typing import FloatArray
 
 # From the step's number and the gradient, what to subtract from the parameters.
 UpdateRule = Callable[[int, FloatArray], FloatArray]
+# A user's optimiser, called with `fun`, `x0` and `jac`. It gives parameters, or has them as `x`.
+Minimizer = Callable[..., Any]
+
+# The methods of `scipy.optimize.minimize`, by what they ask for beside the loss.
+GRADIENT_FREE = ("cobyla", "cobyqa", "nelder-mead", "powell")
+_WITH_HESSIAN = ("dogleg", "trust-exact", "trust-krylov", "trust-ncg")
+WITH_GRADIENT = (
+    *("bfgs", "cg", "l-bfgs-b", "newton-cg", "slsqp", "tnc", "trust-constr"),
+    *_WITH_HESSIAN,
+)
 
 # Training has converged once this many successive losses agree to within `tol` of their size.
 # Noise from shots or mini-batches keeps them apart, so it cannot end a fit by chance.
@@ -96,6 +107,10 @@ class _OutOfEvaluations(Exception):
     pass
 
 
+class _Finished(Exception):
+    pass
+
+
 def lbfgs(objective: Objective, history: History, max_iter: int) -> None:
     """Take up to `max_iter` steps of L-BFGS, within `lbfgs_evaluations(max_iter)` gradients."""
     limit = lbfgs_evaluations(max_iter)
@@ -127,3 +142,81 @@ def lbfgs(objective: Objective, history: History, max_iter: int) -> None:
             ConvergenceWarning,
             stacklevel=2,
         )
+
+
+def run_minimizer(
+    objective: Objective, history: History, minimizer: str | Minimizer, max_iter: int
+) -> None:
+    """Let a SciPy method or a user's optimiser evaluate the objective up to `max_iter` times.
+
+    Each evaluation that lowers the loss is a step. One more gives the loss of the result.
+    """
+    evaluations = 0
+
+    def evaluate(given: FloatArray, with_gradient: bool) -> tuple[float, FloatArray | None]:
+        nonlocal evaluations
+        evaluations += 1
+        if evaluations > max_iter:
+            raise _OutOfEvaluations
+        at = _checked_parameters(given, history)
+        found = objective.loss_and_gradient(at) if with_gradient else (objective.loss(at), None)
+        is_step = not (history.losses and found[0] >= history.losses[-1])
+        if is_step and history.record(at, found[0]):
+            raise _Finished
+        return found
+
+    start = history.parameters.copy()
+    try:
+        if isinstance(minimizer, str):
+            result = _scipy_minimum(minimizer, evaluate, start, max_iter)
+        else:
+            result = minimizer(
+                fun=lambda at: evaluate(at, False)[0],
+                x0=start,
+                jac=lambda at: evaluate(at, True)[1],
+            )
+    except _Finished:
+        return
+    except _OutOfEvaluations:
+        message = f"The optimiser was stopped after {max_iter} evaluations: raise `max_iter`"
+        warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        return
+    end = _checked_parameters(getattr(result, "x", result), history)
+    if not (history.losses and np.array_equal(end, history.parameters)):
+        history.record(end, objective.loss(end))
+
+
+def _scipy_minimum(
+    method: str, evaluate: Callable[..., Any], start: FloatArray, max_iter: int
+) -> OptimizeResult:
+    # SciPy's own limit is set out of reach. COBYLA refuses one below the number of parameters.
+    options = {"maxfun" if method == "tnc" else "maxiter": max_iter + len(start) + 2}
+    run = partial(minimize, x0=start, method=method, options=options)
+    if method in GRADIENT_FREE:
+        return run(lambda at: evaluate(at, False)[0])
+    if method not in _WITH_HESSIAN:
+        return run(evaluate, args=(True,), jac=True)
+    # A Hessian would cost a gradient for each parameter, so BFGS estimates it from those taken.
+    estimate, last = BFGS("damp_update"), None
+    estimate.initialize(len(start), "hess")
+
+    def loss_and_gradient(at: FloatArray) -> tuple[float, FloatArray]:
+        nonlocal last
+        loss, gradient = evaluate(at, True)
+        if last:
+            estimate.update(at - last[0], gradient - last[1])
+        last = at.copy(), gradient
+        return loss, gradient
+
+    return run(loss_and_gradient, jac=True, hess=lambda _: estimate.get_matrix())
+
+
+def _checked_parameters(given: Any, history: History) -> FloatArray:
+    """A copy, since an optimiser may change its array in place."""
+    parameters = np.array(given, dtype=np.float64)
+    if parameters.shape != history.parameters.shape or not np.isfinite(parameters).all():
+        raise ValueError(
+            f"`optimizer` must give {len(history.parameters)} finite parameters, as in its `x0`,"
+            f" but gives {given!r}"
+        )
+    return parameters

@@ -22,8 +22,6 @@ NO_HEAD = np.empty(0)
 class Readout(Protocol):
     head_shape: tuple[int, int]
 
-    def observables(self) -> PauliList: ...
-
     def forward(
         self, expectations: FloatArray, head: FloatArray
     ) -> tuple[FloatArray, Backward]: ...
@@ -32,14 +30,27 @@ class Readout(Protocol):
         """A row for each output: the coefficient of each observable, and then the intercept."""
 
 
+def born_observables(n_qubits: int, n_read: int) -> PauliList:
+    """Every product of Z on the last `n_read` qubits, which a `BornReadout` takes."""
+    subsets = np.arange(1, 2**n_read)
+    z = np.zeros((len(subsets), n_qubits), dtype=bool)
+    z[:, -n_read:] = (subsets[:, None] >> np.arange(n_read)) & 1
+    return PauliList.from_symplectic(z, np.zeros_like(z))
+
+
+def affine_observables(n_qubits: int, pairs: list[tuple[int, int]]) -> PauliList:
+    """Z on each qubit, and then ZZ on each of `pairs`."""
+    singles = np.eye(n_qubits, dtype=bool)
+    z = np.vstack([singles, *(singles[first] | singles[second] for first, second in pairs)])
+    return PauliList.from_symplectic(z, np.zeros_like(z))
+
+
 class BornReadout:
     """The last qubits are measured, and outcome b counts for class b mod the number of classes."""
 
-    def __init__(self, n_qubits: int, n_classes: int) -> None:
-        self._n_qubits = n_qubits
+    def __init__(self, n_values: int, n_classes: int) -> None:
         self.head_shape = (n_classes, 0)
-        self._n_read = self.qubits_needed(n_classes)
-        outcomes = np.arange(2**self._n_read)
+        outcomes = np.arange(n_values + 1)
         # p(b) is the mean of (-1)^(s.b) <Z^s> over all subsets s of the qubits read.
         matrix = hadamard(len(outcomes)) @ np.eye(n_classes)[outcomes % n_classes] / len(outcomes)
         self._offset, self._matrix = matrix[0], matrix[1:]
@@ -47,12 +58,6 @@ class BornReadout:
     @staticmethod
     def qubits_needed(n_classes: int) -> int:
         return (n_classes - 1).bit_length()
-
-    def observables(self) -> PauliList:
-        subsets = np.arange(1, 2**self._n_read)
-        z = np.zeros((len(subsets), self._n_qubits), dtype=bool)
-        z[:, -self._n_read :] = (subsets[:, None] >> np.arange(self._n_read)) & 1
-        return PauliList.from_symplectic(z, np.zeros_like(z))
 
     def forward(self, expectations: FloatArray, head: FloatArray) -> tuple[FloatArray, Backward]:
         return expectations.dot(self._matrix) + self._offset, self._backward
@@ -65,15 +70,10 @@ class BornReadout:
 
 
 class AffineReadout:
-    """A trained affine function of <Z> on every qubit, for each output."""
+    """A trained affine function of the values, for each output."""
 
-    def __init__(self, n_qubits: int, n_outputs: int) -> None:
-        self._n_qubits = n_qubits
-        self.head_shape = (n_outputs, n_qubits + 1)
-
-    def observables(self) -> PauliList:
-        z = np.eye(self._n_qubits, dtype=bool)
-        return PauliList.from_symplectic(z, np.zeros_like(z))
+    def __init__(self, n_values: int, n_outputs: int) -> None:
+        self.head_shape = (n_outputs, n_values + 1)
 
     def forward(self, expectations: FloatArray, head: FloatArray) -> tuple[FloatArray, Backward]:
         table = self.table(head)
@@ -109,13 +109,10 @@ class SoftmaxReadout(AffineReadout):
 class CorrectedReadout:
     """A readout behind an affine correction of the expectation values."""
 
-    def __init__(self, readout: Readout, correct: Callable[[FloatArray], FloatArray]) -> None:
-        self.head_shape, self.observables, self.table = (
-            readout.head_shape,
-            readout.observables,
-            readout.table,
-        )
-        size, self._readout = len(readout.observables()), readout
+    def __init__(
+        self, readout: Readout, correct: Callable[[FloatArray], FloatArray], size: int
+    ) -> None:
+        self._readout, self.head_shape, self.table = readout, readout.head_shape, readout.table
         self._offset = correct(np.zeros((1, size)))
         self._matrix = correct(np.eye(size)) - self._offset
 

@@ -1,8 +1,10 @@
 """Training a variational circuit, with any source of gradients."""
 
+import math
 import zlib
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +23,7 @@ from qxor_qiskit._typing import FloatArray, RandomState
 from qxor_qiskit.circuits.query import Query
 from qxor_qiskit.execution.cost import Plan
 from qxor_qiskit.models.measuring.meter import Meter
+from qxor_qiskit.models.validation import check_flag
 from qxor_qiskit.models.vqc import optimizers
 from qxor_qiskit.models.vqc.objective import (
     HEAD_GAIN,
@@ -30,10 +33,16 @@ from qxor_qiskit.models.vqc.objective import (
     MiniBatch,
     SimultaneousPerturbation,
     draw_batches,
+    hold_out,
 )
+from qxor_qiskit.models.vqc.optimizers import GRADIENT_FREE, WITH_GRADIENT, Minimizer
 from qxor_qiskit.models.vqc.readout import Readout
 
-OPTIMIZERS = ("adam", "gd", "spsa", "lbfgs")
+# These take `max_iter` steps at the `learning_rate`.
+DESCENTS = ("adam", "gd", "spsa")
+# These compare losses along a line, so they need all the rows and no shot noise.
+_LINE_SEARCHES = ("lbfgs", *WITH_GRADIENT)
+_NAMED = (*DESCENTS, *_LINE_SEARCHES, *GRADIENT_FREE)
 AUTO_BATCH_SIZE = 1024
 _COMPARED_ROWS = 64
 
@@ -58,6 +67,7 @@ class Trained(NamedTuple):
     head: FloatArray
     loss_curve: list[float]
     last_batch: tuple[FloatArray, FloatArray] | None
+    validation_curve: list[float] | None = None
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -65,18 +75,42 @@ class TrainingSettings:
     """The parameters that steer training. `VQCClassifier` describes them."""
 
     C: float = 100.0
-    optimizer: str = "adam"
+    optimizer: str | Minimizer = "adam"
     learning_rate: float = 0.1
     batch_size: int | str | None = "auto"
     max_iter: int = 200
     tol: float | None = 1e-4
     initial_weights: ArrayLike = "small"
     callback: Callable[[int, float, FloatArray], bool | None] | None = None
+    early_stopping: bool = False
+    validation_fraction: float = 0.2
+    n_iter_no_change: int = 20
+
+
+@dataclass
+class Validation:
+    """Watches the loss on held-out rows, and keeps the parameters at which it was lowest."""
+
+    objective: CircuitObjective
+    patience: int
+    losses: list[float] = field(default_factory=list)
+    best: FloatArray = field(init=False)
+
+    def has_stalled(self, parameters: FloatArray) -> bool:
+        """Measure the loss of another step, and say whether the lowest is `patience` steps old."""
+        self.losses.append(float(self.objective.loss(parameters)))
+        age = len(self.losses) - 1 - int(np.argmin(self.losses))
+        if age == 0:
+            self.best = parameters
+        return age >= self.patience
 
 
 def check_settings(settings: TrainingSettings) -> None:
     """Refuse settings with which `train` cannot work."""
-    check_choice("optimizer", settings.optimizer, OPTIMIZERS)
+    optimizer = _optimizer(settings)
+    if not (callable(optimizer) or (isinstance(optimizer, str) and optimizer in _NAMED)):
+        requirement = "'adam', 'gd', 'spsa', 'lbfgs', a method of SciPy's `minimize`, or a function"
+        raise invalid("optimizer", requirement, settings.optimizer)
     check_positive("C", settings.C)
     check_positive("learning_rate", settings.learning_rate)
     check_positive_int("max_iter", settings.max_iter)
@@ -84,30 +118,44 @@ def check_settings(settings: TrainingSettings) -> None:
         raise invalid("tol", "zero or more, or None", settings.tol)
     if settings.batch_size not in ("auto", None):
         check_positive_int("batch_size", settings.batch_size)
-        if settings.optimizer == "lbfgs":
-            raise invalid("batch_size", "'auto' or None for L-BFGS", settings.batch_size)
+        if isinstance(optimizer, str) and optimizer not in DESCENTS:
+            raise invalid("batch_size", f"'auto' or None for {optimizer!r}", settings.batch_size)
     if not (settings.callback is None or callable(settings.callback)):
         raise invalid("callback", "callable or None", settings.callback)
+    if optimizer not in (*DESCENTS, "lbfgs"):
+        _refuse_changed(settings, ["learning_rate"], "an optimiser that finds its own steps")
+    if not check_flag("early_stopping", settings.early_stopping):
+        _refuse_changed(
+            settings, ["validation_fraction", "n_iter_no_change"], "early_stopping=False"
+        )
+    check_positive_int("n_iter_no_change", settings.n_iter_no_change)
+    if not 0 < check_finite("validation_fraction", settings.validation_fraction) < 1:
+        raise invalid("validation_fraction", "between 0 and 1", settings.validation_fraction)
 
 
 def choose_gradients(settings: TrainingSettings, meter: Meter) -> Gradients:
     """The gradients that the optimiser calls for."""
-    if settings.optimizer == "lbfgs" and (shots := meter.executor.shots):
+    if _optimizer(settings) in _LINE_SEARCHES and (shots := meter.executor.shots):
         raise ValueError(
-            "optimizer='lbfgs' compares losses, which shot noise misleads, but this backend"
-            f" takes {shots} shots: choose 'adam' or 'spsa'"
+            f"optimizer={settings.optimizer!r} compares losses, which shot noise misleads, but this"
+            f" backend takes {shots} shots: choose 'adam' or 'spsa'"
         )
-    kind = SimultaneousPerturbation if settings.optimizer == "spsa" else Gradients
+    kind = SimultaneousPerturbation if _optimizer(settings) == "spsa" else Gradients
     return kind(meter)
 
 
-def plan_training(settings: TrainingSettings, gradients: Gradients, n_rows: int) -> Plan:
-    """The most that `train` could spend on this many rows."""
-    size = _rows_per_step(settings, n_rows)
-    step = gradients.plan_step(size)
-    if settings.optimizer == "lbfgs":
-        return step * optimizers.lbfgs_evaluations(settings.max_iter)
-    return step * int(settings.max_iter) + gradients.meter.plan(size)
+def plan_training(settings: TrainingSettings, gradients: Gradients, rows: FloatArray) -> Plan:
+    """The most that `train` could spend on these rows."""
+    optimizer, max_iter = _optimizer(settings), int(settings.max_iter)
+    n_held = _rows_held_out(settings, len(rows))
+    size = _rows_per_step(settings, len(rows) - n_held)
+    values = gradients.meter.plan_some(rows, size)
+    step = values if optimizer in GRADIENT_FREE else gradients.plan_step(rows, size)
+    if optimizer == "lbfgs":
+        plan = step * optimizers.lbfgs_evaluations(max_iter)
+    else:
+        plan = step * max_iter + values
+    return plan + gradients.meter.plan_some(rows, n_held) * (max_iter + 1) if n_held else plan
 
 
 def train(
@@ -128,6 +176,12 @@ def train(
     # The start is part of the seed, so that successive warm starts see different batches.
     rng = np.random.default_rng([random.randint(2**31), zlib.crc32(start.tobytes())])
     gradients.begin(rng)
+    validation = None
+    if n_held := _rows_held_out(settings, len(data.rows)):
+        data, held = hold_out(data, n_held, rng)
+        total_weight *= 1 - settings.validation_fraction
+        unpenalised = CircuitObjective(gradients, readout, measure, repeat(held), penalty=0)
+        validation = Validation(unpenalised, settings.n_iter_no_change)
     batches = draw_batches(data, _rows_per_step(settings, len(data.rows)), rng)
     penalty = 1 / (settings.C * total_weight)
     objective = CircuitObjective(gradients, readout, measure, batches, penalty)
@@ -135,22 +189,18 @@ def train(
     def on_step(step: int, loss: float, parameters: FloatArray) -> bool:
         if progress:
             progress("training", step, settings.max_iter)
-        if settings.callback is None:
-            return False
-        return bool(settings.callback(step, loss, parameters[: len(query.weights)].copy()))
+        has_stalled = validation is not None and validation.has_stalled(parameters)
+        angles = parameters[: len(query.weights)].copy()
+        return bool(settings.callback and settings.callback(step, loss, angles)) or has_stalled
 
     history = optimizers.History(start, settings.tol, on_step)
-    if settings.optimizer == "lbfgs":
-        optimizers.lbfgs(objective, history, settings.max_iter)
-    else:
-        rule = optimizers.gradient_descent if settings.optimizer == "gd" else optimizers.adam
-        update = rule(settings.learning_rate, settings.max_iter)
-        optimizers.descend(objective, history, update, settings.max_iter)
-    weights, head = objective.split(history.parameters)
+    _optimise(settings, objective, history)
+    weights, head = objective.split(validation.best if validation else history.parameters)
     rows, measured_at, values = objective.last
     last_batch = (rows, values) if np.array_equal(measured_at, weights) else None
     losses = list(map(float, history.losses))
-    return Trained(weights, head.reshape(readout.head_shape), losses, last_batch)
+    watched = validation.losses if validation else None
+    return Trained(weights, head.reshape(readout.head_shape), losses, last_batch, watched)
 
 
 def rows_compared(settings: TrainingSettings, n_rows: int) -> int:
@@ -172,13 +222,46 @@ def better_of(
         values = gradients.expectations(rows, one.weights)
         outputs = task.readout.forward(values, one.head.ravel())[0]
         losses.append(task.loss(outputs, targets, shares)[0])
-        judged.append(one._replace(loss_curve=after.loss_curve, last_batch=(rows, values)))
+        judged.append(after._replace(weights=one.weights, head=one.head, last_batch=(rows, values)))
     return judged[bool(losses[1] <= losses[0])]
+
+
+def _optimise(
+    settings: TrainingSettings, objective: CircuitObjective, history: optimizers.History
+) -> None:
+    optimizer, max_iter = _optimizer(settings), settings.max_iter
+    if optimizer == "lbfgs":
+        optimizers.lbfgs(objective, history, max_iter)
+    elif optimizer in DESCENTS:
+        rule = optimizers.gradient_descent if optimizer == "gd" else optimizers.adam
+        optimizers.descend(objective, history, rule(settings.learning_rate, max_iter), max_iter)
+    else:
+        optimizers.run_minimizer(objective, history, optimizer, max_iter)
+
+
+def _optimizer(settings: TrainingSettings) -> str | Minimizer:
+    """A name in lower case, or a function. Qiskit's optimisers have theirs as `minimize`."""
+    given = settings.optimizer
+    return given.lower() if isinstance(given, str) else getattr(given, "minimize", given)
+
+
+def _refuse_changed(settings: TrainingSettings, names: list[str], cause: str) -> None:
+    for name in names:
+        if getattr(settings, name) != getattr(TrainingSettings, name):
+            raise ValueError(f"`{name}` has no effect with {cause}: leave it out")
+
+
+def _rows_held_out(settings: TrainingSettings, n_rows: int) -> int:
+    count = math.ceil(settings.validation_fraction * n_rows) if settings.early_stopping else 0
+    if count >= n_rows:
+        requirement = f"small enough to leave some of the {n_rows} rows to train on"
+        raise invalid("validation_fraction", requirement, settings.validation_fraction)
+    return count
 
 
 def _rows_per_step(settings: TrainingSettings, n_rows: int) -> int:
     size = settings.batch_size
-    if size is None or settings.optimizer == "lbfgs":
+    if size is None or (size == "auto" and _optimizer(settings) not in DESCENTS):
         return n_rows
     return min(n_rows, AUTO_BATCH_SIZE if size == "auto" else int(size))
 

@@ -134,7 +134,7 @@ def free_circuit():
         ([[1, 0], MIXED[0]], "state 0 has 1 qubits and state 1 has 2"),
         ([[1, 0, 0]], "size 2, 4, 8"),
         ([[np.nan, 1]], "must be finite"),
-        ([QuantumCircuit(40)], "at most 12 qubits"),
+        ([np.eye(1, 2**13)[0]], "at most 12 qubits"),
         ([free_circuit()], "free parameters"),
         (["01"], "State 0 must be a vector"),
         (MIXED[0], "even for one state"),

@@ -169,7 +169,7 @@ def measured_ansatz():
         ({"learning_rate": -1}, "`learning_rate` must be a positive"),
         ({"max_iter": 2.5}, "`max_iter` must be a positive integer"),
         ({"batch_size": 0}, "`batch_size` must be a positive integer"),
-        ({"batch_size": 8, "optimizer": "lbfgs"}, "for L-BFGS"),
+        ({"batch_size": 8, "optimizer": "lbfgs"}, "or None for 'lbfgs'"),
         ({"shots": 100, "optimizer": "lbfgs"}, "shot noise"),
         ({"shots": 0}, "`shots` must be a positive integer"),
         ({"initial_weights": [1, 2]}, "12 finite angles"),
