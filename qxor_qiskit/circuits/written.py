@@ -50,7 +50,7 @@ def circuit_row(normal: QuantumCircuit) -> FloatArray:
     for step in normal.data:
         codes += [_CODES[step.name], len(step.qubits), *map(index.__getitem__, step.qubits)]
         if step.name == "unitary":
-            codes += np.array(step.params[0], dtype=complex).ravel().view(np.float64).tolist()
+            codes += step.operation.to_matrix().ravel().view(np.float64).tolist()
         else:
             angles += map(float, step.params)
     return write_row(normal.num_qubits, codes, angles)

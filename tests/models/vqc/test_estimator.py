@@ -165,7 +165,7 @@ def measured_ansatz():
         ({"rotation": "rz"}, "`rotation` must be one of"),
         ({"encoding": "phase"}, "`encoding` must be one of"),
         ({"encoding": "basis"}, r"must lie in \[0, 1\], but has 5.1"),
-        ({"optimizer": "cobyla"}, "`optimizer` must be one of"),
+        ({"optimizer": "newton"}, "`optimizer` must be .adam., .gd."),
         ({"learning_rate": -1}, "`learning_rate` must be a positive"),
         ({"max_iter": 2.5}, "`max_iter` must be a positive integer"),
         ({"batch_size": 0}, "`batch_size` must be a positive integer"),
