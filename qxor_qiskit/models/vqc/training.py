@@ -190,8 +190,10 @@ def train(
         if progress:
             progress("training", step, settings.max_iter)
         has_stalled = validation is not None and validation.has_stalled(parameters)
+        if settings.callback is None:
+            return has_stalled
         angles = parameters[: len(query.weights)].copy()
-        return bool(settings.callback and settings.callback(step, loss, angles)) or has_stalled
+        return bool(settings.callback(step, loss, angles)) or has_stalled
 
     history = optimizers.History(start, settings.tol, on_step)
     _optimise(settings, objective, history)
