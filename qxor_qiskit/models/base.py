@@ -114,7 +114,10 @@ class QuantumEstimator(RecordingMixin, BaseEstimator):
 
     @property
     def circuit_(self) -> QuantumCircuit:
-        """The unmeasured circuit, of the last `time` if there are several. It takes `angles(X)`."""
+        """The unmeasured circuit, of the last `time` if there are several. It takes `angles(X)`.
+
+        Where the inputs are circuits, each has its own: use `bind`.
+        """
         self.check_fitted()
         return self.query_.circuit.copy()
 

@@ -89,20 +89,15 @@ class TrainingSettings:
 
 @dataclass
 class Validation:
-    """Watches the loss on held-out rows, and keeps the parameters at which it was lowest."""
+    """The loss on held-out rows, at each step."""
 
     objective: CircuitObjective
-    patience: int
     losses: list[float] = field(default_factory=list)
-    best: FloatArray = field(init=False)
 
-    def has_stalled(self, parameters: FloatArray) -> bool:
-        """Measure the loss of another step, and say whether the lowest is `patience` steps old."""
+    def steps_since_best(self, parameters: FloatArray) -> int:
+        """Measure the loss of another step, and say how many steps ago it was lowest."""
         self.losses.append(float(self.objective.loss(parameters)))
-        age = len(self.losses) - 1 - int(np.argmin(self.losses))
-        if age == 0:
-            self.best = parameters
-        return age >= self.patience
+        return len(self.losses) - 1 - int(np.argmin(self.losses))
 
 
 def check_settings(settings: TrainingSettings) -> None:
@@ -181,15 +176,22 @@ def train(
         data, held = hold_out(data, n_held, rng)
         total_weight *= 1 - settings.validation_fraction
         unpenalised = CircuitObjective(gradients, readout, measure, repeat(held), penalty=0)
-        validation = Validation(unpenalised, settings.n_iter_no_change)
+        validation = Validation(unpenalised)
     batches = draw_batches(data, _rows_per_step(settings, len(data.rows)), rng)
     penalty = 1 / (settings.C * total_weight)
     objective = CircuitObjective(gradients, readout, measure, batches, penalty)
 
+    # The parameters that training would end with, and what was last measured on reaching them.
+    kept: tuple[FloatArray, tuple[FloatArray, ...]]
+
     def on_step(step: int, loss: float, parameters: FloatArray) -> bool:
+        nonlocal kept
         if progress:
             progress("training", step, settings.max_iter)
-        has_stalled = validation is not None and validation.has_stalled(parameters)
+        age = validation.steps_since_best(parameters) if validation else 0
+        if age == 0:
+            kept = parameters, objective.last
+        has_stalled = age >= settings.n_iter_no_change
         if settings.callback is None:
             return has_stalled
         angles = parameters[: len(query.weights)].copy()
@@ -197,8 +199,8 @@ def train(
 
     history = optimizers.History(start, settings.tol, on_step)
     _optimise(settings, objective, history)
-    weights, head = objective.split(validation.best if validation else history.parameters)
-    rows, measured_at, values = objective.last
+    end, (rows, measured_at, values) = kept
+    weights, head = objective.split(end)
     last_batch = (rows, values) if np.array_equal(measured_at, weights) else None
     losses = list(map(float, history.losses))
     watched = validation.losses if validation else None

@@ -117,6 +117,13 @@ def test_early_stopping_keeps_the_best_step():
     np.testing.assert_array_equal(model.weights_, seen[best])
 
 
+def test_a_fit_that_stops_early_under_noise_knows_that_noise():
+    model = VQCClassifier(early_stopping=True, n_iter_no_change=1, backend="fake:manila")
+    model.set_params(learning_rate=3, random_state=0).fit(X, Y)
+    assert model.n_iter_ < model.max_iter
+    assert model.fitted_distortion_ is not None
+
+
 def test_held_out_rows_are_apart_from_the_others_and_stratified():
     targets = np.eye(2)[(np.arange(50) < 10).astype(int)]
     data = MiniBatch(np.arange(50.0)[:, None], targets, np.ones((50, 1)))
