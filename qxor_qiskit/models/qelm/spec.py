@@ -137,7 +137,7 @@ class QELMSpec:
     ) -> FittedInputs:
         """Learn the scaling from `X` with any `weights` and `targets`, and choose the width.
 
-        With `encoding="state"`, only the number of columns counts: that of a state's amplitudes.
+        With `encoding="state"`, only the number of columns counts: that of a state's qubits.
         """
         encoding = self._checked_encoding()
         stated, driven = self.stated_width(), reservoir_inputs(self.dynamics.reservoir)
