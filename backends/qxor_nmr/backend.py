@@ -220,7 +220,7 @@ class NMRBackend(AerSimulator):
         spin : int, default=0
             The spin at whose carrier to listen. All spins of its channel are heard.
         duration_s : float, optional
-            By default six times T2*, and at most 2 s.
+            By default six times T2*, but past 2 s only six beats of the channel's smallest J.
         bandwidth_hz : float, optional
             Points a second. By default enough for all of the channel's lines.
         initial : "thermal", optional

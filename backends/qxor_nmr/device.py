@@ -17,7 +17,11 @@ from qxor_nmr._util import Record, html_table, read_toml
 from qxor_nmr.molecule import Coupling, NonNegative, Number, Positive, Spin
 
 FORMAT_VERSION = 1
-MAX_SPINS = 5
+MAX_SPINS = 9
+# A larger molecule must be weakly coupled, and takes only delays and one-spin pulses.
+MAX_GATE_SPINS = 5
+# Weak coupling, by the textbook rule: J is at most this share of the difference in frequency.
+_WEAK = 0.1
 # No chemical shift is as large a share of the Larmor frequency as this.
 _LARGEST_SHIFT = 2e-3
 _ORIGINS = ("published", "assumed", "fitted")
@@ -52,7 +56,7 @@ class ParameterRow(NamedTuple):
 
 
 class NMRDevice(Record):
-    """A machine of one to five spins. Spin k is qubit k. Its fields are the keys of a device file.
+    """A machine of one to nine spins. Spin k is qubit k. Its fields are the keys of a device file.
 
     Parameters
     ----------
@@ -120,6 +124,14 @@ class NMRDevice(Record):
                 raise invalid(f"couplings[{index}].spins", f"from 0 to {self.n_spins - 1}", pair)
             if pair in pairs[:index]:
                 raise invalid(f"couplings[{index}].spins", "a pair not listed before", pair)
+            a, b = (self.spins[spin] for spin in pair)
+            j, most = self.couplings[index].j_hz, _WEAK * abs(a.larmor_hz - b.larmor_hz)
+            if self.is_large and a.channel_name == b.channel_name and abs(j) > most:
+                raise ValueError(
+                    f"with over {MAX_GATE_SPINS} spins, coupling on a channel must be weak: "
+                    f"`couplings[{index}].j_hz` must be within {most:.3g}, a tenth of its spins' "
+                    f"difference in frequency, but is {j:g}. Leave out a J between equivalent spins"
+                )
         if self.random_drift_hz and self.random_drift_time_s is None:
             raise ValueError("`random_drift_hz` needs its correlation time, `random_drift_time_s`")
         return self
@@ -162,6 +174,11 @@ class NMRDevice(Record):
         return len(self.spins)
 
     @property
+    def is_large(self) -> bool:
+        """Whether it has over five spins, so that only delays and one-spin pulses are simulated."""
+        return self.n_spins > MAX_GATE_SPINS
+
+    @property
     def channels(self) -> list[list[int]]:
         """The spins on each RF channel."""
         names = [spin.channel_name for spin in self.spins]
@@ -198,6 +215,14 @@ class NMRDevice(Record):
         if width > self.n_spins:
             spins = f"device {self.name!r} has only {self.n_spins} spins"
             raise ValueError(f"{what.format(width)}, but {spins}")
+
+    def check_small(self, what: str) -> None:
+        """Refuse something that a large molecule cannot do."""
+        if self.is_large:
+            raise ValueError(
+                f"{what} needs at most {MAX_GATE_SPINS} spins, but device {self.name!r} has "
+                f"{self.n_spins}. It takes delays and hard pulses, and gives states and spectra"
+            )
 
     def replace(self, **keys: object) -> Self:
         """A validated copy with these keys changed. Its provenance forgets the changed numbers.

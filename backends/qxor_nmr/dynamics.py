@@ -250,6 +250,7 @@ def bloch_trajectory(
     """
     check_positive_int("n_points", n_points, at_most=100_000)
     whole, field = Magnet(device, seed).play(segments_of(sequence, device))
+    device.check_small("a Bloch trajectory")
     edges = np.concatenate([[0], np.cumsum(whole.width_s)])
     per_segment = -(-n_points // max(len(whole.width_s), 1))
     places = np.arange(len(whole.width_s) * per_segment + 1) / per_segment

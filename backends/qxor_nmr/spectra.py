@@ -15,7 +15,9 @@ from qxor_nmr.physics.spins import spin_system
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_MAX_POINTS = 1 << 18
+_MAX_POINTS = 1 << 20
+# The default bandwidth is 8 times the furthest line, but past this many points only 2.5 times.
+_USUAL_POINTS = 1 << 17
 _ZERO_FILLING = 8
 
 
@@ -90,7 +92,8 @@ class Spectrum:
         lines = []
         for sign in (1, -1):
             heights = np.maximum(sign * self.signal.real, 0)
-            peaks, found = find_peaks(heights, prominence=least, width=0)
+            # The height follows from the prominence, but spares finding that of every ripple.
+            peaks, found = find_peaks(heights, height=least, prominence=least, width=0)
             centres = (
                 self.frequencies_hz[0] + spacing * (found["left_ips"] + found["right_ips"]) / 2
             )
@@ -166,14 +169,22 @@ def listening_times(
     """When the receiver of `spin` takes its points, counted from the end of the sequence."""
     if spin not in range(device.n_spins):
         raise invalid("spin", f"from 0 to {device.n_spins - 1}", spin)
-    keys, system = device.spins[spin], spin_system(device)
+    system = spin_system(device)
+    heard = next(channel for channel in device.channels if spin in channel)
+    couplings = np.abs(system.j_hz[heard])
+    centres = np.abs(system.detuning_hz[heard] - system.shift_hz[spin])
+    reach_hz = (centres + couplings.sum(axis=1) / 2).max()
+    if bandwidth_hz is not None:
+        check_positive("bandwidth_hz", bandwidth_hz)
     if duration_s is None:
-        duration_s = min(6 * (keys.t2_star_s or keys.coherence_time_s), 2.0)
+        decay_s = max(device.spins[k].t2_star_s or system.t2_s[k] for k in heard)
+        beat_s = 1 / couplings.min(where=couplings > 0, initial=np.inf)
+        longest_s = _MAX_POINTS / (bandwidth_hz or max(2.5 * reach_hz, 1000.0))
+        duration_s = min(6 * decay_s, max(6 * beat_s, 2.0), 0.999 * longest_s)
+    check_positive("duration_s", duration_s)
     if bandwidth_hz is None:
-        heard = next(channel for channel in device.channels if spin in channel)
-        centres = np.abs(system.detuning_hz[heard] - system.shift_hz[spin])
-        bandwidth_hz = max(8 * (centres + np.abs(system.j_hz[heard]).sum(axis=1) / 2).max(), 1000.0)
-    count = check_positive("duration_s", duration_s) * check_positive("bandwidth_hz", bandwidth_hz)
+        bandwidth_hz = max(np.clip(_USUAL_POINTS / duration_s, 2.5 * reach_hz, 8 * reach_hz), 1e3)
+    count = duration_s * bandwidth_hz
     if not 2 <= count <= _MAX_POINTS:
         raise invalid("duration_s * bandwidth_hz", f"from 2 to {_MAX_POINTS:,} points", count)
     return device.dead_time_s + np.arange(int(count)) / bandwidth_hz

@@ -84,6 +84,7 @@ def calibrate(
         return backend.calibrate(progress)
     if not isinstance(backend, NMRBackend):
         raise invalid("backend", "an NMRBackend or a SpinQBackend", backend)
+    backend.device.check_small("calibrating")
     if backend.device.shares_channels:
         raise ValueError(
             f"calibrating pulses one spin at a time, but device {backend.device.name!r} has spins "

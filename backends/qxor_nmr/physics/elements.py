@@ -5,7 +5,6 @@ from functools import lru_cache
 from typing import Self
 
 import numpy as np
-from scipy.sparse.csgraph import connected_components
 
 from qxor_nmr.physics.spins import SpinSystem
 
@@ -40,13 +39,13 @@ class Elements:
         self.swap_bound = 2 * np.pi * np.abs(j).sum()
 
         # By spin and element: its coherence order, and its Z where that order is 0.
-        self._order = (system.z[a] - system.z[b]).T / 2
+        self.order = (system.z[a] - system.z[b]).T / 2
         self._z = (system.z[a] + system.z[b]).T / 2
         down, up = system.down_rate[:, None], system.up_rate[:, None]
-        self._dephasing = 1 / system.t2_s @ np.abs(self._order)
+        self._dephasing = 1 / system.t2_s @ np.abs(self.order)
         self.hop_rate = (self._z > 0) * down + (self._z < 0) * up
         self.decay_rate = self._dephasing + ((self._z > 0) * up + (self._z < 0) * down).sum(axis=0)
-        self._splittings = [np.unique(j @ self._order, return_inverse=True) for j in system.j_hz]
+        self._splittings = [np.unique(j @ self.order, return_inverse=True) for j in system.j_hz]
 
     def transposed(self) -> Self:
         """The tables for carrying an observable backwards. Only the T1 hops are not symmetric."""
@@ -60,10 +59,6 @@ class Elements:
             phases = self.system.z_phases(angles)
             states *= phases[self.a] * phases.conj()[self.b]
 
-    def transverse(self, states: np.ndarray, spin: int) -> np.ndarray:
-        """<X> + i <Y> of one spin."""
-        return 2 * states[(self.a ^ self.b == 1 << spin) & (self.a > self.b)].sum(axis=0)
-
     def relax(self, states: np.ndarray, duration_s: np.ndarray) -> None:
         """Evolve (elements, rows, members) states under J and relaxation alone, in place.
 
@@ -71,21 +66,20 @@ class Elements:
         coherent spins turn the phase either way. That is a 2 x 2 linear equation with a closed
         form, and those of different spins commute, with each other and with detuning.
         """
-        times = (duration_s[:1] if np.ptp(duration_s) == 0 else duration_s)[:, None]
-        states *= np.exp(-self._dephasing[:, None, None] * times)
+        from qxor_nmr.physics.kernel import hop
+
+        times = duration_s[:1] if np.ptp(duration_s) == 0 else duration_s
+        states *= np.exp(-np.outer(self._dephasing, times))[..., None]
         for spin, (splittings, which) in enumerate(self._splittings):
             up, down = self.system.up_rate[spin], self.system.down_rate[spin]
-            bias = (down - up) / 2 - 1j * np.pi * splittings[:, None, None]
+            bias = (down - up) / 2 - 1j * np.pi * splittings[:, None]
             root = np.sqrt(bias**2 + up * down)
             envelope = np.exp((root - (up + down) / 2) * times)
             loss = -np.expm1(-2 * root * times)
             cosh = envelope * (1 - loss / 2)
             sinh = envelope * np.where(root == 0, times, loss / np.where(root == 0, 1, 2 * root))
-            arrived = states[self.links[2, spin]]
-            arrived *= self.hop_rate[spin, :, None, None] * sinh[which]
-            z = self._z[spin, :, None, None]
-            states *= np.where(z == 0, 1, cosh[which] + z * (bias * sinh)[which])
-            states += arrived
+            terms = np.array([cosh + bias * sinh, cosh - bias * sinh, sinh])
+            hop(states, terms, which, self._z[spin] > 0, self.links[2, spin], self.hop_rate[spin])
 
 
 @lru_cache(maxsize=64)
@@ -107,7 +101,7 @@ def evolve_freely(
     lanes = states.reshape(len(states), -1)
     times = np.repeat(duration_s, states.shape[2])
     for detuning, which in alike(relative_hz.reshape(len(relative_hz), -1)):
-        for block, rates, vectors, inverse in _modes(elements, tuple(detuning)):
+        for block, rates, vectors, inverse in modes(elements, tuple(detuning)):
             part = np.ix_(block, which)
             lanes[part] = vectors @ (
                 np.exp(np.outer(rates, times[which])) * (inverse @ lanes[part])
@@ -124,18 +118,30 @@ def alike(columns: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
 
 
 @lru_cache(maxsize=128)
-def _modes(elements: Elements, detuning_hz: tuple[float, ...]) -> list[_Block]:
-    system, each = elements.system, np.arange(len(elements.a))
+def modes(
+    elements: Elements, detuning_hz: tuple[float, ...], heard: tuple[int, ...] | None = None
+) -> list[_Block]:
+    """The eigenmodes of free evolution: all, or those in the signal of the `heard` spins.
+
+    Free evolution keeps the coherence order of each set of exchanging spins, and of every other
+    spin. So the elements that agree in all those orders are one block of the generator.
+    """
+    system = elements.system
+    # Partners share a digit, which holds the sum of their orders.
+    digits = system.commuting((2 * system.n_spins + 1.0) ** np.arange(system.n_spins))
+    labels = digits @ elements.order
+    wanted = np.unique(labels if heard is None else np.intersect1d(labels, -digits[list(heard)]))
     energy = system.coupling_energy + np.pi * system.z @ detuning_hz
-    generator = np.diag(-1j * (energy[elements.a] - energy[elements.b]) - elements.decay_rate)
-    for sources, rates in zip(elements.links[2], elements.hop_rate, strict=True):
-        generator[each, sources] += rates
-    for sign, links, rates in zip((1j, -1j), elements.swaps, elements.swap_rate, strict=True):
-        for sources, rate in zip(elements.places[2][links], rates, strict=True):
-            generator[each, sources] += sign * rate
-    count, labels = connected_components(generator != 0, directed=False)
     blocks = []
-    for block in (np.flatnonzero(labels == label) for label in range(count)):
-        rates, vectors = np.linalg.eig(generator[np.ix_(block, block)])
+    for block in (np.flatnonzero(labels == label) for label in wanted):
+        gaps = energy[elements.a[block]] - energy[elements.b[block]]
+        generator = np.diag(-1j * gaps - elements.decay_rate[block])
+        exchanged = elements.places[2][elements.swaps[..., block]]
+        sources = np.concatenate([elements.links[2][:, block], *exchanged])
+        right, left = elements.swap_rate[..., block]
+        flows = np.concatenate([elements.hop_rate[:, block], 1j * right, -1j * left])
+        link, row = np.nonzero(flows)
+        np.add.at(generator, (row, np.searchsorted(block, sources[link, row])), flows[link, row])
+        rates, vectors = np.linalg.eig(generator)
         blocks.append((block, rates, vectors, np.linalg.inv(vectors)))
     return blocks

@@ -9,11 +9,13 @@ from qxor_nmr.physics.drift import Field
 from qxor_nmr.physics.elements import Elements, evolve_freely, matrix_elements
 from qxor_nmr.physics.ensemble import Members, few_members, members_for, spread_phases, turns_of
 from qxor_nmr.physics.spins import SpinSystem
+from qxor_nmr.physics.splitting import drive_by_splitting
 from qxor_nmr.physics.unitaries import in_channel_frames
 from qxor_nmr.pulse.schedule import TIME_ROUNDING, Segments
 
 _BLOCK_ELEMENTS = 1 << 16  # complex numbers in flight: about the size of a core's cache
 _MAX_PULSE_RADIANS = 1e6
+_MAX_SERIES_ELEMENTS = 4**5  # with more, `splitting` is quicker than the Taylor series
 
 
 def average_states(
@@ -40,7 +42,7 @@ def average_states(
     members = (few_members if roughly else members_for)(system, phases)
     n_rows, size = segments.width_s.shape[1], len(start)
     average = np.zeros((n_rows, size, size), dtype=complex)
-    if ends_in_z and n_rows > size:
+    if ends_in_z and size < n_rows and size <= lanes_for(elements):
         first = shared_ending(segments, field)
         # Playing the shared ending once for each basis state can beat once for each row.
         if (len(segments.width_s) - first) * (n_rows - size) > n_rows:
@@ -71,7 +73,7 @@ def states_along(
 
 def lanes_for(elements: Elements) -> int:
     """How many states fit in a core's cache at once."""
-    return _BLOCK_ELEMENTS // len(elements.a)
+    return max(1, _BLOCK_ELEMENTS // len(elements.a))
 
 
 def needed_elements(
@@ -97,6 +99,7 @@ def evolve(
     system, shape = elements.system, (segments.width_s.shape[1], len(members.weights))
     states = np.empty((len(elements.a), *shape), dtype=complex)
     states[:] = start
+    drive = _drive_by_series if len(states) <= _MAX_SERIES_ELEMENTS else drive_by_splitting
     # z rotations commute with all but the RF, so they are saved up until the next pulse.
     owed = np.zeros((system.n_spins, shape[0], 1))
     for index, width in enumerate(segments.width_s):
@@ -116,7 +119,7 @@ def evolve(
             elements.turn(states, owed - phase)
             nutation = (system.nutation_hz[:, None] * amplitude)[..., None] * members.gain[:, None]
             rise = field.rise_hz[index]
-            _drive(elements, states, driven, detuning - offset, rise, nutation)
+            drive(elements, states, driven, detuning - offset, rise, nutation)
             owed = phase + 2 * np.pi * offset * driven[:, None]
     elements.turn(states, owed + segments.frames_rad[..., None])
     return states
@@ -185,7 +188,7 @@ def _evolve_rows(
         yield rows, evolve(elements, *played, members, listed)
 
 
-def _drive(
+def _drive_by_series(
     elements: Elements,
     states: np.ndarray,
     width_s: np.ndarray,

@@ -1,4 +1,4 @@
-"""The Lindblad equation while the RF is on, summed as a Taylor series."""
+"""The inner loops: the Lindblad equation as a Taylor series under RF, and T1 hops without it."""
 
 import math
 from functools import partial
@@ -116,3 +116,28 @@ def drive(
             for lane in range(count):
                 upper, lower = total[e, lane], total[places[2, e], lane]
                 states[e, first + lane] = complex(upper + lower, upper - lower) * 0.5
+
+
+@partial(cached_kernel, fastmath=True)
+def hop(
+    states: np.ndarray,
+    terms: np.ndarray,
+    splitting: np.ndarray,
+    is_zero: np.ndarray,
+    partner: np.ndarray,
+    rate: np.ndarray,
+) -> None:
+    """Mix each element in which a spin `is_zero` with its `partner`, in which that spin is 1.
+
+    `terms[:, splitting, row]` are what each of the two keeps, and what crosses for a `rate` of 1.
+    A single row of them serves all rows of the (elements, rows, members) `states`.
+    """
+    for zero in np.flatnonzero(is_zero):
+        one = partner[zero]
+        for row in range(states.shape[1]):
+            at = splitting[zero], min(row, terms.shape[2] - 1)
+            zero_keeps, one_keeps, crosses = terms[0][at], terms[1][at], terms[2][at]
+            for member in range(states.shape[2]):
+                in_zero, in_one = states[zero, row, member], states[one, row, member]
+                states[zero, row, member] = zero_keeps * in_zero + rate[zero] * crosses * in_one
+                states[one, row, member] = one_keeps * in_one + rate[one] * crosses * in_zero

@@ -1,11 +1,12 @@
 """Each molecule's own state between sequences, since the mean state cannot refocus in an echo."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from qxor_nmr.physics.drift import Field
-from qxor_nmr.physics.elements import Elements, alike, evolve_freely
+from qxor_nmr.physics.elements import Elements, alike, modes
 from qxor_nmr.physics.ensemble import Members, members_for, spread_phases, turns_of
 from qxor_nmr.physics.evolution import dephasing_time, evolve, lanes_for, needed_elements
 from qxor_nmr.physics.spins import SpinSystem
@@ -13,7 +14,7 @@ from qxor_nmr.physics.unitaries import in_channel_frames
 from qxor_nmr.pulse.schedule import Segments
 
 _MAX_NUMBERS = 1 << 25
-_POINTS_AT_ONCE = 512
+_LINES_AT_ONCE = 2048
 
 
 class _Stage(NamedTuple):
@@ -68,29 +69,26 @@ class Sample:
         return matrix
 
     def signal(self, spin: int, times_s: np.ndarray) -> np.ndarray:
-        """<X> + i <Y> of the spins on `spin`'s channel, at its carrier, without drift."""
+        """<X> + i <Y> of the spins on `spin`'s channel, at its carrier, without drift.
+
+        It is a sum over each molecule's lines, so the evenly spaced `times_s` need no stepping.
+        """
         system = self.system
         heard = next(channel for channel in system.channels if spin in channel)
         listening = times_s[-1] * np.isin(range(system.n_spins), heard)
         elements, (members, _, _, states, _) = self._resolved(listening)
-        states = states[:, 0] * members.weights
-        elements.turn(states, 2 * np.pi * system.shift_hz[:, None] * self.elapsed_s)
         detuning = system.detuning_hz[:, None] + members.detuning_hz
         common = system.commuting(detuning)
         signal = np.zeros(len(times_s), dtype=complex)
         for relative, group in alike(detuning - common):
-            for first in range(0, len(times_s), _POINTS_AT_ONCE):
-                points = slice(first, first + _POINTS_AT_ONCE)
-                for source in heard:
-                    # The receiver sees only what turns with this spin, so one phase does for all.
-                    turned = sum(
-                        states[:, some]
-                        @ np.exp(2j * np.pi * np.outer(common[source, some], times_s[points]))
-                        for some in np.array_split(group, 1 + len(group) // 2048)
-                    )
-                    turned = np.asarray(turned)[..., None]
-                    evolve_freely(elements, turned, times_s[points], relative[:, None, None])
-                    signal[points] += elements.transverse(turned[..., 0], source)
+            for block, rates, vectors, inverse in modes(elements, tuple(relative), tuple(heard)):
+                order = elements.order[:, block]
+                into_frame = np.exp(-2j * np.pi * self.elapsed_s * system.shift_hz @ order)
+                start = states[block, 0][:, group] * np.outer(into_frame, members.weights[group])
+                receiver = 2 * (np.abs(order).sum(axis=0) == 1)
+                amplitudes = (receiver @ vectors)[:, None] * (inverse @ start)
+                lines = rates[:, None] - 2j * np.pi * order[:, 0] @ common[:, group]
+                signal += _sum_of_decays(amplitudes.ravel(), lines.ravel(), times_s)
         return signal * np.exp(-2j * np.pi * system.shift_hz[spin] * (self.elapsed_s + times_s))
 
     def _resolved(self, listening_s: np.ndarray) -> tuple[Elements, _Molecules]:
@@ -112,6 +110,21 @@ class Sample:
             states = _played(stage, kept, states)
         self._molecules = kept._replace(states=states, played=len(self._stages))
         return elements, self._molecules
+
+
+def _sum_of_decays(amplitudes: np.ndarray, rates: np.ndarray, times_s: np.ndarray) -> np.ndarray:
+    """The sum of amplitude * exp(rate * t) at evenly spaced times.
+
+    Each time is a coarse one plus a fine one, which makes the sum a product of two matrices.
+    """
+    stride = math.isqrt(len(times_s))
+    coarse, fine = times_s[::stride], times_s[:stride] - times_s[0]
+    total = np.zeros((len(coarse), stride), dtype=complex)
+    for first in range(0, len(rates), _LINES_AT_ONCE):
+        some = slice(first, first + _LINES_AT_ONCE)
+        at_coarse = amplitudes[some] * np.exp(np.outer(coarse, rates[some]))
+        total += at_coarse @ np.exp(np.outer(rates[some], fine))
+    return total.ravel()[: len(times_s)]
 
 
 def _played(stage: _Stage, molecules: _Molecules, states: np.ndarray) -> np.ndarray:

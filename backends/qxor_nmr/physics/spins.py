@@ -17,7 +17,8 @@ class SpinSystem:
         H = pi sum_k d_k Z_k + (pi/2) sum_jk J_jk Z_j Z_k + pi sum_k v_k (cos p_k X_k + sin p_k Y_k)
 
     Spins on one channel also have (pi/2) J_jk (X_j X_k + Y_j Y_k), listed in `exchanges`. Their
-    detunings d count from the carrier of the channel's first spin.
+    detunings d count from the carrier of the channel's first spin. In a large molecule those terms
+    are replaced by the shift that they give each line, as in a first-order spectrum.
 
     Each spin relaxes at 1/T1 towards <Z> = its `polarization`, and its coherence decays at 1/T2.
     """
@@ -57,6 +58,8 @@ class SpinSystem:
             for a, b in combinations(spins, 2)
             if self.j_hz[a, b]
         ]
+        if device.is_large:
+            self._couple_weakly()
         self.exchanging = np.isin(range(self.n_spins), self.exchanges)
 
         states = np.arange(2**self.n_spins)
@@ -65,6 +68,15 @@ class SpinSystem:
         self.initial_state = np.diag(
             np.where(states, device.preparation_error / states[-1], 1 - device.preparation_error)
         ).astype(complex)
+
+    def _couple_weakly(self) -> None:
+        """Move each exchanging pair apart to sqrt(gap^2 + J^2), which is exact for an AB quartet."""
+        plain = self.detuning_hz.copy()
+        for a, b in self.exchanges:
+            gap = plain[a] - plain[b]
+            push = (np.copysign(np.hypot(gap, self.j_hz[a, b]), gap) - gap) / 2
+            self.detuning_hz[[a, b]] += push, -push
+        self.exchanges = []
 
     def commuting(self, detuning_hz: np.ndarray) -> np.ndarray:
         """The part of (spins, ...) detunings that commutes with all of J: what partners share."""

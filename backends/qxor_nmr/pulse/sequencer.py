@@ -123,6 +123,8 @@ def _check_native(
             f"`{name}` is not native to device {device.name!r}: "
             "call transpile(circuit, backend) first"
         )
+    if name != "barrier" and len(spins) == 2:
+        device.check_small(f"`{name}`")
     if name == "designed":
         _, own, _, frames = instruction.params
         if (tuple(own), len(frames)) != (spins, device.n_spins):
