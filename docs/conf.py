@@ -44,9 +44,9 @@ nb_execution_raise_on_error = True
 nb_merge_streams = True
 # On a slow machine, progress lines would end up in the page.
 nb_output_stderr = "remove"
-# The tutorials draw inline, and leave the reader's own job store alone.
+# The tutorials draw inline, and leave the reader's own job store and pulse cache alone.
 _store = tempfile.TemporaryDirectory()
-os.environ["QXOR_JOB_STORE"] = _store.name
+os.environ["QXOR_JOB_STORE"] = os.environ["QXOR_PULSE_CACHE"] = _store.name
 os.environ.pop("MPLBACKEND", None)
 
 autodoc_typehints = "none"

@@ -3,6 +3,7 @@ import os
 import re
 import signal
 import sys
+import tempfile
 from types import SimpleNamespace
 
 import pytest
@@ -14,6 +15,9 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 # A shell starts background jobs with Ctrl-C ignored, and some tests send it.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+# Set here and not in a fixture, since fixtures of a wider scope and subprocesses design pulses too.
+_PULSE_CACHE = tempfile.TemporaryDirectory()
+os.environ["QXOR_PULSE_CACHE"] = _PULSE_CACHE.name
 
 
 @pytest.fixture

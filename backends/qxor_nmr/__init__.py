@@ -5,7 +5,8 @@ Each line builds on those below it:
     spinq                          clients for SpinQ's machines, and their emulators
     calibration                    experiments and fits
     backend, compiler              `NMRBackend`; the transpiler plugins that choose its pulses
-    target, outcomes, control      what the transpiler is told; counts; designed pulses
+    target, outcomes               what the transpiler is told; counts
+    control                        designed pulses
     plots                          figures
     dynamics, preparation, spectra what a pulse sequence does, and what the receiver records
     physics                        spin dynamics as array code

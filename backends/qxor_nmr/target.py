@@ -1,5 +1,6 @@
 """What Qiskit's transpiler is told about a device."""
 
+from itertools import permutations
 from typing import cast
 
 import numpy as np
@@ -10,17 +11,25 @@ from qiskit.quantum_info import Operator
 from qiskit.transpiler import InstructionProperties, Target
 
 from qxor_common.expressions import evaluate
+from qxor_nmr.control.design import planned_duration_s
 from qxor_nmr.device import NMRDevice
 from qxor_nmr.gates import DesignedPulse, Detect, IsingGate, Play, TrimmedRGate, TrimmedRZZGate
 from qxor_nmr.physics.spins import spin_system
 from qxor_nmr.physics.unitaries import propagators
 from qxor_nmr.pulse.sequencer import read_circuit, schedule_circuit
 
+_Table = dict[tuple[int, ...], InstructionProperties]
+
 
 class NMRTarget(Target):
-    """A `Target` that carries its device's beliefs to the pulse compiler."""
+    """A `Target` that carries its device's beliefs to the pulse compiler.
+
+    `detours` gives the middle spin for each pair whose CNOT is quicker through one.
+    """
 
     device: NMRDevice
+    coherence_s: list[float]
+    detours: dict[tuple[int, ...], int]
 
     @property
     def operations(self) -> list[Instruction]:
@@ -31,15 +40,15 @@ class NMRTarget(Target):
         return [one for one in super().operations if not isinstance(one, RGate)]
 
     def __getstate__(self) -> dict[str, object]:
-        return {**super().__getstate__(), "device": self.device}
+        return {**super().__getstate__(), "nmr": (self.device, self.coherence_s, self.detours)}
 
     def __setstate__(self, state: dict[str, object]) -> None:
         super().__setstate__(state)
-        self.device = cast(NMRDevice, state["device"])
+        self.device, self.coherence_s, self.detours = cast(tuple, state["nmr"])
 
 
 def build_target(device: NMRDevice) -> NMRTarget:
-    """The native gates, with the duration and error of each at a quarter turn.
+    """The native gates, with the duration and error of each as compiled, at a quarter turn.
 
     Errors count J during pulses, relaxation and the spreads, but no miscalibration, which the
     controller does not know of.
@@ -52,11 +61,12 @@ def build_target(device: NMRDevice) -> NMRTarget:
             for spin in device.spins
         ],
     )
-    target.device = device.nominal()
+    target.device, target.detours = device.nominal(), {}
+    target.coherence_s = [spin.coherence_time_s for spin in device.spins]
     a, b, c, d = map(Parameter, "abcd")
     singles = [(spin,) for spin in range(device.n_spins)]
 
-    pulses = {spins: _properties(RXGate(np.pi / 2), spins, device) for spins in singles}
+    pulses: _Table = {spins: _properties(RXGate(np.pi / 2), spins, device) for spins in singles}
     for gate in (RXGate(a), RYGate(a), RGate(a, b), TrimmedRGate(a, b, c, d)):
         target.add_instruction(gate, pulses)
     target.add_instruction(DesignedPulse, name="designed")
@@ -72,14 +82,18 @@ def build_target(device: NMRDevice) -> NMRTarget:
             for index, spin in enumerate(device.spins)
         },
     )
-    if not device.couplings:
+    if not device.couplings or device.is_large:
         return target
 
-    cx, rzz = {}, {}
+    cx: _Table = {}
+    rzz: _Table = {}
     for coupling in device.couplings:
         for pair in (coupling.spins, coupling.spins[::-1]):
             cx[pair] = _properties(CXGate(), pair, device)
             rzz[pair] = _properties(RZZGate(np.copysign(np.pi / 2, coupling.j_hz)), pair, device)
+    for pair, (middle, duration) in _detours(cx, pulses).items():
+        target.detours[pair] = middle
+        cx[pair] = rzz[pair] = _with_noise(duration, pair, device)
     target.add_instruction(CXGate(), cx)
     target.add_instruction(RZZGate(a), rzz)
     target.add_instruction(TrimmedRZZGate(a, b, c, d), rzz)
@@ -90,21 +104,52 @@ def build_target(device: NMRDevice) -> NMRTarget:
     return target
 
 
+def _detours(cx: _Table, pulses: _Table) -> dict[tuple[int, ...], tuple[int, float]]:
+    """The middle spin and the duration of each CNOT that is quicker as four on two other bonds."""
+    durations, detours = {pair: one.duration for pair, one in cx.items()}, {}
+    # The second round finds the detours that have a detour as a leg.
+    for a, middle, b in 2 * list(permutations(range(len(pulses)), 3)):
+        if {(a, b), (a, middle), (middle, b)} <= durations.keys():
+            # Between the two CNOTs on the far spin, its turns cancel.
+            duration = 2 * (durations[a, middle] + durations[middle, b] - pulses[b,].duration)
+            if duration < durations[a, b]:
+                durations[a, b], detours[a, b] = duration, (middle, duration)
+    return detours
+
+
 def _properties(gate: Gate, spins: tuple[int, ...], device: NMRDevice) -> InstructionProperties:
-    """The gate's duration, and its average infidelity with the noise taken to leading order."""
+    """The duration and error of a gate on its own bond, or as a hard pulse on a large molecule."""
+    if device.is_large:
+        return InstructionProperties(device.spins[spins[0]].t_pi_s / 2)
+    if device.shares_channels:
+        # Designed pulses are all but exact, so what they lose is the time that they take.
+        if gate.name != "cx":
+            return _with_noise(planned_duration_s(gate, list(spins), device), spins, device)
+        coupling = RZZGate(np.copysign(np.pi / 2, device.j_hz(*spins)))
+        turn = planned_duration_s(RXGate(np.pi / 2), [spins[1]], device)
+        duration = planned_duration_s(coupling, list(spins), device) + 2 * turn
+        return _with_noise(duration, spins, device)
     circuit = QuantumCircuit(device.n_spins)
     circuit.append(gate, spins)
     shape, arguments = read_circuit(circuit, device)
     segments = schedule_circuit(shape, evaluate(arguments, [], [[]]), device).segments()
-    duration = float(segments.width_s.sum())
     played = propagators(spin_system(device.nominal()), segments)[0]
     fidelity = abs(np.vdot(Operator(circuit).data, played) / len(played)) ** 2
+    system = spin_system(device)
+    for spin in spins:
+        turns = system.nutation_hz[spin] * (segments.amplitude[spin] * segments.width_s).sum()
+        fidelity *= (1 + np.exp(-2 * (np.pi * turns * system.amplitude_spread[spin]) ** 2)) / 2
+    return _with_noise(float(segments.width_s.sum()), spins, device, fidelity)
+
+
+def _with_noise(
+    duration: float, spins: tuple[int, ...], device: NMRDevice, fidelity: float = 1.0
+) -> InstructionProperties:
+    """The average infidelity of a process `fidelity` and of this much decay, to leading order."""
     system = spin_system(device)
     for spin in spins:
         spread = 2 * np.pi * system.detuning_spread_hz[spin] * duration
         transverse = np.exp(-duration / system.t2_s[spin] - spread**2 / 2)
         fidelity *= (1 + 2 * transverse + np.exp(-duration * system.down_rate[spin])) / 4
-        turns = system.nutation_hz[spin] * (segments.amplitude[spin] * segments.width_s).sum()
-        fidelity *= (1 + np.exp(-2 * (np.pi * turns * system.amplitude_spread[spin]) ** 2)) / 2
     size = 2 ** len(spins)
     return InstructionProperties(duration, max(0.0, float(1 - fidelity) * size / (size + 1)))

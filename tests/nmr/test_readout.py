@@ -77,7 +77,7 @@ def test_receiver_noise_has_its_stated_size_and_is_new_each_time():
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
-    [({"spin": 2}, "`spin` must be from 0 to 1"), ({"duration_s": 500}, "from 2 to 1,048,576")],
+    [({"spin": 2}, "`spin` must be from 0 to 1"), ({"duration_s": 5000}, "from 2 to 1,048,576")],
 )
 def test_an_impossible_recording_is_refused(arguments, message):
     with pytest.raises(ValueError, match=message):

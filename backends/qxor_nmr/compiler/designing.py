@@ -18,6 +18,7 @@ from qiskit.quantum_info import Operator
 from qiskit.synthesis import OneQubitEulerDecomposer
 from qiskit.transpiler import TranspilerError
 
+from qxor_nmr.compiler import cache
 from qxor_nmr.compiler.passes import DevicePass, cnot_as_zz
 from qxor_nmr.control.design import design_pulse
 from qxor_nmr.device import NMRDevice
@@ -147,7 +148,7 @@ class _Player:
     def _play(self, matrix: np.ndarray, qubits: Sequence[Qubit]) -> None:
         # The cache key ignores global phase and rounding, so that a gate is designed only once.
         lead = matrix.flat[np.argmax(np.abs(matrix) > 0.2)]
-        key = tuple((matrix * abs(lead) / lead).round(9).ravel().tolist())
+        key = tuple(((matrix * abs(lead) / lead).round(9).ravel() + 0j).tolist())
         spins = self._spins(qubits)
         slices, frames = _designed(key, spins, self._device, self._robust)
         self.dag.apply_operation_back(
@@ -161,7 +162,17 @@ class _Player:
 @lru_cache(maxsize=1024)
 def _designed(
     elements: tuple[complex, ...], spins: tuple[int, ...], device: NMRDevice, robust: bool
-) -> tuple[np.ndarray, np.ndarray]:
+) -> cache.Pulses:
+    beliefs = device.model_dump_json(include={"spins", "couplings"}, exclude_defaults=True)
+    request = repr((elements, spins, beliefs, robust))
+    if (pulses := cache.recall(request)) is None:
+        cache.keep(request, pulses := _design(elements, spins, device, robust))
+    return pulses
+
+
+def _design(
+    elements: tuple[complex, ...], spins: tuple[int, ...], device: NMRDevice, robust: bool
+) -> cache.Pulses:
     # Selective pulses are long, so relaxation would undo what a closer fit gains.
     target = (2e-4 if robust else 1e-4) if device.shares_channels else 3e-5
     design = design_pulse(

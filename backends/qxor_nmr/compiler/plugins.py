@@ -1,6 +1,6 @@
 """The stage plugins that `transpile(circuit, backend)` reaches through the backend's hooks."""
 
-from qiskit.transpiler import PassManager, PassManagerConfig, TranspilerError
+from qiskit.transpiler import PassManager, PassManagerConfig, TransformationPass, TranspilerError
 from qiskit.transpiler.passes import Decompose, RemoveResetInZeroState
 from qiskit.transpiler.preset_passmanagers.plugin import (
     PassManagerStagePlugin,
@@ -17,7 +17,9 @@ from qxor_nmr.compiler.passes import (
     PlayInTurn,
     ShortestCouplings,
 )
+from qxor_nmr.compiler.routing import RefuseLargeGates, TakeDetours, WarnOfDecay
 from qxor_nmr.compiler.trimming import TrimForCoupling
+from qxor_nmr.device import NMRDevice
 from qxor_nmr.target import NMRTarget
 
 
@@ -32,6 +34,8 @@ class TranslationPlugin(PassManagerStagePlugin):
         )
         # The machine has no reset, but every circuit starts from |0>.
         start = [Decompose("initialize"), RemoveResetInZeroState()]
+        if isinstance(target := pass_manager_config.target, NMRTarget) and target.device.is_large:
+            start.append(RefuseLargeGates(target.device))
         return PassManager([*start, OnePulsePerGate(), standard.to_flow_controller()])
 
 
@@ -51,17 +55,18 @@ class SchedulingPlugin(PassManagerStagePlugin):
             passes.append(KeepNuclei(device))
         if optimization_level == 0 and not self.robust:
             passes.append(PlayInTurn())
-            return passes
+        else:
+            passes.append([TakeDetours(target), *self._pulse_passes(device)])
+        passes.append(WarnOfDecay(target))
+        return passes
+
+    def _pulse_passes(self, device: NMRDevice) -> list[TransformationPass]:
         # Designs for more spins take minutes, which only a shared channel makes unavoidable.
         if device.shares_channels or (self.robust and device.n_spins <= 3):
-            designing = [FreeAnglesToFrames(device), DesignPulses(device, self.robust)]
-            passes.append([MergePulses(), *designing])
-            return passes
-        passes.append([ShortestCouplings(device), MergePulses(), FewestFlips()])
-        if self.robust:
-            passes.append(EchoCouplings())
-        passes.append([MergePulses(), TrimForCoupling(device)])
-        return passes
+            return [MergePulses(), FreeAnglesToFrames(device), DesignPulses(device, self.robust)]
+        shortening = [ShortestCouplings(device), MergePulses(), FewestFlips()]
+        echoing = [EchoCouplings()] if self.robust else []
+        return [*shortening, *echoing, MergePulses(), TrimForCoupling(device)]
 
 
 class RobustSchedulingPlugin(SchedulingPlugin):

@@ -3,19 +3,22 @@
 import math
 import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
 from qiskit.circuit import Gate, QuantumCircuit
+from qiskit.circuit.library import RZZGate
 from qiskit.exceptions import QiskitError
 from qiskit.quantum_info import Operator
 from qiskit.synthesis import TwoQubitWeylDecomposition
 
 from qxor_common.checks import check_finite, check_positive, check_positive_int, invalid
+from qxor_common.progress import Progress, as_progress
 from qxor_nmr._util import pyplot_axes
+from qxor_nmr.control.echoes import Refocusing, add_echoes, refocusing
 from qxor_nmr.control.problem import Cases, ControlProblem, solve_over_ranges
 from qxor_nmr.device import NMRDevice
 from qxor_nmr.physics.spins import spin_system
@@ -29,9 +32,7 @@ _MAX_ELEMENTS = 200_000  # slices times the size of a matrix, which bounds memor
 _MAX_DURATION_S = 20.0
 _STARTS = 3  # random guesses for each duration
 _LENGTHS = 1.15 ** np.arange(9)  # the durations to try, as multiples of the shortest
-# In cycles of the detuning: the duration above which a guess gets echoes, and their spacing.
-_LONG, _ECHO_GAP = 0.6, 0.08
-_FREE_ENDS = 10  # slices before and after the echoes, for the gate's own turns
+_LONG = 0.6  # in cycles of the detuning: the duration above which a guess gets echoes
 
 
 @dataclass(frozen=True)
@@ -90,6 +91,7 @@ def design_pulse(
     max_amplitude: float = 1.0,
     virtual_z: bool = False,
     seed: int = 0,
+    progress: Progress | bool = True,
 ) -> PulseDesign:
     """Design shaped pulses that play a gate, on every machine near the believed one.
 
@@ -120,6 +122,9 @@ def design_pulse(
         applies them, but an instrument that plays a pulse file does not.
     seed : int, default=0
         Fixes the starting guesses.
+    progress : bool or callable, default=True
+        True shows on standard error how far a design is, once it has taken three seconds. A
+        function is called with the stage, the percentage done and 100.
 
     Returns
     -------
@@ -135,6 +140,7 @@ def design_pulse(
     (True, True)
     """
     device = NMRDevice.load(device).nominal()
+    device.check_small("designing a selective or robust pulse")
     operator, spins = _checked_gate(gate, spins, device)
     for name, value, most in (
         ("detuning_hz", detuning_hz, 1e4),
@@ -161,52 +167,86 @@ def design_pulse(
     if needs_echoes:
         shortest *= 1.2  # J acts at half strength during their pulses
     rng, best = np.random.default_rng(seed), None
-    for duration in np.repeat([duration_s] * 2 if duration_s else shortest * _LENGTHS, _STARTS):
-        count = n_slices or min(max(math.ceil(duration / width), 12), most_slices)
-        # A slice that turns a spin by much over a quarter turn only adds false minima.
-        limits = np.minimum(max_amplitude, t_pi * count / duration / 2)
-        slices = count, duration / count
-        problem = ControlProblem(spin_system(device), goal, leads, limits, slices, virtual_z)
-        ranges = Cases.within(len(leads), detuning_hz, amplitude_error)
-        start = 0.5 * rng.standard_normal(problem.size)
-        if needs_echoes:
-            drive = start[: 2 * len(leads) * count].view(complex).reshape(-1, count)
-            half_turn = t_pi / limits * count / duration
-            _add_echoes(drive, half_turn, np.isin(leads, spins), duration * detuning_hz)
-        trial = solve_over_ranges(problem, ranges, start, target_infidelity, rng)
+    system, ranges = spin_system(device), Cases.within(len(leads), detuning_hz, amplitude_error)
+
+    def guesses() -> Iterator[tuple[ControlProblem, np.ndarray]]:
+        is_open = not (duration_s or n_slices or detuning_hz or amplitude_error)
+        if is_open and virtual_z and (plan := _refocusing(operator, spins, device)):
+            count = min(math.ceil(plan.window_s / width), most_slices // len(plan.flips))
+            slices = len(plan.flips) * count, plan.window_s / count
+            limits = np.minimum(max_amplitude, t_pi / slices[1] / 2)
+            problem = ControlProblem(
+                system, goal, leads, limits, slices, True, plan.pauses_s(count)
+            )
+            yield problem, problem.controls_for(plan.drive(device, leads, count))
+        for duration in np.repeat([duration_s] * 2 if duration_s else shortest * _LENGTHS, _STARTS):
+            count = n_slices or min(max(math.ceil(duration / width), 12), most_slices)
+            # A slice that turns a spin by much over a quarter turn only adds false minima.
+            limits = np.minimum(max_amplitude, t_pi * count / duration / 2)
+            slices = count, duration / count
+            problem = ControlProblem(system, goal, leads, limits, slices, virtual_z)
+            start = 0.5 * rng.standard_normal(problem.size)
+            if needs_echoes:
+                drive = start[: 2 * len(leads) * count].view(complex).reshape(-1, count)
+                half_turn = t_pi / limits * count / duration
+                add_echoes(drive, half_turn, np.isin(leads, spins), duration * detuning_hz)
+            yield problem, start
+
+    report = _Report(
+        as_progress(progress), f"Designing pulses for spins {spins}", target_infidelity
+    )
+    for problem, start in guesses():
+        trial = solve_over_ranges(problem, ranges, start, target_infidelity, rng, report)
         mean, worst = float(trial.infidelities.mean()), float(trial.infidelities.max())
         if best is None or mean < best.infidelity:
             best = PulseDesign(problem.sequence(trial.controls), max(mean, 0), worst, device)
         if mean <= target_infidelity:
-            return best
+            break
+    report.finish()
     assert best is not None
-    warnings.warn(
-        f"the best pulses found have an infidelity of {best.infidelity:.2g}, above the target of "
-        f"{target_infidelity:g}: try a `duration_s` over {duration:.3g}, or narrower ranges",
-        RuntimeWarning,
-        stacklevel=2,
-    )
+    if best.infidelity > target_infidelity:
+        longest = duration_s or shortest * _LENGTHS[-1]
+        warnings.warn(
+            f"the best pulses found have an infidelity of {best.infidelity:.2g}, above the target "
+            f"of {target_infidelity:g}: try a `duration_s` over {longest:.3g}, or narrower ranges",
+            RuntimeWarning,
+            stacklevel=2,
+        )
     return best
 
 
-def _add_echoes(
-    drive: np.ndarray, half_turn: np.ndarray, is_in_gate: np.ndarray, cycles: float
-) -> None:
-    """Turn the middle of a random (channels, slices) guess into trains of X and Y half turns.
+@dataclass
+class _Report:
+    """Shows progress as the percentage of the digits of the `goal` that the best pulses have."""
 
-    A weak J takes many `cycles` of the detuning, and a search from a random guess does not find
-    the echoes. Spins flipped together keep their J, and the others are flipped in between.
-    `half_turn` is the number of slices in a pi pulse on each channel, at the highest amplitude.
-    """
-    middle = drive[:, _FREE_ENDS:-_FREE_ENDS]
-    n_echoes, width = 4 * math.ceil(cycles / _ECHO_GAP / 4), math.ceil(1.4 * half_turn.max())
-    if (gap := middle.shape[1] / n_echoes) < 2 * width:
-        return
-    middle *= 0.02
-    for channel, slices, inside in zip(middle, half_turn, is_in_gate, strict=True):
-        for echo in range(n_echoes):
-            first = int(echo * gap + inside * (gap - width) / 2)
-            channel[first : first + width] = np.arcsin(slices / width) * 1j ** (echo % 2)
+    progress: Progress
+    stage: str
+    goal: float
+    done: int = 0
+
+    def __call__(self, infidelity: float) -> None:
+        digits = math.log(max(infidelity, 1e-16)) / math.log(min(self.goal, 0.5))
+        self.done = max(self.done, min(int(100 * digits), 99))
+        self.progress(self.stage, self.done, 100)
+
+    def finish(self) -> None:
+        self.progress(self.stage, 100, 100)
+
+
+def planned_duration_s(gate: Gate, spins: list[int], device: NMRDevice) -> float:
+    """The length that a design for the believed machine tries first, and nearly always keeps."""
+    if plan := _refocusing(Operator(gate), spins, device):
+        return plan.duration_s
+    t_pi = max(spin.t_pi_s for spin in device.spins)
+    return _time_scales(Operator(gate), spins, device, t_pi, 0.0, 0.0)[0]
+
+
+def _refocusing(gate: Operator, spins: list[int], device: NMRDevice) -> Refocusing | None:
+    """The plan for a gate that is a ZZ rotation."""
+    if len(spins) != 2 or not gate.data[0, 0]:
+        return None
+    angle = float(np.angle(gate.data[1, 1] / gate.data[0, 0]))
+    return refocusing(device, spins, angle) if gate.equiv(RZZGate(angle)) else None
 
 
 def _checked_gate(

@@ -4,6 +4,7 @@ The search is Levenberg-Marquardt. The Jacobian of every matrix element costs li
 gradient of the fidelity, and with it a design takes tens of steps in place of thousands.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -63,7 +64,7 @@ class ControlProblem:
 
     The controls are a complex number w for each channel and slice, and then, with `virtual_z`, a
     final frame for each spin. A slice has amplitude `limit` sin|w| and the phase of w, so no value
-    of the controls breaks the limit.
+    of the controls breaks the limit. `pauses_s` are waits before each slice and after the last.
     """
 
     def __init__(
@@ -74,13 +75,16 @@ class ControlProblem:
         limits: np.ndarray,
         widths: tuple[int, float],
         virtual_z: bool,
+        pauses_s: np.ndarray | None = None,
     ) -> None:
         self._system, self._leads, self._limits = system, leads, limits
         (self._n_slices, self._width_s), self._virtual_z = widths, virtual_z
         self.size = 2 * len(leads) * self._n_slices + system.n_spins * virtual_z
         self._feels = np.array([np.isin(range(system.n_spins), c) for c in system.channels]).T
         self._shift_hz = system.shift_hz - self._feels @ system.shift_hz[leads]
-        turned = system.z_phases(2 * np.pi * self._shift_hz * self._n_slices * self._width_s)
+        self._pauses_s = np.zeros(self._n_slices + 1) if pauses_s is None else pauses_s
+        duration = self._n_slices * self._width_s + self._pauses_s.sum()
+        turned = system.z_phases(2 * np.pi * self._shift_hz * duration)
         self._goal = turned[:, None] * goal
         self._channel_z = system.z @ self._feels
         flips = (system.z[:, None] != system.z).astype(float)
@@ -92,11 +96,22 @@ class ControlProblem:
         drive = self._limits[:, None] * np.sinc(np.abs(drive) / np.pi) * drive
         channels: list[list[Pulse]] = [[] for _ in frames]
         for lead, limit, slices in zip(self._leads, self._limits, drive, strict=True):
-            channels[lead] = [
-                Pulse(self._width_s, min(abs(one), limit), np.angle(one) % (2 * np.pi))
-                for one in slices
-            ]
+            for pause, one in zip(self._pauses_s[:-1], slices, strict=True):
+                pulse = Pulse(self._width_s, min(abs(one), limit), np.angle(one) % (2 * np.pi))
+                channels[lead] += [Pulse(pause, 0), pulse] if pause else [pulse]
+            channels[lead] += [Pulse(self._pauses_s[-1], 0)] if self._pauses_s[-1] else []
         return PulseSequence(channels, frames.tolist())
+
+    def controls_for(self, drive: np.ndarray) -> np.ndarray:
+        """The controls nearest to complex amplitudes, with the final frames that suit them."""
+        radius = np.arcsin(np.minimum(np.abs(drive) / self._limits[:, None], 0.99))
+        controls = np.zeros(self.size)
+        own, frames = self._split(controls)
+        own[:] = radius * np.exp(1j * np.angle(drive))
+        error = self.attempt(controls, Cases.within(len(self._leads), 0, 0)).errors[0].diagonal()
+        for spin, z in enumerate(self._system.z.T):
+            frames[spin] = np.angle(np.vdot(error[z < 0], error[z > 0]))
+        return controls
 
     def attempt(self, controls: np.ndarray, cases: Cases) -> Trial:
         system, (drive, frames) = self._system, self._split(controls)
@@ -113,6 +128,12 @@ class ControlProblem:
         size = len(self._goal)
         so_far = np.empty((len(steps) + 1, *steps.shape[1:]), dtype=complex)
         so_far[0] = np.eye(size)
+        for index in np.flatnonzero(self._pauses_s):
+            # A pause commutes with the channels' phases, so the slopes need not know of it.
+            still, vectors = np.linalg.eigh(hamiltonians(system, detuning, 0 * gain))
+            wait = (vectors * np.exp(-1j * still * self._pauses_s[index])[:, None]) @ vectors.mT
+            before = steps[index - 1] if index else so_far[0]
+            before[:] = wait @ before
         for index, step in enumerate(steps):
             np.matmul(step, so_far[index], out=so_far[index + 1])
         errors = (self._goal.conj().T * system.z_phases(frames)) @ so_far[-1]
@@ -167,24 +188,26 @@ def solve_over_ranges(
     controls: np.ndarray,
     goal: float,
     rng: np.random.Generator,
+    report: Callable[[float], None],
 ) -> Trial:
     """The optimised `controls`, with their infidelities on random machines within `ranges`.
 
     Training begins a little inside the corners. If the pulses fit those cases but not the ones
-    between them, the worst of those are added and training goes on.
+    between them, the worst of those are added and training goes on. Each step's infidelity is
+    given to `report`.
     """
     cases = Cases(0.85 * ranges.detuning_hz, 0.85 * ranges.amplitude_error, ranges.weights)
     if len(cases.weights) == 1:
-        return _solve(problem, cases, controls, goal)
+        return _solve(problem, cases, controls, goal, report)
     reach = np.array([ranges.detuning_hz.max(), ranges.amplitude_error.max()])[:, None, None]
     for _ in range(1 + _REFINEMENTS):
-        trained = _solve(problem, cases, controls, 0.8 * goal)
+        trained = _solve(problem, cases, controls, 0.8 * goal, report)
         controls = trained.controls
         if reached := trained.infidelities @ cases.weights <= goal:
             # A few steps more, so that a well-tuned machine loses next to nothing.
             is_off = np.any(cases[:2], axis=(0, 1))
             centred = cases._replace(weights=np.where(is_off, cases.weights, _CENTRE_WEIGHT))
-            trained = _solve(problem, centred, controls, 1e-12, _POLISH_STEPS)
+            trained = _solve(problem, centred, controls, 1e-12, report, _POLISH_STEPS)
             controls = trained.controls
         points = reach * rng.uniform(-1, 1, (2, len(cases.detuning_hz), _CHECKS))
         parts = [Cases.at(part) for part in np.split(points, 6, axis=2)]
@@ -201,12 +224,18 @@ def _real(hermitian: np.ndarray) -> np.ndarray:
 
 
 def _solve(
-    problem: ControlProblem, cases: Cases, start: np.ndarray, goal: float, steps: int = _MAX_STEPS
+    problem: ControlProblem,
+    cases: Cases,
+    start: np.ndarray,
+    goal: float,
+    report: Callable[[float], None],
+    steps: int = _MAX_STEPS,
 ) -> Trial:
     """Improve `start` until its mean infidelity is at most `goal`, or will not get there."""
     trial, damping = problem.attempt(start, cases), 1.0
     history = [trial.infidelities @ cases.weights]
     while history[-1] > goal and len(history) <= steps and not _is_stuck(history, goal):
+        report(history[-1])
         residuals, slopes = problem.linearised(trial, cases)
         is_wide = len(slopes) < problem.size
         gram = slopes @ slopes.T if is_wide else slopes.T @ slopes

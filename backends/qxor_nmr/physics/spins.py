@@ -70,7 +70,7 @@ class SpinSystem:
         ).astype(complex)
 
     def _couple_weakly(self) -> None:
-        """Move each exchanging pair apart to sqrt(gap^2 + J^2), which is exact for an AB quartet."""
+        """Move each exchanging pair apart to sqrt(gap^2 + J^2), as in an AB quartet."""
         plain = self.detuning_hz.copy()
         for a, b in self.exchanges:
             gap = plain[a] - plain[b]
