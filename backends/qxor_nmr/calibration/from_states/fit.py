@@ -1,4 +1,4 @@
-"""Fitting a device to measured density matrices.
+"""Fitting a device to measured density matrices or populations.
 
 The fit minimises  sum (misfit / error)^2 + sum step^2,  where a step of 1 is a key's plausible
 range. The second sum holds still whatever the data leave free. The covariance of the steps is then
@@ -13,7 +13,13 @@ import numpy as np
 from scipy.optimize import approx_fprime, least_squares
 
 from qxor_common.checks import check_choice, check_positive, invalid
-from qxor_nmr.calibration.from_states.held_out import cross_validate, is_near, misreading
+from qxor_nmr.calibration.from_states.held_out import (
+    Matrices,
+    cross_validate,
+    is_near,
+    misreading,
+    repeat_distances,
+)
 from qxor_nmr.calibration.from_states.measured_state import MeasuredState, Predictor
 from qxor_nmr.calibration.from_states.result import DeviceFit, classify, combination, estimate
 from qxor_nmr.calibration.from_states.unknowns import Unknown, device_at, list_unknowns
@@ -48,8 +54,8 @@ def fit_device(
 ) -> DeviceFit:
     """Fit the errors and noise of `device` to measured states, and say what they leave open.
 
-    The fit checks itself on held-out states. If the model does not explain the data, no key is
-    determined and the device stays as it was.
+    The fit checks itself on held-out circuits, and against the scatter of any repeats. If the
+    model does not explain the data, no key is determined and the device stays as it was.
 
     Parameters
     ----------
@@ -60,8 +66,8 @@ def fit_device(
     keys : list of str, optional
         The device keys to fit. By default, all that act on a state.
     error : float, optional
-        The standard error of the real or imaginary part of a matrix element. By default, and
-        wherever it is larger, the scatter about the fit.
+        The standard error of a population, or of the real or imaginary part of a matrix element.
+        By default, and wherever it is larger, the scatter about the fit.
     optimization_level : int, optional
         The level at which our compiler made the pulses. By default the instrument played each gate
         as written, on its own spins alone. A circuit from `transpile` is played as it is.
@@ -89,6 +95,7 @@ def fit_device(
     (True, 0.04)
     """
     device = NMRDevice.load(device)
+    device.check_small("fitting a device")
     if not isinstance(states, Sequence) or not all(isinstance(s, MeasuredState) for s in states):
         raise invalid("states", "a list of MeasuredState", states)
     if not 1 <= len(states) <= MAX_STATES:
@@ -99,14 +106,14 @@ def fit_device(
     predict = Predictor(states, device, optimization_level)
 
     def problem(which: Sequence[int]) -> tuple[Misfits, int]:
-        measured = _numbers([states[index].matrix for index in which])
+        chosen = [states[index] for index in which]
+        measured = _numbers(chosen, [state.matrix for state in chosen])
 
         def misfits(steps: FloatArray, roughly: bool = True) -> FloatArray:
-            # A Hermitian matrix holds each of its real and imaginary parts twice.
             predicted = predict(device_at(device, unknowns, steps), which, roughly)
-            return (_numbers(predicted) - measured) / np.sqrt(2)
+            return _numbers(chosen, predicted) - measured
 
-        return misfits, len(measured) - len(which)  # each trace is known
+        return misfits, sum(state.n_numbers for state in chosen)
 
     misfits, n_numbers = problem(range(len(states)))
     steps = _search(misfits, n_numbers, unknowns, stated or _TYPICAL_ERROR)
@@ -131,25 +138,40 @@ def fit_device(
     slip = misreading(states, before) if is_far or not explains else None
     if not (explains := explains and not slip):
         steps, statuses, rows = 0 * steps, ["not determined"] * len(steps), []
-    fitted = device_at(device, unknowns, steps)
+    fitted, repeats = device_at(device, unknowns, steps), [*repeat_distances(states).values()]
     moved = {unknown.key for unknown, step in zip(unknowns, steps, strict=True) if step}
     return DeviceFit(
         device=fitted.replace(provenance=refitted(device, moved)) if moved else device,
         estimates=tuple(map(estimate, unknowns, steps, np.diag(covariance), statuses)),
         combinations=tuple(combination(row, unknowns, steps, covariance) for row in rows),
         error=scatter,
-        measured=tuple(state.matrix for state in states),
-        predicted=tuple(predicted),
-        predicted_before=tuple(before),
+        measured=_as_given(states, [state.matrix for state in states]),
+        predicted=_as_given(states, predicted),
+        predicted_before=_as_given(states, before),
         held_out=held_out,
         explains_data=explains,
         misreading=slip,
+        repeat_distance=float(np.mean(repeats)) if repeats else None,
     )
 
 
-def _numbers(matrices: Sequence[np.ndarray]) -> FloatArray:
-    """Real numbers with the same sum of squares as these Hermitian matrices."""
-    return np.concatenate([(matrix.real + matrix.imag).ravel() for matrix in matrices])
+def _as_given(states: Sequence[MeasuredState], matrices: Matrices) -> tuple[np.ndarray, ...]:
+    """Each matrix, or its populations if only those were measured."""
+    return tuple(
+        matrix if state.populations is None else matrix.diagonal().real
+        for state, matrix in zip(states, matrices, strict=True)
+    )
+
+
+def _numbers(states: Sequence[MeasuredState], matrices: Matrices) -> FloatArray:
+    """The real numbers that were measured, which all have the same error."""
+    # A Hermitian matrix holds each of its real and imaginary parts twice.
+    return np.concatenate(
+        [
+            part if part.ndim == 1 else (part.real + part.imag).ravel() / np.sqrt(2)
+            for part in _as_given(states, matrices)
+        ]
+    )
 
 
 def _search(misfits: Misfits, n_numbers: int, unknowns: list[Unknown], error: float) -> FloatArray:

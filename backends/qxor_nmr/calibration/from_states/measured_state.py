@@ -1,4 +1,4 @@
-"""Density matrices that a user measured, their TOML file, and what a device predicts for them."""
+"""States that a user measured, their TOML file, and what a device predicts for them."""
 
 import os
 from collections import defaultdict
@@ -33,27 +33,32 @@ _Matrix = tuple[tuple[StrictFloat, ...], ...]
 
 @dataclass(frozen=True, eq=False)
 class MeasuredState:
-    """A density matrix that was measured after a circuit.
+    """A density matrix, or only its populations, as measured after a circuit.
 
     Parameters
     ----------
     circuit : QuantumCircuit
         With no free parameters. Qubit k is spin k.
-    density_matrix : array
+    density_matrix : array, optional
         In Qiskit's order: the first of `qubits` is the least significant bit.
     qubits : list of int, optional
-        The qubits that the matrix describes. By default all.
+        The qubits that were measured. By default all.
+    populations : array, optional
+        In place of `density_matrix`: the probability of each basis state, in the same order.
 
     Examples
     --------
     >>> from qiskit.circuit import QuantumCircuit
     >>> MeasuredState(QuantumCircuit(2), [[0.97, 0.01], [0.01, 0.03]], qubits=[1]).matrix.shape
     (2, 2)
+    >>> MeasuredState(QuantumCircuit(2), populations=[0.94, 0.03, 0.02, 0.01]).n_numbers
+    3
     """
 
     circuit: QuantumCircuit
-    density_matrix: ArrayLike
+    density_matrix: ArrayLike | None = None
     qubits: Sequence[int] | None = None
+    populations: ArrayLike | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.circuit, QuantumCircuit):
@@ -68,6 +73,19 @@ class MeasuredState:
             raise invalid(
                 "qubits", f"a list of different qubits from 0 to {width - 1}", self.qubits
             )
+        if (self.density_matrix is None) == (self.populations is None):
+            raise ValueError("a measured state needs either `density_matrix` or `populations`")
+        if self.populations is None:
+            self._check_matrix(qubits)
+            return
+        shares, d = np.asarray(self.populations, dtype=float), 2 ** len(qubits)
+        if shares.shape != (d,) or not (
+            abs(shares.sum() - 1) <= _SLACK and shares.min() >= _LOWEST_EIGENVALUE
+        ):
+            requirement = f"{d} probabilities that sum to 1, for qubits {qubits}"
+            raise invalid("populations", requirement, shares.round(3).tolist())
+
+    def _check_matrix(self, qubits: list[int]) -> None:
         matrix, d = self.matrix, 2 ** len(qubits)
         if matrix.shape != (d, d):
             raise invalid("density_matrix", f"of shape {d, d} for qubits {qubits}", matrix.shape)
@@ -82,8 +100,19 @@ class MeasuredState:
 
     @property
     def matrix(self) -> np.ndarray:
-        """`density_matrix` as a complex array."""
+        """`density_matrix` as a complex array, or a diagonal one of the `populations`."""
+        if self.populations is not None:
+            return np.diag(np.asarray(self.populations, dtype=complex))
         return np.asarray(self.density_matrix, dtype=complex)
+
+    @property
+    def n_numbers(self) -> int:
+        """How many independent real numbers were measured. The trace is known."""
+        return (2 if self.populations is not None else 4) ** len(self.measured_qubits) - 1
+
+    def as_measured(self, matrix: np.ndarray) -> np.ndarray:
+        """What this measurement sees of a matrix of its qubits: all of it, or its diagonal."""
+        return matrix if self.populations is None else np.diag(matrix.diagonal())
 
     @property
     def measured_qubits(self) -> list[int]:
@@ -93,9 +122,20 @@ class MeasuredState:
 
 class _StateEntry(Record):
     circuit: Annotated[str, StringConstraints(min_length=1)]
-    real: _Matrix
-    imag: _Matrix
+    real: _Matrix | None = None
+    imag: _Matrix | None = None
+    populations: tuple[StrictFloat, ...] | None = None
     qubits: tuple[StrictInt, ...] | None = None
+
+    def matrix(self) -> np.ndarray | None:
+        if self.real is None and self.imag is None and self.populations is not None:
+            return None
+        if self.real is None or self.imag is None:
+            missing = "real" if self.real is None else "imag"
+            raise ValueError(f"`{missing}` is missing: give `real` and `imag`, or `populations`")
+        if len({len(row) for row in (self.real, self.imag, *self.real, *self.imag)}) > 1:
+            raise ValueError("`real` and `imag` must be square, and of one size")
+        return np.array(self.real) + 1j * np.array(self.imag)
 
 
 class _StatesFile(Record):
@@ -111,11 +151,8 @@ def read_states(
         read_toml(_StatesFile, file, "states file", FORMAT_VERSION).states
     ):
         try:
-            if len({len(row) for row in (entry.real, entry.imag, *entry.real, *entry.imag)}) > 1:
-                raise ValueError("`real` and `imag` must be square, and of one size")
-            matrix = np.array(entry.real) + 1j * np.array(entry.imag)
-            circuit = read_circuit(file.parent / entry.circuit)
-            states.append(MeasuredState(circuit, matrix, entry.qubits))
+            matrix, circuit = entry.matrix(), read_circuit(file.parent / entry.circuit)
+            states.append(MeasuredState(circuit, matrix, entry.qubits, entry.populations))
         except (ValueError, OSError) as error:
             raise ValueError(f"states file {path}: in states[{index}], {error}") from None
     return states
@@ -176,7 +213,7 @@ class Predictor:
                 system, self._stacks[batch], Field(still, still), roughly=roughly
             )
             found.update(zip(batch, states, strict=True))
-        return [_reduce(found[index], self._spins[index]) for index in which]
+        return [self._states[k].as_measured(_reduce(found[k], self._spins[k])) for k in which]
 
     def ideal(self) -> list[np.ndarray]:
         """What the circuits should give. Raw pulses mean what they do on the believed device."""
@@ -186,7 +223,8 @@ class Predictor:
             if circuit.count_ops().keys() & {"play", "detect"}:
                 matrices += self(self._believed, [index])
             else:
-                matrices.append(_reduce(DensityMatrix(circuit).data, state.measured_qubits))
+                whole = DensityMatrix(circuit).data
+                matrices.append(state.as_measured(_reduce(whole, state.measured_qubits)))
         return matrices
 
     def _as_played(self, device: NMRDevice) -> NMRDevice:

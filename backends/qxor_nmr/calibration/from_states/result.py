@@ -66,15 +66,17 @@ class DeviceFit:
     combinations : tuple of Combination
         The sums that the states determine, although they determine none of the terms.
     error : float
-        The standard error of a matrix element's real or imaginary part.
+        The standard error of a population, or of a matrix element's real or imaginary part.
     measured, predicted, predicted_before : tuple of array
-        The matrices, and those of the best fit and of the starting device.
+        The matrices or populations, and those of the best fit and of the starting device.
     held_out : HeldOutDistances or None
-        The check on states that were left out. There is none for a single state.
+        The check on circuits that were left out. There is none for a single circuit.
     explains_data : bool
         If not, no key is determined, and `verdict` says why.
     misreading : str or None
         The sign or qubit order that the matrices seem to have, if that is the reason.
+    repeat_distance : float or None
+        The mean trace distance by which repeats scatter, if there are enough. No model gets nearer.
 
     Notes
     -----
@@ -102,19 +104,24 @@ class DeviceFit:
     held_out: HeldOutDistances | None
     explains_data: bool
     misreading: str | None = None
+    repeat_distance: float | None = None
 
     @property
     def verdict(self) -> str:
         """The result of the check, in words."""
-        check = "A single state leaves none to hold out."
+        check = "A single circuit leaves none to hold out."
         if self.held_out:
             check = (
                 "Held-out states lie at a mean trace distance of {fit:.3f} from the fit, "
                 "{depolarising:.3f} from depolarising noise and {ideal:.3f} from the ideal circuit."
             ).format(**self.held_out.means())
+        if self.repeat_distance is not None:
+            check += f" Repeats scatter by {self.repeat_distance:.3f}, which no model can beat."
         if self.explains_data:
             return check
         cause = "It stays far from them. If that is only noise, state its size as `error`."
+        if self.repeat_distance is not None:
+            cause = "It misses them by more than their noise."
         if self.held_out and self.held_out.is_behind:
             cause = "Plain depolarising noise predicts them better."
         if self.misreading:
@@ -132,7 +139,7 @@ class DeviceFit:
 
     @property
     def misfit(self) -> float:
-        """The root-mean-square distance between measured and predicted matrix elements."""
+        """The root-mean-square distance between measured and predicted numbers."""
         return self._misfit(self.predicted)
 
     @property
@@ -182,13 +189,15 @@ class DeviceFit:
         ):
             places, misses = [], []
             for index, (seen, model) in enumerate(zip(self.measured, predicted, strict=True)):
-                miss, d = seen - model, len(seen)
-                parts = [*miss.real[np.triu_indices(d)], *miss.imag[np.triu_indices(d, 1)]]
+                parts = list(miss := seen - model)
+                if miss.ndim == 2:
+                    upper, above = (np.triu_indices(len(miss), first) for first in (0, 1))
+                    parts = [*miss.real[upper], *miss.imag[above]]
                 places += list(index + np.linspace(-0.25, 0.25, len(parts)))
                 misses += parts
             axes.plot(places, misses, marker, markersize=4, label=name)
         axes.locator_params(axis="x", integer=True)
-        axes.set(xlabel="State (one point for each matrix element)", ylabel="Measured - predicted")
+        axes.set(xlabel="State (one point for each number)", ylabel="Measured - predicted")
         axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, frameon=False)
         return axes
 
