@@ -16,6 +16,7 @@ from .execution.cost import Prices as Prices
 from .execution.engine import Estimate as Estimate
 from .execution.executor import Executor as Executor
 from .execution.jobs.resuming import resumable as resumable
+from .execution.jobs.tasks import recorded_tasks as recorded_tasks
 from .execution.options import ExecutionOptions as ExecutionOptions
 from .execution.records.measurements import Measurements as Measurements
 from .execution.records.measurements import load_measurements as load_measurements

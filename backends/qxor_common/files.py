@@ -1,9 +1,36 @@
-"""Bounded reads and atomic writes."""
+"""Bounded reads, and atomic writes that replace no file of another kind."""
 
 import os
+import re
 import uuid
+from dataclasses import dataclass
 from importlib.resources.abc import Traversable
 from pathlib import Path
+
+# Enough to get past the comments that a person may have put at the top.
+_OPENING_BYTES = 2**16
+
+
+@dataclass(frozen=True)
+class FileKind:
+    """A kind of file, recognised by a `pattern` near its start."""
+
+    name: str
+    pattern: str
+
+    def check_output(self, path: str | os.PathLike[str]) -> None:
+        """Refuse a path that cannot be written, or that holds anything but a file of this kind."""
+        target = check_writable(path)
+        if not target.exists():
+            return
+        if target.is_file():
+            with target.open(encoding="utf-8-sig", errors="replace") as file:
+                opening = file.read(_OPENING_BYTES)
+            if not opening or re.search(self.pattern, opening):
+                return
+        raise FileExistsError(
+            f"{path} exists and is not {self.name}, so it is not replaced; choose another name"
+        )
 
 
 def read_limited(file: Traversable, megabytes: int) -> bytes:

@@ -12,11 +12,12 @@ from numpy.typing import ArrayLike
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from qxor_common.checks import invalid
-from qxor_common.files import write_atomically
+from qxor_common.files import FileKind, write_atomically
 from qxor_nmr._util import Record, html_table, read_toml
 from qxor_nmr.molecule import Coupling, NonNegative, Number, Positive, Spin
 
 FORMAT_VERSION = 1
+DEVICE_FILE = FileKind("a device file", r"(?m)^\s*(?:\[\[spins]]|spins\s*=\s*\[\s*\{)")
 MAX_SPINS = 9
 # A larger molecule must be weakly coupled, and takes only delays and one-spin pulses.
 MAX_GATE_SPINS = 5
@@ -159,13 +160,14 @@ class NMRDevice(Record):
         return read_toml(cls, file, "device file", FORMAT_VERSION)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a device file at `path`, whole or not at all.
+        """Write a device file at `path`, whole or not at all. Only a device file is replaced.
 
         Parameters
         ----------
         path : str or path
         """
         keys = {"format_version": FORMAT_VERSION, **self.model_dump(exclude_defaults=True)}
+        DEVICE_FILE.check_output(path)
         write_atomically(path, tomli_w.dumps(keys))
 
     @property

@@ -33,6 +33,10 @@ class TaskLost(InstrumentError):
         )
 
 
+class ContactFailed(InstrumentError):
+    """The instrument did not give the known states of the first-contact check."""
+
+
 class ProtocolError(InstrumentError):
     """The other side sent something that the protocol does not allow."""
 

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from qxor_qiskit.cli import common
-from qxor_qiskit.io.writing import DEVICE_FILE
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -30,26 +30,34 @@ def calibrate(
     seed: Annotated[int, Option(min=0, help="Seeds simulated shots and drift.")] = 0,
     report: common.Report = None,
     json: common.Json = False,
+    resubmit: common.Resubmit = False,
     yes: common.Yes = False,
 ) -> None:
     """Measure an NMR machine's frequencies, pulses, J and relaxation, and write a device file."""
     from qxor_nmr.calibration import procedure
     from qxor_nmr.instrument import EnsembleInstrument
+    from qxor_nmr.spinq.backend import SpinQBackend
     from qxor_qiskit.execution.by_name import get_backend
+    from qxor_qiskit.execution.jobs.tasks import recorded_tasks
     from qxor_qiskit.report.page import Figure, Section, write_report
 
     if backend.strip().partition(":")[0].lower() not in ("nmr", "spinq", "python"):
         raise ValueError(f"`--backend` must be nmr:DEVICE or spinq:HOST, but is {backend!r}")
     machine = get_backend(backend)
     assert machine is not None
+    if resubmit and not isinstance(machine, SpinQBackend):
+        raise ValueError(f"--resubmit has no effect on {machine.name}, whose tasks are not stored")
     output = _prepare(output)
     real = isinstance(machine, EnsembleInstrument)
     if real:
         common.confirm_remote(machine.calibration_cost(), remote=True, yes=yes)
         machine.log_in()
-    with common.progress_bar() as progress:
+    with ExitStack() as stack:
+        if isinstance(machine, SpinQBackend):
+            stack.enter_context(recorded_tasks(machine, resubmit=common.resubmission(resubmit)))
+        progress = stack.enter_context(common.progress_bar())
         found = procedure.calibrate(machine, shots=shots, random_state=seed, progress=progress)
-    found.device.save(output)
+        found.device.save(output)
 
     frame = found.table()
     frame["change"] = frame["value"] - frame["before"]
@@ -69,7 +77,7 @@ def calibrate(
 
 
 def fit_device(
-    states: Annotated[Path, Argument(help="A TOML file of circuits and density matrices.")],
+    states: Annotated[Path, Argument(help="A TOML file of circuits and measured states.")],
     device: Annotated[
         str, Option(help="What the controller believed: a bundled name or a device file.")
     ] = "gemini-lab",
@@ -79,7 +87,7 @@ def fit_device(
         Option(help="A device key to fit, in place of all. May be repeated."),
     ] = None,
     error: Annotated[
-        float | None, Option(help="A matrix element's standard error. Default: estimated.")
+        float | None, Option(help="A measured number's standard error. Default: estimated.")
     ] = None,
     optimization_level: Annotated[
         int | None,
@@ -88,7 +96,7 @@ def fit_device(
     report: common.Report = None,
     json: common.Json = False,
 ) -> None:
-    """Fit a device to measured density matrices, and say what they cannot determine."""
+    """Fit a device to measured matrices or populations, and say what they cannot determine."""
     from pandas import DataFrame
 
     from qxor_nmr.calibration.from_states import fit as fitting
@@ -116,7 +124,7 @@ def fit_device(
     if fit.combinations:
         tables.append(_table("combinations", "Determined only as these sums", sums))
     notes = (
-        f"The matrix elements are missed by {fit.misfit:.2g} (root mean square), against "
+        f"The measured numbers are missed by {fit.misfit:.2g} (root mean square), against "
         f"{fit.misfit_before:.2g} before the fit. Their standard error is {fit.error:.2g}.",
         "A key that is not determined keeps its starting value.",
         fit.verdict,
@@ -131,6 +139,7 @@ def fit_device(
         check = {
             "explains_data": fit.explains_data,
             "held_out": fit.held_out and fit.held_out.means(),
+            "repeat_distance": fit.repeat_distance,
             "verdict": fit.verdict,
         }
         common.print_json(summary | misfits | check | {"output": saved, "report": page})
@@ -140,6 +149,8 @@ def fit_device(
 
 def _prepare(output: Path | None, source: Path | None = None) -> Path:
     """The device file's path. Anything that cannot be written fails before the measurements."""
+    from qxor_nmr.device import DEVICE_FILE
+
     if output is None:
         output = Path("calibrated.toml")
         if output.exists():

@@ -13,7 +13,7 @@ from typer import Argument, Option
 from qxor_common.files import write_atomically
 from qxor_qiskit.cli import common
 from qxor_qiskit.cli.common import Json, note, print_json, print_table
-from qxor_qiskit.io.writing import PULSE_FILE, csv_file, to_csv
+from qxor_qiskit.io.writing import csv_file, to_csv
 
 if TYPE_CHECKING:
     from qxor_nmr.spinq.backend import SpinQBackend
@@ -93,15 +93,19 @@ def contact(
     model: Model = None,
     send: Send = None,
     device: OptionalDevice = None,
+    resubmit: common.Resubmit = False,
     yes: common.Yes = False,
     as_json: Json = False,
 ) -> None:
     """Check an instrument on known states, and show the conventions that it follows."""
+    from qxor_qiskit.execution.jobs.tasks import recorded_tasks
+
     instrument = _instrument(backend, model, send, device)
     tasks = instrument.setup_tasks
     plan = f"{tasks} tasks, about {tasks * instrument.seconds_per_task:g} s of device time"
     common.confirm_remote(plan, remote=True, yes=yes)
-    found = instrument.first_contact()
+    with recorded_tasks(instrument, resubmit=common.resubmission(resubmit)):
+        found = instrument.first_contact()
     convention = found.convention
     facts = {"first_bit": instrument.device.spin_names[0 if convention.hydrogen_first else -1]}
     if instrument.returns_density_matrix:
@@ -193,7 +197,7 @@ def angles(
         raise ValueError("a saved model needs --row, and has its own rotations")
     from qiskit import transpile
 
-    from qxor_nmr.spinq.pulse_file import write_spinq
+    from qxor_nmr.spinq.pulse_file import PULSE_FILE, write_spinq
     from qxor_qiskit import NMRBackend, load_model, xor_vqc
     from qxor_qiskit.cli.estimators import bind_row
     from qxor_qiskit.display import Table

@@ -1,48 +1,20 @@
 """Writing files safely: none replaces a file of another kind, and CSV text is never a formula."""
 
-import os
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from qxor_common.files import check_writable
+from qxor_common.files import FileKind
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-# Enough to get past the comments that a person may have put at the top.
-_OPENING_BYTES = 2**16
 _NUMBER = re.compile(r"[+-]?\d+\.?\d*(?:[eE][+-]?\d+)?")
 _NEEDS_QUOTES = re.compile(r'[",\r\n]')
 
 
-@dataclass(frozen=True)
-class FileKind:
-    """A kind of file, recognised by a `pattern` near its start."""
-
-    name: str
-    pattern: str
-
-    def check_output(self, path: str | os.PathLike[str]) -> None:
-        """Refuse a path that cannot be written, or that holds anything but a file of this kind."""
-        target = check_writable(path)
-        if not target.exists():
-            return
-        if target.is_file():
-            with target.open(encoding="utf-8-sig", errors="replace") as file:
-                opening = file.read(_OPENING_BYTES)
-            if not opening or re.search(self.pattern, opening):
-                return
-        raise FileExistsError(
-            f"{path} exists and is not {self.name}, so it is not replaced; choose another name"
-        )
-
-
 MODEL_FILE = FileKind("a model file", r'\A\s*\{\s*"format"\s*:\s*"qxor-model"')
 QASM_FILE = FileKind("an OpenQASM file", r"\A(?:\s|//.*\n)*OPENQASM\s")
-DEVICE_FILE = FileKind("a device file", r"(?m)^\s*(?:\[\[spins]]|spins\s*=\s*\[\s*\{)")
-PULSE_FILE = FileKind("a .spinq pulse file", r'(?s)\A\s*\{.*"channel1_pulse"')
 
 
 def csv_file(name: str, columns: Sequence[str]) -> FileKind:

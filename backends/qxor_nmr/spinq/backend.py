@@ -19,7 +19,7 @@ from qxor_nmr.pulse.sequence import PulseSequence
 from qxor_nmr.pulse.sequencer import pulse_sequence, read_circuit
 from qxor_nmr.spectra import FreeInductionDecay, listening_times
 from qxor_nmr.spinq.contact import Contact
-from qxor_nmr.spinq.driver import Driver, ModelName, choose_model
+from qxor_nmr.spinq.driver import Driver, ModelName, TaskRunner, choose_model, run_unrecorded
 from qxor_nmr.spinq.gates import gate_target
 from qxor_nmr.spinq.gemini_lab import GeminiLab
 from qxor_nmr.spinq.login import Endpoint, Login
@@ -69,6 +69,8 @@ class SpinQBackend(AerSimulator):
     returns_density_matrix : bool
     seconds_per_task : float
         What plans count for each task.
+    run_task : callable
+        Runs each task of `calibrate` and `first_contact`. A job store puts its own here.
 
     Raises
     ------
@@ -125,6 +127,7 @@ class SpinQBackend(AerSimulator):
         target = build_target(device)
         super().__init__(target=target if send == "pulses" else gate_target(target))
         self.model, self.seconds_per_task = machine.name, machine.seconds_per_task
+        self.run_task: TaskRunner = run_unrecorded
         self.returns_density_matrix = self._driver.returns_density_matrix
         query = "?send=pulses" * (send == "pulses") if is_lab else f"?model={machine.name}"
         self.name = f"spinq:{endpoint}{query}"
@@ -204,7 +207,7 @@ class SpinQBackend(AerSimulator):
             The `convention`, and the `fidelities` of the probes under it.
         """
         with self._driver.session() as client:
-            return self._driver.make_contact(client)
+            return self._driver.make_contact(client, self.run_task, self.seconds_per_task)
 
     def calibrate(self, progress: Progress | None = None) -> "Calibration":
         """Fit t_pi, T1 and T2 of both spins to a Gemini Lab's Rabi, T1 and T2 tasks.
@@ -220,7 +223,7 @@ class SpinQBackend(AerSimulator):
         """
         from qxor_nmr.spinq.calibration import calibrate_instrument
 
-        return calibrate_instrument(self._lab("calibrating"), progress)
+        return calibrate_instrument(self._lab("calibrating"), self.run_task, progress)
 
     def calibration_cost(self) -> str:
         """The tasks and the time that `calibrate` takes, in words.

@@ -1,6 +1,8 @@
 """Calibration from the instrument's own Rabi, T1 and T2 tasks."""
 
+import json
 from collections.abc import Sequence
+from functools import partial
 from itertools import count
 
 import numpy as np
@@ -11,8 +13,9 @@ from qxor_nmr.calibration.fits import fit_decay, fit_rabi
 from qxor_nmr.calibration.least_squares import CalibrationError, Fit
 from qxor_nmr.calibration.result import Calibration, Finding, label, measured_device
 from qxor_nmr.device import NMRDevice
-from qxor_nmr.spinq.gemini_lab import GeminiLab
-from qxor_nmr.spinq.tasks import RECOVERY_S, Slice, TaskType, signal_task
+from qxor_nmr.spinq.driver import TaskRunner
+from qxor_nmr.spinq.gemini_lab import Client, GeminiLab
+from qxor_nmr.spinq.tasks import RECOVERY_S, Slice, Task, TaskType, signal_task
 
 _RABI_HALF_TURNS = np.linspace(0, 4, 17)
 _T1_DELAYS_S = np.geomspace(0.05, 20, 10)
@@ -29,7 +32,9 @@ def calibration_cost() -> str:
     return f"{_TASKS} tasks of one {RECOVERY_S:g} s acquisition, at least {seconds / 60:.0f} min"
 
 
-def calibrate_instrument(instrument: GeminiLab, progress: Progress | None = None) -> Calibration:
+def calibrate_instrument(
+    instrument: GeminiLab, run_task: TaskRunner, progress: Progress | None = None
+) -> Calibration:
     """Sweep and fit each spin in turn. The relaxation sweeps use the t_pi just measured."""
     device = instrument.device
     larmor_hz = [spin.larmor_hz for spin in device.spins]
@@ -45,7 +50,8 @@ def calibrate_instrument(instrument: GeminiLab, progress: Progress | None = None
         signal = []
         with instrument.session() as client:
             for task in tasks:
-                signal.append(client.run(task).signal(task_type))
+                content = json.dumps(task, sort_keys=True)
+                signal.append(run_task(content, RECOVERY_S, partial(_signal, client, task)))
                 if progress:
                     progress("Calibrating", next(done), _TASKS)
         return np.array(signal)
@@ -76,6 +82,10 @@ def calibrate_instrument(instrument: GeminiLab, progress: Progress | None = None
     return Calibration(calibrated, tuple(findings), fits, (_NOTE,))
 
 
+def _signal(client: Client, task: Task) -> np.ndarray:
+    return np.array(client.run(task).signal(task.type))
+
+
 def _on_resonance(rabi: Fit, device: NMRDevice) -> UFloat:
     """t_pi without the faster nutation of a doublet, whose lines lie J/2 off resonance."""
     nutation_hz = 1 / (2 * rabi.values["t_pi_s"])
@@ -86,8 +96,8 @@ def _on_resonance(rabi: Fit, device: NMRDevice) -> UFloat:
 
 
 def _pulse(width_s: float) -> Slice:
-    """About y, which the receiver's real part sees."""
-    return Slice(width=width_s * 1e6, amplitude=100, phase=90)
+    """About y, which the receiver's real part sees. Rounded, for a resumed run to ask the same."""
+    return Slice(width=round(width_s * 1e6, 3), amplitude=100, phase=90)
 
 
 def _delay(seconds: float) -> Slice:

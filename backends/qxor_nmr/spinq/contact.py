@@ -12,7 +12,7 @@ from qiskit.quantum_info import Statevector
 
 from qxor_nmr.device import NMRDevice
 from qxor_nmr.dynamics import unitary
-from qxor_nmr.instrument import InstrumentError
+from qxor_nmr.instrument import ContactFailed
 from qxor_nmr.pulse.sequence import Pulse, PulseSequence
 from qxor_nmr.spinq.tasks import PhaseOrigin, from_channels, to_channels
 
@@ -59,7 +59,7 @@ Measure = Callable[[QuantumCircuit, Convention], np.ndarray]
 
 
 def contact_by_matrices(measure: Measure, device: NMRDevice, *, pulses: bool) -> Contact:
-    """Settle the convention, or raise InstrumentError if no reading fits the known states."""
+    """Settle the convention, or raise ContactFailed if no reading fits the known states."""
     # The unequal turns tell the bits apart, and the x turn leaves an imaginary part.
     turns = QuantumCircuit(2)
     turns.rx(pi / 2, 0)
@@ -139,7 +139,7 @@ def _fidelity(vector: np.ndarray, matrix: np.ndarray) -> float:
 def _require(fidelities: dict[str, float], advice: str, least: float = PASS_FIDELITY) -> None:
     probe, fidelity = list(fidelities.items())[-1]
     if fidelity < least:
-        raise InstrumentError(
+        raise ContactFailed(
             f"the first-contact check failed, so no result can be trusted: '{probe}' has fidelity "
             f"{fidelity:.2f}, under {least}, {advice}"
         )

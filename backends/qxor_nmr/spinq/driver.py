@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import ClassVar, Generic, Literal, NamedTuple, Self, TypeVar
 
 import numpy as np
@@ -19,6 +20,12 @@ from qxor_nmr.spinq.tasks import ACQUISITIONS_PER_MATRIX, RECOVERY_S
 
 ModelName = Literal["lab", "mini", "triangulum"]
 Session = TypeVar("Session")
+# Gets a task's content as text, its seconds and a function that runs it. Returns its result.
+TaskRunner = Callable[[str, float, Callable[[], np.ndarray]], np.ndarray]
+
+
+def run_unrecorded(task: str, seconds: float, measure: Callable[[], np.ndarray]) -> np.ndarray:
+    return measure()
 
 
 class MachineModel(NamedTuple):
@@ -87,9 +94,16 @@ class Driver(ABC, Generic[Session]):
     def probe(self, measure: Measure) -> Contact:
         """Measure known states, to learn the convention."""
 
-    def make_contact(self, client: Session) -> Contact:
+    def make_contact(
+        self, client: Session, run_task: TaskRunner = run_unrecorded, seconds: float = 0.0
+    ) -> Contact:
+        def measure(circuit: QuantumCircuit, assumed: Convention) -> np.ndarray:
+            gates = [(gate.name, [*map(float, gate.params)]) for gate in circuit.data]
+            task = repr((gates, assumed, self.device.nominal().model_dump_json()))
+            return run_task(task, seconds, partial(self.prepare(circuit, assumed), client))
+
         self.contact = None
-        self.contact = self.probe(lambda circuit, assumed: self.prepare(circuit, assumed)(client))
+        self.contact = self.probe(measure)
         return self.contact
 
     def measure(self, circuits: Sequence[QuantumCircuit]) -> list[np.ndarray]:

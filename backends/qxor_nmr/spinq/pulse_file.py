@@ -12,7 +12,7 @@ from typing import Any, cast, get_args
 import numpy as np
 
 from qxor_common.checks import check_choice, invalid
-from qxor_common.files import read_limited, write_atomically
+from qxor_common.files import FileKind, read_limited, write_atomically
 from qxor_nmr._util import Record
 from qxor_nmr.device import NMRDevice
 from qxor_nmr.pulse.sequence import Pulse, PulseSequence
@@ -24,6 +24,7 @@ from qxor_nmr.spinq.tasks import (
     to_channels,
 )
 
+PULSE_FILE = FileKind("a .spinq pulse file", r'(?s)\A\s*\{.*"channel1_pulse"')
 # Ours, not the vendor's: the z rotations still owed at the end, which no slice can hold.
 _FRAMES_KEY = "FINAL_RZ_DEGREES"
 _ORIGIN_KEY = "PHASE_ORIGIN"
@@ -141,6 +142,7 @@ def write_spinq(
         description[_FRAMES_KEY] = " ".join(f"{math.degrees(a):.9f}" for a in sequence.frames_rad)
     pulse = _Channels(channel1_pulse=tuple(channels[0]), channel2_pulse=tuple(channels[1]))
     file = _File(description=description, pulse=pulse)
+    PULSE_FILE.check_output(path)
     write_atomically(path, file.model_dump_json(indent=2) + "\n")
 
 

@@ -5,7 +5,7 @@ import socket
 import threading
 import uuid
 from contextlib import suppress
-from typing import Annotated
+from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import BaseModel, Field
@@ -14,6 +14,7 @@ from qiskit.exceptions import QiskitError
 from websockets.exceptions import ConnectionClosed
 from websockets.sync.server import ServerConnection, serve
 
+from qxor_common.checks import invalid
 from qxor_nmr.backend import NMRBackend
 from qxor_nmr.device import NMRDevice
 from qxor_nmr.instrument import ProtocolError
@@ -26,12 +27,20 @@ from qxor_nmr.spinq.quasar import Body, QuasarMessage
 
 class _TaskGates(BaseModel):
     gates: PlainGates
+    # A flag for each qubit, which is 1 if it is read. Without them all are.
+    measures: list[Literal[0, 1]] | None = None
 
 
 class _PushedTask(BaseModel):
     task_id: Annotated[str, Field(max_length=100)]
     task_qubits: Annotated[int, Field(ge=1)]
     task_gates: _TaskGates
+
+    def unread_qubits(self) -> list[int]:
+        flags = self.task_gates.measures
+        if flags is not None and (len(flags) != self.task_qubits or not any(flags)):
+            raise invalid("measures", f"{self.task_qubits} flags, and not all 0", flags)
+        return [qubit for qubit, flag in enumerate(flags or ()) if not flag]
 
 
 class QuasarServer:
@@ -102,6 +111,7 @@ class QuasarServer:
             task = validated(_PushedTask, message, "task")
             device.check_width(task.task_qubits, "the task has {} qubits")
             circuit = from_gates(task.task_gates.gates, task.task_qubits)
+            unread = task.unread_qubits()
         except ValueError as error:
             return _reply(connection, QuasarMessage.PUSH_REPLY, str(error), task_id=task_id)
         _reply(connection, QuasarMessage.PUSH_REPLY, task_id=task_id)
@@ -116,7 +126,8 @@ class QuasarServer:
             )
             chances = self._backend.probabilities(native, [], [[]])[0]
             noise = pauli_noise(device, task.task_qubits, self._random).diagonal().real
-            chances = np.maximum(chances + noise, 0)
+            by_qubit = np.maximum(chances + noise, 0).reshape([2] * task.task_qubits)
+            chances = by_qubit.sum(axis=tuple(-1 - qubit for qubit in unread)).ravel()
             values = self._convention.reorder(chances / chances.sum()).tolist()
             report = {"task_state": "S", "task_result": {"execution": values}}
             self._closed.wait(self._task_s)
