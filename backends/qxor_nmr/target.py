@@ -8,7 +8,7 @@ from qiskit.circuit import Delay, Gate, Instruction, Measure, Parameter, Quantum
 from qiskit.circuit.library import CXGate, IGate, RGate, RXGate, RYGate, RZGate, RZZGate
 from qiskit.providers import QubitProperties
 from qiskit.quantum_info import Operator
-from qiskit.transpiler import InstructionProperties, Target
+from qiskit.transpiler import CouplingMap, InstructionProperties, Target
 
 from qxor_common.expressions import evaluate
 from qxor_nmr.control.design import planned_duration_s
@@ -38,6 +38,14 @@ class NMRTarget(Target):
         Randomised benchmarking writes its Cliffords in these, and cannot analyse an `r`.
         """
         return [one for one in super().operations if not isinstance(one, RGate)]
+
+    def build_coupling_map(
+        self, two_q_gate: str | None = None, filter_idle_qubits: bool = False
+    ) -> CouplingMap | None:
+        """None on a large molecule, so that our compiler refuses its gates before a router does."""
+        if self.device.is_large:
+            return None
+        return super().build_coupling_map(two_q_gate, filter_idle_qubits)
 
     def __getstate__(self) -> dict[str, object]:
         return {**super().__getstate__(), "nmr": (self.device, self.coherence_s, self.detours)}

@@ -16,6 +16,8 @@ PAPER_WEIGHTS = {
     "rx": [3.235376, 5.205278, 3.787274, 4.135212],
 }
 XOR_INPUTS = [(0, 0), (0, 1), (1, 0), (1, 1)]
+# Four carbons on one channel: a chain of good bonds, and three weak ones across it.
+CARBONS = NMRDevice.load("hypothetical-4")
 
 
 def lone_spin(t_pi_s=T_PI, **keys):

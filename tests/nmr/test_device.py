@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from qiskit import QuantumCircuit
 
-from qxor_nmr import NMRBackend, NMRDevice, bundled_devices
+from qxor_nmr import NMRBackend, NMRDevice, Pulse, PulseSequence, bundled_devices
+from qxor_nmr.spinq.pulse_file import write_spinq
 from tests.nmr.systems import NOISELESS, paper_circuit
 
 DATA = Path(__file__).parent / "data"
@@ -56,7 +57,7 @@ def test_a_changed_number_no_longer_counts_as_published():
 def test_bundled_devices_with_more_spins_are_labelled_hypothetical():
     larger = [d for d in map(NMRDevice.load, bundled_devices()) if d.n_spins > 2]
     assert {row.origin for row in larger.pop().parameter_table()} == {"assumed"}
-    assert [device.name for device in larger] == ["hypothetical-3", "hypothetical-5"]
+    assert [device.name for device in larger] == [f"hypothetical-{n}" for n in (3, 4, 5, 9)]
 
 
 @pytest.mark.parametrize(
@@ -89,11 +90,22 @@ def test_an_impossible_device_is_refused_with_the_cause(old, new, message, tmp_p
         NMRBackend(tmp_path / "lab.toml")
 
 
+def test_saving_replaces_only_a_file_of_the_same_kind(tmp_path):
+    sequence = PulseSequence([[Pulse(1e-5)], []])
+    for name, save in (("a", NOISELESS.save), ("b", lambda path: write_spinq(sequence, path))):
+        save(tmp_path / name)
+        save(tmp_path / name)
+        (notes := tmp_path / "notes.txt").write_text("my thesis")
+        with pytest.raises(FileExistsError, match="so it is not replaced"):
+            save(notes)
+        assert notes.read_text() == "my thesis"
+
+
 def test_bad_names_sizes_and_replacements_are_refused():
     with pytest.raises(ValueError, match=r"one of gemini, gemini-lab.*but is 'gemini_lab'"):
         NMRBackend("gemini_lab")
-    with pytest.raises(ValueError, match="1 to 5 spins, but lists 6"):
-        NOISELESS.replace(spins=NOISELESS.spins * 3)
+    with pytest.raises(ValueError, match="1 to 9 spins, but lists 10"):
+        NOISELESS.replace(spins=NOISELESS.spins * 5)
     with pytest.raises(ValueError, match="one for each of the 2 spins"):
         NOISELESS.replace_spins(detuning_hz=[1, 2, 3])
     with pytest.raises(ValueError, match="at most twice"):

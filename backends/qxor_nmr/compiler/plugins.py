@@ -63,7 +63,10 @@ class SchedulingPlugin(PassManagerStagePlugin):
     def _pulse_passes(self, device: NMRDevice) -> list[TransformationPass]:
         # Designs for more spins take minutes, which only a shared channel makes unavoidable.
         if device.shares_channels or (self.robust and device.n_spins <= 3):
-            return [MergePulses(), FreeAnglesToFrames(device), DesignPulses(device, self.robust)]
+            # On a shared channel every flip is a long pulse of its own.
+            merging = [FewestFlips(), MergePulses()] if device.shares_channels else []
+            designing = [FreeAnglesToFrames(device), DesignPulses(device, self.robust)]
+            return [MergePulses(), *merging, *designing]
         shortening = [ShortestCouplings(device), MergePulses(), FewestFlips()]
         echoing = [EchoCouplings()] if self.robust else []
         return [*shortening, *echoing, MergePulses(), TrimForCoupling(device)]

@@ -15,6 +15,8 @@ from qxor_nmr.pulse.schedule import TIME_ROUNDING, Segments
 
 _BLOCK_ELEMENTS = 1 << 16  # complex numbers in flight: about the size of a core's cache
 _MAX_PULSE_RADIANS = 1e6
+# From four spins on, empty vector lanes would take most of the time of a few states.
+_LANES, _FEW_LANES = (0,) * 64, (0,) * 4
 _MAX_SERIES_ELEMENTS = 4**5  # with more, `splitting` is quicker than the Taylor series
 
 
@@ -224,4 +226,5 @@ def _drive_by_series(
         np.ascontiguousarray(elements.hop_rate),
         elements.swaps,
         elements.swap_rate,
+        _FEW_LANES if len(states) >= 4**4 and len(norm) <= 4 * len(_FEW_LANES) else _LANES,
     )

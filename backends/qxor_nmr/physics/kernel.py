@@ -7,7 +7,6 @@ import numpy as np
 
 from qxor_common.jit import cached_kernel
 
-_LANES = 64
 _STEP_NORM = 6.0
 _TOLERANCE = 1e-12
 
@@ -24,6 +23,7 @@ def drive(
     hop_rate: np.ndarray,
     swaps: np.ndarray,
     swap_rate: np.ndarray,
+    lanes: tuple[int, ...],
 ) -> None:
     """Evolve (elements, n) `states` in place, under pulses along x.
 
@@ -32,17 +32,18 @@ def drive(
     the generator. The other arguments are the tables of `Elements`.
 
     H is real, so the real matrix M = Re(rho) + Im(rho) holds the state and obeys
-    dM/dt = -[H, M^T] + relaxation. The states of one block fill the vector lanes.
+    dM/dt = -[H, M^T] + relaxation. The states of one block fill the vector lanes. Only the
+    length of `lanes` matters: Numba compiles for it, which lets it unroll the inner loops.
     """
     size, n = states.shape
-    n_spins = len(hop_rate)
-    total = np.zeros((size, _LANES))
-    terms = (np.zeros((size, _LANES)), np.zeros((size, _LANES)), np.zeros((size, _LANES)))
-    gap, sweep = np.zeros((size, _LANES)), np.zeros((size, _LANES))
-    rate = np.zeros((n_spins + 1, _LANES))
+    n_spins, n_lanes = len(hop_rate), len(lanes)
+    total = np.zeros((size, n_lanes))
+    terms = (np.zeros((size, n_lanes)), np.zeros((size, n_lanes)), np.zeros((size, n_lanes)))
+    gap, sweep = np.zeros((size, n_lanes)), np.zeros((size, n_lanes))
+    rate = np.zeros((n_spins + 1, n_lanes))
     active = np.zeros((n_spins + 1, 1))
-    for first in range(0, n, _LANES):
-        count = min(_LANES, n - first)
+    for first in range(0, n, n_lanes):
+        count = min(n_lanes, n - first)
         largest = swept = 0.0
         for lane in range(count):
             largest = max(largest, norm[first + lane])
@@ -67,7 +68,7 @@ def drive(
             # The three arrays take turns as the last two terms of the series and the new one.
             earlier, last, new = terms
             for e in range(size):
-                for lane in range(_LANES):
+                for lane in range(n_lanes):
                     last[e, lane] = total[e, lane]
                     earlier[e, lane] = 0.0
             order, bound, earlier_bound = 0, 1.0, 0.0
@@ -80,7 +81,7 @@ def drive(
                 bound, earlier_bound = growth * scale, bound
                 for e in range(size):
                     mirror, decay = places[2, e], decay_rate[e]
-                    for lane in range(_LANES):
+                    for lane in range(n_lanes):
                         new[e, lane] = (
                             gap[e, lane] * last[mirror, lane]
                             + sweep[e, lane] * earlier[mirror, lane]
@@ -89,27 +90,27 @@ def drive(
                     for k in range(n_spins):
                         plus, minus, source = links[0, k, e], links[1, k, e], links[2, k, e]
                         if active[k, 0] > 0:
-                            for lane in range(_LANES):
+                            for lane in range(n_lanes):
                                 new[e, lane] += rate[k, lane] * (
                                     last[plus, lane] - last[minus, lane]
                                 )
                         hop = hop_rate[k, e]
                         if hop > 0:
-                            for lane in range(_LANES):
+                            for lane in range(n_lanes):
                                 new[e, lane] += hop * rate[n_spins, lane] * last[source, lane]
                     for k in range(swaps.shape[1]):
                         plus, minus = swaps[0, k, e], swaps[1, k, e]
                         right, left = swap_rate[0, k, e], swap_rate[1, k, e]
                         if right != 0 or left != 0:
-                            for lane in range(_LANES):
+                            for lane in range(n_lanes):
                                 new[e, lane] += rate[n_spins, lane] * (
                                     right * last[plus, lane] - left * last[minus, lane]
                                 )
-                    for lane in range(_LANES):
+                    for lane in range(n_lanes):
                         new[e, lane] *= scale
                         total[e, lane] += new[e, lane]
             for e in range(size):
-                for lane in range(_LANES):
+                for lane in range(n_lanes):
                     gap[e, lane] += sweep[e, lane]
 
         for e in range(size):

@@ -15,7 +15,7 @@ from qxor_nmr.physics.elements import Elements
 from qxor_nmr.physics.spins import SpinSystem
 
 _KICKS = 6
-# The most that a spin turns in one step, and that its couplings do. Both leave under 1e-7.
+# The most that a spin turns in one step, and that its couplings do. They leave about 1e-7.
 _STEP_RADIANS, _STEP_J_RADIANS = 4.0, 0.02
 _MAX_STEPS = 2000
 # -i [P, rho] for P = X and Z, on one spin's elements 00, 01, 10 and 11.

@@ -28,6 +28,8 @@ class MoleculeSeries(SeriesReader[SampleState]):
         super().__init__(step := meter.query, settle)
         self._meter, self._backend, self._rng = meter, backend, np.random.default_rng(random_state)
         self.noise = backend.device.receiver_noise**2
+        # X and Y of each spin in turn, at whose carrier the receiver listens.
+        self._spins = step.observables.x[::2].argmax(axis=1).tolist()
         first, *listening = step.derived(stretches)
         self._n_points = 1 + len(listening)
         self._dwell_s = listening[0].data[0].operation.duration if listening else 1e-3
@@ -43,11 +45,11 @@ class MoleculeSeries(SeriesReader[SampleState]):
         return state
 
     def read(self, state: SampleState, rows: FloatArray) -> tuple[FloatArray, SampleState]:
-        signals = np.empty((len(rows), self._n_points, self._device.n_spins), complex)
+        signals = np.empty((len(rows), self._n_points, len(self._spins)), complex)
         for row, points in zip(rows, signals, strict=True):
             state = self.skip(state, row[None])
-            for spin in range(self._device.n_spins):
-                points[:, spin] = state.free_induction_decay(
+            for column, spin in enumerate(self._spins):
+                points[:, column] = state.free_induction_decay(
                     spin,
                     duration_s=(self._n_points + 1) * self._dwell_s + 1e-9,
                     bandwidth_hz=1 / self._dwell_s,

@@ -39,9 +39,9 @@ class QRCFeatures(TransformerMixin, QRCBase):
     encoding : str or QuantumCircuit
         How a row turns the input qubits: "angle" is Ry, "dense" is Ry and Rx, and "mixed" is Ry by
         a fixed combination of all the inputs.
-    alpha : float
+    alpha : float or None
         Multiplies every input. A larger one gives higher powers of the inputs and more signal
-        beside noise, but a shorter memory.
+        beside noise, but a shorter memory. None is 0.5, or 0.05 on an NMR model without noise.
     reservoir : "chain", "ring", "random", CouplingMap, pairs, SparsePauliOp or QuantumCircuit
         The bonds of the Ising model, a random unitary, any Hamiltonian or any circuit. A circuit,
         which may hold noise, acts once before each readout. Any parameters take the step's inputs.
@@ -49,12 +49,13 @@ class QRCFeatures(TransformerMixin, QRCBase):
         J and the two fields.
     time : float or None
         How long one step evolves. None is 1.25, or 2 with a single input qubit. On the NMR model it
-        is the wait before each pulse, in seconds, and None is a fifth of the shortest T1.
+        is the wait before each pulse, in seconds, and None follows from T1 and T2.
     trotter_steps : int, "auto" or "exact"
         The Trotter steps from one readout to the next. "auto" makes four in a step of the default
         `time`, which is a kicked chain more than exp(-iHt). It follows a `SparsePauliOp` closely.
-    n_readouts : int
+    n_readouts : int or None
         How often a step is read, at even intervals. On the NMR model, the points of each FID.
+        None is 4, or up to 32 on a molecule of more than two spins.
     observables : str or list
         The Paulis of each readout, as in `QELMFeatures`.
     settle : int

@@ -29,12 +29,16 @@ from qxor_qiskit.models.width import fit_inputs, stated_width
 # A reservoir forgets through its input qubits, so with only one a step must be longer.
 TIME, TIME_WITH_ONE_INPUT_QUBIT = 1.25, 2.0
 _USUAL_LAYERS = 4
+_USUAL_ALPHA, _USUAL_READOUTS = 0.5, 4
 MAX_READOUTS = 1_000
 # The default register: qubits that are never reset, the most input qubits, and the most in all.
 _MEMORY_QUBITS, _MOST_INPUT_QUBITS, _MOST_QUBITS = 5, 4, 8
 # A molecule's pulse angle at zero input. Without it, the Z magnetisation, which is the memory,
 # would depend on the cosine of each input and so lose its sign.
 _BIAS_RAD = 0.8
+# A gentle input keeps a molecule's memory nearly linear, if no receiver noise drowns it.
+_GENTLE_ALPHA = 0.05
+_MOST_POINTS = 32
 _HAMILTONIAN_SETTINGS = ("coupling", "hx", "hz", "disorder", "trotter_steps", "trotter_order")
 
 
@@ -44,7 +48,7 @@ class StepSettings:
 
     input_qubits: Sequence[int] | None = None
     encoding: str | QuantumCircuit = "angle"
-    alpha: float = 0.5
+    alpha: float | None = None
     reservoir: Reservoir = "chain"
     time: float | None = None
     coupling: float = 1.0
@@ -53,7 +57,7 @@ class StepSettings:
     disorder: float = 0.0
     trotter_steps: int | str = "auto"
     trotter_order: int = 2
-    n_readouts: int = 4
+    n_readouts: int | None = None
     observables: str | Sequence[str | Pauli] | PauliList = "same-axis-pairs"
 
 
@@ -108,9 +112,9 @@ def fit_layout(
 
 def gate_step(settings: StepSettings, layout: StepLayout, seed: RandomState) -> Query:
     """Reset the input qubits and encode a row on them, then evolve up to each readout."""
-    n_readouts = check_positive_int("n_readouts", settings.n_readouts, at_most=MAX_READOUTS)
+    alpha, n_readouts = _alpha_and_readouts(settings, _USUAL_ALPHA, _USUAL_READOUTS)
     observables = pauli_bank(settings.observables, layout.n_qubits)
-    template, alpha = settings.encoding, check_finite("alpha", settings.alpha)
+    template = settings.encoding
     if isinstance(template, QuantumCircuit):
         template = _without_barriers(template, "encoding")
     encoding = encoding_circuit(template, len(layout.input_qubits), layout.n_inputs, alpha)
@@ -129,32 +133,37 @@ def gate_step(settings: StepSettings, layout: StepLayout, seed: RandomState) -> 
 def fit_molecule_layout(
     rows: FloatArray, scale: bool | str, n_qubits: int | None, device: NMRDevice
 ) -> StepLayout:
-    """`fit_layout` for a molecule, whose every spin takes an input."""
-    n_spins = device.n_spins
+    """`fit_layout` for a molecule, whose every RF channel takes an input at its first spin."""
+    n_spins, fed = device.n_spins, [channel[0] for channel in device.channels]
     stated_width(n_qubits, backend=n_spins)
-    scaling, _, n_inputs = fit_inputs(rows, None, scale, "angle", n_spins, widest=1, widen=int)
-    return StepLayout(scaling, n_inputs, n_spins, list(range(n_spins)))
+    scaling, _, n_inputs = fit_inputs(rows, None, scale, "angle", len(fed), widest=1, widen=int)
+    return StepLayout(scaling, n_inputs, n_spins, fed)
 
 
 def molecule_step(settings: StepSettings, layout: StepLayout, device: NMRDevice) -> Query:
-    """Wait, turn each spin by its input, and read X and Y at evenly spaced times."""
+    """Wait, pulse each channel by its input, and read X and Y at evenly spaced times."""
     used = ("alpha", "time", "n_readouts")
     unused = [field.name for field in fields(StepSettings) if field.name not in used]
     _refuse_unused(settings, unused, "on the NMR model, whose molecule is the reservoir")
-    n_readouts = check_positive_int("n_readouts", settings.n_readouts, at_most=MAX_READOUTS)
-    alpha, wait_s = check_finite("alpha", settings.alpha), settings.time
-    if wait_s is None:
+    # The lines of a spectrum double with each spin, and so do the points that tell them apart.
+    n_points = int(np.clip(2**device.n_spins, _USUAL_READOUTS, _MOST_POINTS))
+    usual_alpha = _USUAL_ALPHA if device.receiver_noise else _GENTLE_ALPHA
+    alpha, n_readouts = _alpha_and_readouts(settings, usual_alpha, n_points)
+    if (wait_s := settings.time) is None:
         if not (lifetimes := [spin.t1_s for spin in device.spins if spin.t1_s]):
             raise ValueError(f"A molecule forgets by relaxation, but {device.name} has no `t1_s`")
         wait_s = min(lifetimes) / 5
+        if not device.receiver_noise:
+            # The signal is weaker, but coherence lasts into the next steps and adds its memory.
+            wait_s = min(wait_s, *(spin.coherence_time_s / 3 for spin in device.spins))
     circuit, inputs = (
         QuantumCircuit(layout.n_qubits, name="step"),
         ParameterVector("x", layout.n_inputs),
     )
     circuit.delay(check_positive("time", wait_s), unit="s")
-    for spin in layout.input_qubits:
+    for place, spin in enumerate(layout.input_qubits):
         # Spins with the same input turn by different angles, so that their features differ.
-        turn, index = divmod(spin, len(inputs))
+        turn, index = divmod(place, len(inputs))
         circuit.ry((_BIAS_RAD + alpha * inputs[index]) / (1 + turn), spin)
     circuit.barrier()
     # A quarter turn of the widest doublet from each point to the next.
@@ -164,6 +173,15 @@ def molecule_step(settings: StepSettings, layout: StepLayout, device: NMRDevice)
         circuit.barrier()
     names = [f"{axis}{spin}" for spin in layout.input_qubits for axis in "XY"]
     return Query(circuit, pauli_bank(names, layout.n_qubits), tuple(inputs))
+
+
+def _alpha_and_readouts(settings: StepSettings, alpha: float, n_readouts: int) -> tuple[float, int]:
+    """The two settings, checked, or these defaults."""
+    if settings.alpha is not None:
+        alpha = check_finite("alpha", settings.alpha)
+    if settings.n_readouts is not None:
+        n_readouts = check_positive_int("n_readouts", settings.n_readouts, at_most=MAX_READOUTS)
+    return alpha, n_readouts
 
 
 def _dynamics(settings: StepSettings, layout: StepLayout) -> ReservoirSettings:
@@ -184,7 +202,7 @@ def _dynamics(settings: StepSettings, layout: StepLayout) -> ReservoirSettings:
     usual = TIME if len(layout.input_qubits) > 1 else TIME_WITH_ONE_INPUT_QUBIT
     time = usual if settings.time is None else check_finite("time", settings.time)
     chosen = {name: getattr(settings, name) for name in names}
-    interval = time / settings.n_readouts
+    interval = time / (settings.n_readouts or _USUAL_READOUTS)
     if _is(settings.trotter_steps, "auto"):
         # The defaults were tuned with coarse Trotter steps. A user's operator needs fine ones.
         rate = _USUAL_LAYERS / usual

@@ -11,7 +11,7 @@ sys.modules.update({"torch": torch, "torch.autograd": torch.autograd, "torch.nn"
 
 import spinqit  # noqa: E402
 
-port, width, gates = json.loads(sys.argv[1])
+port, width, gates, *measured = json.loads(sys.argv[1])
 circuit = spinqit.Circuit()
 qubits = circuit.allocateQubits(width)
 for name, spins, angles in gates:
@@ -22,5 +22,7 @@ config.configure_port(port)
 config.configure_account("ada", "correct horse")
 config.configure_task("name", "description")
 config.configure_shots(1000)
+if measured:
+    config.configure_measure_qubits(measured)
 result = spinqit.get_nmr().execute(spinqit.get_compiler("native").compile(circuit, 0), config)
 print("RESULT", json.dumps(result.probabilities))

@@ -20,6 +20,7 @@ from websockets.sync.server import serve
 
 from qxor_nmr import InstrumentError, NMRDevice, SpinQBackend, TaskLost
 from qxor_nmr.instrument import LoginRefused
+from qxor_nmr.spinq import quasar
 from qxor_nmr.spinq.contact import Convention
 from qxor_nmr.spinq.emulator import Emulator
 from qxor_nmr.spinq.login import Endpoint
@@ -84,11 +85,15 @@ def measure(port, timeout=5, task_timeout=5):
         return client.run([], 2)
 
 
-def run_vendor(port, width, gates):
-    script, job = Path(__file__).with_name("spinqit_job.py"), json.dumps([port, width, gates])
+def run_vendor(port, width, gates, *measured):
+    script, job = (
+        Path(__file__).with_name("spinqit_job.py"),
+        json.dumps([port, width, gates, *measured]),
+    )
     command = [os.environ["SPINQIT_PYTHON"], "-I", script, job]
     output = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
     found = json.loads(output.split("RESULT")[1].splitlines()[0])
+    width = len(measured) or width
     return [found.get(f"{index:0{width}b}"[::-1], 0) for index in range(2**width)]
 
 
@@ -106,6 +111,28 @@ def test_the_vendors_client_completes_jobs_on_the_emulator(device, more):
         found = run_vendor(emulator.port, width, GATES + more)
     expected = Statevector(as_circuit(GATES + more, width)).probabilities()
     assert found == pytest.approx(expected, abs=1e-3 if width == 2 else 0.05)
+
+
+@needs_vendor
+def test_the_vendors_client_measures_some_qubits():
+    with Emulator("ideal", model="mini") as emulator:
+        found = run_vendor(emulator.port, 2, [("X", [0], [])], 0)
+    assert found == pytest.approx([0, 1], abs=1e-3)
+
+
+def test_the_emulator_reads_only_the_flagged_qubits(monkeypatch):
+    def ask(flags, n_read):
+        gates = {"gates": [{"type": "X", "qubitIndex": 0}], "measures": flags}
+        fields = {"task_qubits": 3, "task_gates": gates}
+        monkeypatch.setattr(quasar, "task_fields", lambda name, *_: {"task_id": name, **fields})
+        with connect(Endpoint("127.0.0.1", emulator.port, 5, 5), "ada", SecretStr("")) as client:
+            return client.run([], n_read)
+
+    with Emulator("hypothetical-3", model="triangulum") as emulator:
+        assert ask([1, 0, 0], 1) == pytest.approx([0, 1], abs=1e-3)
+        assert ask([1, 0, 1], 2) == pytest.approx([0, 0, 1, 0], abs=1e-3)
+        with pytest.raises(InstrumentError, match="`measures` must be 3 flags"):
+            ask([1], 1)
 
 
 @needs_vendor

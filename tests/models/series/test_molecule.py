@@ -1,0 +1,27 @@
+"""The defaults of a molecule as a reservoir."""
+
+import numpy as np
+
+from benchmarks.accuracy.molecule import SINES, reservoir_error
+from qxor_qiskit import NMRBackend, NMRDevice, QRCFeatures
+
+ROWS = SINES[:6, None]
+
+
+def test_the_default_reservoir_of_two_spins_learns_narma10():
+    assert reservoir_error(SINES, "gemini-lab") <= 0.03
+
+
+def test_a_noisy_receiver_gets_a_strong_input_and_a_long_wait():
+    backend = NMRBackend(NMRDevice.load("gemini-lab").replace(receiver_noise=0.01))
+    usual = QRCFeatures(backend=backend, settle=0, random_state=0)
+    stated = QRCFeatures(backend=backend, settle=0, random_state=0, alpha=0.5, time=0.8)
+    np.testing.assert_array_equal(usual.fit_transform(ROWS), stated.fit_transform(ROWS))
+
+
+def test_a_shared_channel_is_pulsed_and_read_once():
+    model = QRCFeatures(backend="nmr:hypothetical-4", settle=0, time=20.0, n_readouts=3).fit(ROWS)
+    features = model.transform(ROWS[[0, 1, 2, 1, 2]])
+    assert features.shape == (5, 3 * 2)
+    # After a long wait, equal inputs give equal signals, whatever the time on the clock.
+    np.testing.assert_allclose(features[2], features[4], atol=1e-3)
