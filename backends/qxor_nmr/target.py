@@ -99,9 +99,9 @@ def build_target(device: NMRDevice) -> NMRTarget:
         for pair in (coupling.spins, coupling.spins[::-1]):
             cx[pair] = _properties(CXGate(), pair, device)
             rzz[pair] = _properties(RZZGate(np.copysign(np.pi / 2, coupling.j_hz)), pair, device)
-    for pair, (middle, duration) in _detours(cx, pulses).items():
-        target.detours[pair] = middle
-        cx[pair] = rzz[pair] = _with_noise(duration, pair, device)
+    for ends, (middle, duration) in _detours(cx, pulses).items():
+        target.detours[ends] = middle
+        cx[ends] = rzz[ends] = _with_noise(duration, ends, device)
     target.add_instruction(CXGate(), cx)
     target.add_instruction(RZZGate(a), rzz)
     target.add_instruction(TrimmedRZZGate(a, b, c, d), rzz)
@@ -114,7 +114,8 @@ def build_target(device: NMRDevice) -> NMRTarget:
 
 def _detours(cx: _Table, pulses: _Table) -> dict[tuple[int, ...], tuple[int, float]]:
     """The middle spin and the duration of each CNOT that is quicker as four on two other bonds."""
-    durations, detours = {pair: one.duration for pair, one in cx.items()}, {}
+    durations = {pair: one.duration for pair, one in cx.items()}
+    detours: dict[tuple[int, ...], tuple[int, float]] = {}
     # The second round finds the detours that have a detour as a leg.
     for a, middle, b in 2 * list(permutations(range(len(pulses)), 3)):
         if {(a, b), (a, middle), (middle, b)} <= durations.keys():

@@ -84,7 +84,7 @@ class WarnOfDecay(AnalysisPass):
         self._target = target
 
     def run(self, dag: DAGCircuit) -> None:
-        clocks, used = [0.0] * dag.num_qubits(), set()
+        clocks, used = [0.0] * dag.num_qubits(), set[int]()
         for node in dag.topological_op_nodes():
             spins = tuple(dag.find_bit(qubit).index for qubit in node.qargs)
             if duration := self._duration_s(node, spins):

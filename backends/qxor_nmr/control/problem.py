@@ -128,7 +128,7 @@ class ControlProblem:
         size = len(self._goal)
         so_far = np.empty((len(steps) + 1, *steps.shape[1:]), dtype=complex)
         so_far[0] = np.eye(size)
-        for index in np.flatnonzero(self._pauses_s):
+        for index in np.flatnonzero(self._pauses_s).tolist():
             # A pause commutes with the channels' phases, so the slopes need not know of it.
             still, vectors = np.linalg.eigh(hamiltonians(system, detuning, 0 * gain))
             wait = (vectors * np.exp(-1j * still * self._pauses_s[index])[:, None]) @ vectors.mT
