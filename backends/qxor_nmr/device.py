@@ -219,7 +219,13 @@ class NMRDevice(Record):
             raise ValueError(f"{what.format(width)}, but {spins}")
 
     def check_small(self, what: str) -> None:
-        """Refuse something that a large molecule cannot do."""
+        """Refuse something that a large molecule cannot do.
+
+        Parameters
+        ----------
+        what : str
+            What the error calls it.
+        """
         if self.is_large:
             raise ValueError(
                 f"{what} needs at most {MAX_GATE_SPINS} spins, but device {self.name!r} has "

@@ -30,15 +30,12 @@ def entangling(first, *cnots):
     return circuit
 
 
-def test_a_bell_pair_across_a_weak_bond_is_as_good_as_by_hand():
-    def fidelity(native):
-        state = partial_trace(BACKEND.density_matrix(native), [1, 3])
-        return state_fidelity(state, Statevector([1, 0, 0, 1]) / np.sqrt(2), validate=False)
-
+def test_a_bell_pair_across_a_weak_bond_goes_through_a_third_spin():
     natives = [compiled(entangling(0, (0, 2)), level=level) for level in (1, 2, 3)]
     assert max(BACKEND.pulse_sequence(native).duration_s for native in natives) < 0.09
-    by_hand = fidelity(compiled(entangling(0, (0, 1), (1, 2), (0, 1))))
-    assert fidelity(natives[1]) > max(by_hand - 0.03, 0.85)
+    state = partial_trace(BACKEND.density_matrix(natives[1]), [1, 3])
+    # Within 0.03 of the best route by hand, which `benchmarks.accuracy.molecule` finds at 0.90.
+    assert state_fidelity(state, Statevector([1, 0, 0, 1]) / np.sqrt(2), validate=False) > 0.87
 
 
 @pytest.mark.parametrize("pair", [(0, 1), (1, 2), (0, 2), (2, 0)])
@@ -105,12 +102,12 @@ def test_pulses_are_kept_by_content_and_designed_again_if_damaged(tmp_path, monk
     )
     # Without the memory of this process, as in a new one.
     monkeypatch.setattr(designing, "_designed", designing._designed.__wrapped__)
-    device, flip = NMRDevice.load("triangulum"), QuantumCircuit(1)
-    flip.x(0)
+    device, turn = NMRDevice.load("triangulum"), QuantumCircuit(1)
+    turn.h(0)
 
     def pulses(device):
         backend = NMRBackend(device)
-        return backend.pulse_sequence(transpile(flip, backend))
+        return backend.pulse_sequence(transpile(turn, backend))
 
     first = pulses(device)
     assert pulses(device.replace(name="other").replace_spins(t1_s=1.0)) == first

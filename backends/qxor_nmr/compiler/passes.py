@@ -160,7 +160,7 @@ class FewestFlips(TransformationPass):
                 sides = [[gap[qubit], len(angles) + k] for k, qubit in enumerate(node.qargs)]
                 gap |= {qubit: side[1] for qubit, side in zip(node.qargs, sides, strict=True)}
                 angles += [0.0] * len(sides)
-                if node.name == "rzz":
+                if node.name == "rzz" and not node.is_parameterized():
                     delays.append((node, np.array(sides)))
 
         pulses = np.array(angles)

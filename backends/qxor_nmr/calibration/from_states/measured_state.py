@@ -111,7 +111,16 @@ class MeasuredState:
         return (2 if self.populations is not None else 4) ** len(self.measured_qubits) - 1
 
     def as_measured(self, matrix: np.ndarray) -> np.ndarray:
-        """What this measurement sees of a matrix of its qubits: all of it, or its diagonal."""
+        """What this measurement sees of a matrix of its qubits: all of it, or its diagonal.
+
+        Parameters
+        ----------
+        matrix : array
+
+        Returns
+        -------
+        array
+        """
         return matrix if self.populations is None else np.diag(matrix.diagonal())
 
     @property
