@@ -24,7 +24,7 @@ T = TypeVar("T")
 Pullback = Callable[[FloatArray], FloatArray]
 
 
-class Group(NamedTuple):
+class RowGroup(NamedTuple):
     """Rows that run on one query's circuits, and their places among all the rows."""
 
     query: "Query"
@@ -117,9 +117,20 @@ class Query:
         """The plain queries that are run to answer this one. Here that is the query itself."""
         return [self]
 
-    def groups(self, rows: FloatArray) -> list[Group]:
-        """The rows by the circuit that they run on. Only those of states have more than one."""
-        return [Group(self, rows, np.arange(len(rows)))]
+    def groups(self, rows: FloatArray) -> list[RowGroup]:
+        """The rows by the circuit that they run on. Only those of states have more than one.
+
+        Parameters
+        ----------
+        rows : ndarray
+            As `checked_rows` gives them.
+
+        Returns
+        -------
+        list of RowGroup
+            Each has a query, its rows and their places among `rows`.
+        """
+        return [RowGroup(self, rows, np.arange(len(rows)))]
 
     def plain_rows(self, rows: FloatArray) -> FloatArray:
         """The rows that the circuit is run at, which a plan counts. Here they are `rows` itself."""

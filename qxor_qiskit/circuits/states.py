@@ -26,7 +26,7 @@ from qxor_qiskit.circuits.preparation import (
     preparing_circuit,
     state_rows,
 )
-from qxor_qiskit.circuits.query import CombinedQuery, Group, Query, checked_array
+from qxor_qiskit.circuits.query import CombinedQuery, Query, RowGroup, checked_array
 from qxor_qiskit.circuits.written import (
     Shape,
     can_write,
@@ -61,7 +61,7 @@ class StateQuery(CombinedQuery):
     def shape(self) -> Shape:
         return read_row(self.example)[0]
 
-    def groups(self, rows: FloatArray) -> list[Group]:
+    def groups(self, rows: FloatArray) -> list[RowGroup]:
         """The rows by shape. Its own comes last, as a record's reference rows must."""
         if not is_written(rows):
             return super().groups(rows)
@@ -72,7 +72,7 @@ class StateQuery(CombinedQuery):
         groups = []
         for shape in sorted(members, key=self.shape.__eq__):
             places, table = map(np.array, zip(*members[shape], strict=True))
-            groups.append(Group(self._query_of(shape), table, places))
+            groups.append(RowGroup(self._query_of(shape), table, places))
         return groups
 
     def plain_rows(self, rows: FloatArray) -> FloatArray:

@@ -31,8 +31,8 @@ class QELMFeatures(TransformerMixin, QELMBase):
         False takes the columns as radians.
     encoding : "angle", "dense", "mixed", "amplitude", "state", QuantumCircuit or None
         Ry on each qubit; Ry and Rx, for two inputs a qubit; Ry by a fixed combination of all the
-        inputs; the normalised row as amplitudes; quantum states in place of rows; a circuit whose
-        parameters take the inputs; or none, if `reservoir` takes them.
+        inputs; the normalised row as amplitudes; states, or circuits that run as written, in place
+        of rows; a circuit whose parameters take the inputs; or none, if `reservoir` takes them.
     n_uploads : int
         How often the encoding and the reservoir are applied. More than 1 is data re-uploading.
     alpha : float
