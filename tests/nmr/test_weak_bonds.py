@@ -102,8 +102,8 @@ def test_pulses_are_kept_by_content_and_designed_again_if_damaged(tmp_path, monk
     )
     # Without the memory of this process, as in a new one.
     monkeypatch.setattr(designing, "_designed", designing._designed.__wrapped__)
-    device, turn = NMRDevice.load("triangulum"), QuantumCircuit(1)
-    turn.h(0)
+    device, turn = NMRDevice.load("triangulum"), QuantumCircuit(2)
+    turn.h(1)
 
     def pulses(device):
         backend = NMRBackend(device)
