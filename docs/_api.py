@@ -12,6 +12,7 @@ PACKAGES = ("qxor_qiskit", "qxor_nmr")
 _PLUMBING = re.compile(
     r"set_\w+_request|get_\w+_stage_plugin|\w+_from_expectations|model_(config|post_init)"
     r"|mark_fitted|check_fitted|check_width|spec|meter_|circuit_weights_|adopt|training_task"
+    r"|fit_task|most_qubits|obstacle"
     r"|changed|refuse|of|extra_repr|beliefs|native_circuits|note_training"
     r"|checked_rows|parts|compilation|plain_rows|plan_steps"
     r"|has_begun|is_in_call|resumable_seed|differentiator|conditions|call_scope"

@@ -57,3 +57,10 @@ def pytest_sessionfinish(session):
 def pytest_make_parametrize_id(val, argname):
     # Protocol frames hold a timestamp, and parallel workers must agree on each test's name.
     return argname if isinstance(val, bytes) else None
+
+
+@pytest.fixture
+def without_windows(monkeypatch):
+    """Leaves a rehearsal its other methods."""
+    seconds = "qxor_qiskit.execution.noisy.windows.WindowMeans.seconds"
+    monkeypatch.setattr(seconds, lambda *_: float("inf"))

@@ -61,7 +61,7 @@ def compare_plans(
                  shots  device_seconds  cost
     backend
     nmr              0            60.0   NaN
-    fake:manila   4096             3.0   5.0
+    fake:manila   2048             3.0   4.0
     """
     labelled, prices = _labelled(backends), prices or {}
     if not (isinstance(prices, Mapping) and prices.keys() <= labelled.keys()):

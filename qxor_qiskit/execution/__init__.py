@@ -3,7 +3,7 @@
 `executor` is the way in. Within the scope of one of its `calls`, it hands each query to an
 `engine`, which `registry` chooses:
 
-- `exact` needs no backend.
+- `exact` needs no backend, nor does `ideal`, which approximates or draws shots.
 - `measurement` compiles for a `device` with `transpilation`, and runs one of the `simulators`.
 - `jobs` does the same on one of the `services`, and records its jobs.
 - `records` answers from what a call has measured before, which `raw` holds.

@@ -171,7 +171,7 @@ def _exact(detail: str) -> None:
 
 
 def _approximate(window: str) -> "BackendV2":
-    from qxor_qiskit.execution.ideal import Approximation
+    from qxor_qiskit.execution.ideal.approximate import Approximation
 
     if window and not window.isdecimal():
         raise invalid("N in approximate:N", "a number of qubits", window)

@@ -339,7 +339,8 @@ class BackendCalls:
         return by_precision if shots == "auto" else shots
 
     def _open_approximation(self, shots: Shots) -> None:
-        from qxor_qiskit.execution.ideal import ApproximateEngine, Approximation, DrawingEngine
+        from qxor_qiskit.execution.ideal.approximate import ApproximateEngine, Approximation
+        from qxor_qiskit.execution.ideal.drawing import DrawingEngine
 
         unusable = [one for one in _BACKEND_OPTIONS if not (shots and one in _SHOT_OPTIONS)]
         self.options.refuse(unusable, "the approximate engine runs no circuits")
@@ -352,7 +353,7 @@ class BackendCalls:
         """The engine for a query's parts."""
         if not (self._may_draw and query.circuit.num_qubits > _AER_QUBITS):
             return self._engine
-        from qxor_qiskit.execution.ideal import DrawingEngine
+        from qxor_qiskit.execution.ideal.drawing import DrawingEngine
 
         drawing = DrawingEngine(ExactEngine(), self.options.random_bases)
         needs_aer = {*_BACKEND_OPTIONS, "store"}.difference(_SHOT_OPTIONS) & {*self.options.asked()}

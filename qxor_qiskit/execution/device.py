@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 RUNTIME = "qiskit_ibm_runtime"
 AER_SAMPLER = "qiskit_aer.primitives:SamplerV2"
 AER_SIMULATOR = "qiskit_aer:AerSimulator"
-APPROXIMATION = "qxor_qiskit.execution.ideal:Approximation"
+APPROXIMATION = "qxor_qiskit.execution.ideal.approximate:Approximation"
 NMR_MODEL = "qxor_nmr.backend:NMRBackend"
 FAKE_DEVICE = f"{RUNTIME}.fake_provider.fake_backend:FakeBackendV2"
 # These have no noise of their own.

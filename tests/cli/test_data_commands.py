@@ -116,7 +116,7 @@ def test_compare_reports_rivals_and_diagnostics(qxor, iris, tmp_path):
         "compare", "iris.csv", "--target", "kind", "--folds", 2, "--report", "r", "--json"
     )
     printed = json.loads(result.out)
-    assert len(printed["summary"]) == 6
+    assert len(printed["summary"]) == 7
     assert 1 < printed["diagnostics"]["capacity"] < printed["diagnostics"]["rank"] + 1
     assert (tmp_path / "r/report.html").read_text().count("<img") == 2
 

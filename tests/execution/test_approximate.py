@@ -8,7 +8,7 @@ from qiskit.circuit.library import efficient_su2, zz_feature_map
 from qiskit.quantum_info import DensityMatrix, PauliList
 from qiskit_aer.noise import amplitude_damping_error
 
-from benchmarks.approximation_error import KINDS, random_circuit
+from benchmarks.accuracy.approximation import KINDS, random_circuit
 from qxor_qiskit import (
     BackendTooSmall,
     ExecutionOptions,

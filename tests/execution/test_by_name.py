@@ -18,7 +18,7 @@ def test_names(tmp_path):
 @pytest.mark.parametrize(
     ("name", "message"),
     [
-        ("torino", "must be one of exact, aer"),
+        ("torino", "must be one of exact, approximate"),
         ("exact:fast", "nothing after it"),
         ("aer:gpu", "aer:METHOD"),
         ("fake:torrino", "did you mean fake:torino"),

@@ -26,7 +26,7 @@ def test_on_xor_only_the_nonlinear_models_succeed():
         > 0.9
     ).all()
     assert (
-        "Ahead of: raw inputs, encoding alone. Not separable from: quantum kernel, RBF"
+        "Ahead of: raw inputs, encoding alone, no entanglement. Not separable from: quantum kernel"
         in result.verdict
     )
 
@@ -37,7 +37,7 @@ def test_on_xor_only_the_nonlinear_models_succeed():
 
 
 def test_the_plan_counts_all_quantum_models_in_every_fold():
-    assert plan_comparison(X, y, xor_qelm(shots=10), folds=4).circuits == 3 * 4 * len(X) * 3
+    assert plan_comparison(X, y, xor_qelm(shots=10), folds=4).circuits == 4 * 4 * len(X) * 3
 
 
 def test_numbers_are_compared_by_r2():
@@ -85,8 +85,11 @@ def test_a_vqc_in_a_pipeline_is_compared_on_a_table_with_gaps():
 
 def test_the_plan_for_a_vqc_counts_training_and_prediction():
     model = VQCClassifier(optimizer="spsa", max_iter=2, shots=8, random_state=0)
-    # Two circuits a step and one at the end, one to predict, and three for each other model.
-    assert plan_comparison(X[:24], y[:24], model, folds=2).circuits == 24 * (5 + 1 + 2 * 2 * 3)
+    # Two circuits a step and one at the end, one to predict, and the same without
+    # entanglement. Each other model takes three.
+    assert plan_comparison(X[:24], y[:24], model, folds=2).circuits == 24 * (
+        2 * (5 + 1) + 2 * 2 * 3
+    )
 
 
 def test_a_rare_class_is_named():

@@ -63,7 +63,7 @@ def split(total: int, n_parts: int, multiple: int = 1) -> list[slice]:
 def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """`function` of each item, in order. The caller works too, so a busy pool never blocks it."""
     if len(items) < 2:
-        return [function(item) for item in items]
+        return list(map(function, items))
     results: dict[int, Result] = {}
     waiting = deque(enumerate(items))
 

@@ -46,7 +46,7 @@ class Windows:
 
     def __init__(self, circuit: NoisyCircuit, observables: Sequence[Factors], size: int) -> None:
         self._circuit, self._observables, self.size = circuit, observables, size
-        self._lines = [_Line(circuit, *one, size) for one in _components(circuit)]
+        self._lines = [_Sites(circuit, *one, size) for one in _components(circuit)]
         line_of = {qubit: line for line in self._lines for qubit in line.sites}
         for step in circuit.body:
             line_of[step.qubits[0]].append(step)
@@ -150,7 +150,7 @@ class WindowMeans:
         return Windows(self._circuit, list(map(self._circuit.factors, self._products)), size)
 
 
-class _Line:
+class _Sites:
     """Joined qubits as the sites of a chain or ring, and the parts that are read from them."""
 
     def __init__(self, circuit: NoisyCircuit, qubits: list[int], is_ring: bool, size: int) -> None:

@@ -293,8 +293,8 @@ class QRCBase(step.StepSettings, QuantumEstimator):
             )
             if seed is None and step.is_random(self):
                 # An interrupted script can resume only if it asks for the same circuits again.
-                settings = [getattr(self, name) for name in step.StepSettings.__dataclass_fields__]
-                seed = executor.resumable_seed(rows, about=[self.n_qubits, settings])
+                about = [self.n_qubits, step.gate_settings(self)]
+                seed = executor.resumable_seed(rows, about=about)
             query = step.gate_step(self, layout, seed)
         self.scaling_ = layout.scaling
         angles = self._to_angles(rows)

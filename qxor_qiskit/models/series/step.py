@@ -71,6 +71,14 @@ class StepLayout:
     input_qubits: list[int]
 
 
+def gate_settings(settings: StepSettings) -> list[object]:
+    """The values of the settings, with those that `gate_step` takes in place of None."""
+    alpha, n_readouts = _alpha_and_readouts(settings, _USUAL_ALPHA, _USUAL_READOUTS)
+    usual = {"alpha": alpha, "n_readouts": n_readouts}
+    given = {name: getattr(settings, name) for name in StepSettings.__dataclass_fields__}
+    return [usual.get(name) if value is None else value for name, value in given.items()]
+
+
 def is_random(settings: StepSettings) -> bool:
     """Whether `gate_step` draws random numbers."""
     return _is(settings.reservoir, "random") or settings.disorder != 0

@@ -101,8 +101,8 @@ def test_phases_written_with_cnots_commute_too():
     )
 
 
-def test_a_cone_that_is_too_wide_is_refused_and_aer_is_named():
-    with pytest.raises(ValueError, match=r"at most 28 qubits.*aer:matrix_product_state"):
+def test_a_cone_that_is_too_wide_is_refused_and_the_approximate_engine_is_named():
+    with pytest.raises(ValueError, match=r"at most 28 qubits.*approximate"):
         compiled(ising_query(60, 15))
 
 

@@ -14,6 +14,7 @@ from qxor_qiskit.execution.noisy import pauli_chain
 from qxor_qiskit.execution.noisy.backward import BackwardMeans
 from qxor_qiskit.execution.noisy.pauli_chain import PauliChain, PauliTable
 from qxor_qiskit.execution.noisy.sweep import Sweep, SweepMeans
+from qxor_qiskit.execution.noisy.windows import WindowMeans
 from qxor_qiskit.execution.simulators.rehearsal import ideal_device
 
 GATES = ["rx", "ry", "rz", "h", "rzz", "cx"]
@@ -152,6 +153,7 @@ def bell_pair_in_a_chain():
     return Query(circuit, paulis(10, ("ZZ", [4, 5]), ("Z", [4]), ("Z", [2]), ("Z", [9])), (x,))
 
 
+@pytest.mark.usefixtures("without_windows")
 def test_a_reset_bell_pair_is_correlated_for_one_row_and_for_many():
     query, rows = bell_pair_in_a_chain(), np.linspace(0, 1, 50)[:, None]
     executor = Executor("fake:torino")
@@ -159,6 +161,14 @@ def test_a_reset_bell_pair_is_correlated_for_one_row_and_for_many():
     one, many = (executor.expectations(query, batch) for batch in (rows[:1], rows))
     np.testing.assert_allclose(many[0], one[0], atol=1e-3)
     assert many[:, 0].min() > 0.85
+
+
+def test_windows_keep_a_reset_bell_pair_correlated():
+    query, rows = bell_pair_in_a_chain(), np.linspace(0, 1, 50)[:, None]
+    executor = Executor("fake:torino")
+    assert executor.plan(query, 50).simulation == (WindowMeans.description,)
+    one, many = (executor.expectations(query, batch) for batch in (rows[:1], rows))
+    np.testing.assert_allclose(many[0], one[0], atol=1e-3)
 
 
 def test_the_shots_of_a_reset_bell_pair_are_correlated():
@@ -197,6 +207,7 @@ def test_many_tiny_terms_that_all_count_after_a_reset_are_kept(monkeypatch):
 
 
 @pytest.mark.parametrize(("width", "steps", "tolerance"), [(41, 2, 1e-2), (61, 1, 1e-3)])
+@pytest.mark.usefixtures("without_windows")
 def test_a_state_that_magnifies_the_cuts_is_noticed(width, steps, tolerance, monkeypatch):
     there = QuantumCircuit(width)
     there.ry(0.7, there.qubits)
@@ -218,6 +229,7 @@ def test_rounding_does_not_add_up_to_more_than_a_fine_tolerance(monkeypatch):
     np.testing.assert_allclose(found.expectations(query, [[]])[0], expected, atol=1e-6)
 
 
+@pytest.mark.usefixtures("without_windows")
 def test_a_tolerance_that_cannot_be_kept_is_replaced_by_one_that_holds(monkeypatch):
     x, circuit = Parameter("x"), QuantumCircuit(8)
     circuit.ry(x, circuit.qubits)

@@ -155,6 +155,7 @@ def pair():
     ("exact", "backward", "chosen"),
     [(0.05, 0.001, SweepMeans), (1.0, 0.6, SweepMeans), (1.0, 0.4, BackwardMeans)],
 )
+@pytest.mark.usefixtures("without_windows")
 def test_truncation_is_chosen_only_where_it_saves_much(pair, exact, backward, chosen, monkeypatch):
     monkeypatch.setattr(SweepMeans, "seconds", lambda *_: exact)
     monkeypatch.setattr(BackwardMeans, "seconds", lambda *_: backward)

@@ -152,7 +152,7 @@ def test_the_plan_gives_the_devices_cost_and_the_simulations(torino):
     assert 10 < wide.simulation_seconds < 1000
 
 
-def test_what_cannot_be_simulated_is_refused_in_the_plan():
+def test_what_cannot_be_simulated_is_planned_but_not_run():
     circuit, rng = QuantumCircuit(28), np.random.default_rng(0)
     for _ in range(8):
         for a, b in rng.permutation(28).reshape(-1, 2).tolist():
@@ -160,10 +160,13 @@ def test_what_cannot_be_simulated_is_refused_in_the_plan():
             circuit.rxx(1.0, a, b)
             circuit.ry(1.0, b)
     query = Query(circuit, PauliList(["I" * 27 + "Z"]))
+    executor = Executor("fake:all-to-all:28", 100)
+    assert executor.plan(query, 1).shots == 100
     with pytest.raises(BackendTooSmall, match=r"entangle 28 qubits too strongly\. Use fewer"):
-        Executor("fake:all-to-all:28", 100).plan(query, 1)
+        executor.expectations(query, [[]])
 
 
+@pytest.mark.usefixtures("without_windows")
 def test_aer_takes_over_where_the_engine_has_no_route(manila, monkeypatch):
     query = chain(3)
     rows = random_rows(query, 1)
@@ -259,6 +262,7 @@ def test_an_angle_needs_no_value_at_one(manila, angle, value, shots):
 
 
 @pytest.mark.parametrize("shots", [None, 1024])
+@pytest.mark.usefixtures("without_windows")
 def test_aer_does_not_take_over_what_would_take_it_hours(shots, monkeypatch):
     monkeypatch.setattr("qxor_qiskit.execution.noisy.sweep.MAX_ENTRIES", 1)
     monkeypatch.setattr(BackwardMeans, "seconds", lambda *_: np.inf)
@@ -267,6 +271,7 @@ def test_aer_does_not_take_over_what_would_take_it_hours(shots, monkeypatch):
         Executor("fake:all-to-all:22", shots).expectations(query, random_rows(query, 1))
 
 
+@pytest.mark.usefixtures("without_windows")
 def test_progress_moves_while_observables_are_carried_back(manila, monkeypatch):
     monkeypatch.setattr("qxor_qiskit.execution.noisy.sweep.MAX_ENTRIES", 1)
     circuit, seen = chain(4).circuit, []

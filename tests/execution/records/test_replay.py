@@ -207,10 +207,10 @@ def test_cross_validation_reuses_the_scaling_and_the_random_reservoir():
 
 
 def test_a_gram_matrix_serves_any_split():
-    data = QuantumKernel(2, backend="aer", shots=500).measure(X)
-    pipeline = make_pipeline(QuantumKernel(2, backend=data), SVC(kernel="precomputed", C=10))
+    kernel = QuantumKernel(2, n_uploads=1, backend="aer", shots=500)
+    kernel.set_params(backend=kernel.measure(X), shots=None)
+    pipeline = make_pipeline(kernel, SVC(kernel="precomputed", C=10))
     assert cross_val_score(pipeline, X[::-1], Y[::-1], cv=3, error_score="raise").mean() > 0.9
-    kernel = QuantumKernel(2, backend=data)
     np.testing.assert_allclose(kernel.fit_transform(X)[:3], kernel.transform(X[:3]), atol=0.1)
 
 

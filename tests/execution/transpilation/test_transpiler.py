@@ -158,7 +158,9 @@ def test_gates_outside_the_light_cone_are_dropped_except_at_level_0():
 def test_rows_run_side_by_side(torino):
     query = chain(2)
     rows = random_rows(query, 7)
-    executor = Executor(torino, 2000, 0, ExecutionOptions(rows_per_circuit=3))
+    executor = Executor(
+        torino, 2000, 0, ExecutionOptions(rows_per_circuit=3, suppress_errors=False)
+    )
     values = executor.expectations(query, rows)
     np.testing.assert_allclose(values, statevector_answer(query, rows), atol=0.15)
     assert executor.usage.circuits == 9

@@ -23,7 +23,9 @@ def features(X=ROWS, **settings):
 @given(st.lists(number, min_size=1, max_size=4), number, number, number, number, number)
 def test_against_plain_matrices(row, coupling, hx, hz, time, alpha):
     physics = {"coupling": coupling, "hx": hx, "hz": hz, "time": time}
-    found = features([row], n_qubits=len(row), alpha=alpha, trotter_steps="exact", **physics)
+    # One qubit has no bond, and refuses a coupling.
+    given = {name: one for name, one in physics.items() if len(row) > 1 or name != "coupling"}
+    found = features([row], n_qubits=len(row), alpha=alpha, trotter_steps="exact", **given)
     expected = ising_features(alpha * np.array(row), **physics)
     np.testing.assert_allclose(found[0], expected, atol=1e-9)
 

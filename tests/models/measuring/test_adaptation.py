@@ -227,7 +227,7 @@ def test_a_classifier_warns_when_a_dead_qubit_changes_many_classes():
 def test_reference_rows_follow_the_correlations_of_the_training_rows():
     rng = np.random.default_rng(0)
     rows = rng.normal(size=(500, 1)) * [1, 1, -1] + rng.normal(0, 0.1, (500, 3))
-    model = QELMRegressor().fit(rows, rows[:, 0])
+    model = QELMRegressor(scale=False).fit(rows / 2, rows[:, 0])
     correlations = np.corrcoef(model.meter_.reference_rows(1000).T)
     np.testing.assert_allclose(correlations[0, 1:], [0.9, -0.9], atol=0.1)
 

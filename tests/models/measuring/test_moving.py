@@ -54,8 +54,10 @@ SEARCH = {
 FEW = np.r_[:20, N_TRAIN : N_TRAIN + 12]
 
 
-def kernel(kind, machine):
-    return lambda: make_pipeline(QuantumKernel(2, kind=kind), machine(kernel="precomputed"))
+def kernel(kind, machine, **settings):
+    return lambda: make_pipeline(
+        QuantumKernel(2, kind=kind, **settings), machine(kernel="precomputed")
+    )
 
 
 KINDS = {
@@ -71,7 +73,7 @@ KINDS = {
     "VQC regressor": (lambda: VQCRegressor(2), ROWS, SMOOTH),
     "projected kernel": (kernel("projected", SVC), APART, SIGN),
     "projected regression": (kernel("projected", SVR), ROWS, SMOOTH),
-    "fidelity kernel": (kernel("fidelity", SVR), ROWS[FEW], SMOOTH[FEW]),
+    "fidelity kernel": (kernel("fidelity", SVR, n_uploads=1), ROWS[FEW], SMOOTH[FEW]),
     "series": (lambda: QRCRegressor(3, n_readouts=2, window=4), STEPS, RECALLED),
 }
 
@@ -128,3 +130,11 @@ def test_eight_threads_share_a_model(kind):
         wanted = [alone.score(X, y) for _ in range(8)]
         assert np.mean(scores) == pytest.approx(np.mean(wanted), abs=0.05)
         assert quantum(model).usage_.circuits == quantum(alone).usage_.circuits
+
+
+def test_the_entangling_kernel_keeps_its_score_under_noise():
+    train, test = split("fidelity kernel")
+    model = make_pipeline(QuantumKernel(2, random_state=0), SVR(kernel="precomputed", C=10))
+    exact = model.fit(*train).score(*test)
+    assert exact > 0.9
+    assert min(moved(model, place).score(*test) for place in PLACES) > exact - 0.05

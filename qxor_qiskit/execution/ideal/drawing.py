@@ -1,119 +1,29 @@
-"""Engines without a device: approximate means for wide circuits, and ideal shots at any width."""
+"""Ideal shots at any width, drawn around the means of another engine."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Sequence
 from itertools import combinations
 
 import numpy as np
 from qiskit.circuit import QuantumCircuit
 from qiskit.quantum_info import PauliList
 
-from qxor_common.checks import invalid
-from qxor_qiskit._typing import FloatArray, IndexArray
+from qxor_qiskit._typing import FloatArray
 from qxor_qiskit.circuits.bases import Basis, measurement_bases
-from qxor_qiskit.circuits.bit_strings import BitStrings, Readable
-from qxor_qiskit.circuits.query import Pullback, Query
+from qxor_qiskit.circuits.bit_strings import BitStrings
+from qxor_qiskit.circuits.query import Query
 from qxor_qiskit.execution.cost import NOTHING, Plan
 from qxor_qiskit.execution.engine import Call, Engine, Estimate, Ledger
-from qxor_qiskit.execution.exact.threads import parallel_map
+from qxor_qiskit.execution.ideal.shifted import ShiftedEngine
 from qxor_qiskit.execution.measurement.parameter_shift import ShiftRule
 from qxor_qiskit.execution.noisy import channels
 from qxor_qiskit.execution.noisy import shots as shot_noise
-from qxor_qiskit.execution.noisy.channels import IDENTITY, SIGN
-from qxor_qiskit.execution.noisy.lowering import NoisyCircuit, lower
-from qxor_qiskit.execution.noisy.windows import Factors, NotLocal, Windows
+from qxor_qiskit.execution.noisy.channels import SIGN
 
-WINDOWS = range(3, 10)
-# A denser gate would take long to decompose, and is no part of a chain.
-_WIDEST_GATE = 5
 # Shots are drawn for so many entries of covariance matrices at once.
 _ENTRIES_AT_ONCE = 2**21
 
 
-@dataclass(frozen=True)
-class Approximation:
-    """The backend "approximate": a simulation that follows each run of `window` qubits."""
-
-    window: int = 7
-
-    def __post_init__(self) -> None:
-        if self.window not in WINDOWS:
-            raise invalid("N in approximate:N", f"from {WINDOWS[0]} to {WINDOWS[-1]}", self.window)
-
-    @property
-    def name(self) -> str:
-        return f"approximate:{self.window}"
-
-    def compile(self, query: Query) -> tuple[NoisyCircuit, Windows]:
-        circuit, read = query.normal_circuit, query.read_qubits or [0]
-        try:
-            if any(len(one.qubits) > _WIDEST_GATE for one in circuit.data if one.name != "barrier"):
-                raise NotLocal(f"has a gate on more than {_WIDEST_GATE} qubits")
-            lowered = lower(circuit, (*query.inputs, *query.weights), read, channels.NoNoise())
-            places = {q: place for q, (place, _) in zip(read, lowered.readouts, strict=True)}
-            return lowered, Windows(lowered, _factors(query.observables, places), self.window)
-        except NotLocal as cause:
-            raise ValueError(
-                f"The approximate engine follows runs of {self.window} qubits, but this circuit "
-                f'{cause}. Try backend="aer:matrix_product_state"'
-            ) from None
-
-
-class _ShiftedEngine:
-    """An `Engine` whose gradients are by the parameter-shift rule. A subclass has `estimate`."""
-
-    estimate: Callable[[Query, FloatArray, FloatArray, int, Call], Estimate]
-
-    def differentiate(
-        self, query: Query, rows: FloatArray, weights: FloatArray, shots: int, call: Call
-    ) -> tuple[FloatArray, Pullback]:
-        rule, table = query.derived(ShiftRule), _with_weights(rows, weights)
-        values, shifted = self.estimate(query, rows, weights, shots, call).values, np.empty(0)
-        if count := len(rows) * rule.n_shifts:
-            # The weights are shifted from row to row, as inputs are.
-            each = rule.query.derived(_without_weights)
-            moved = rule.shifted_rows(table.__getitem__)(np.arange(count))
-            shifted = self.estimate(each, moved, np.empty(0), shots, call).values
-        return values, partial(rule.gradient, table, shifted)
-
-    def circuits(self, query: Query) -> Sequence[QuantumCircuit]:
-        return [query.circuit]
-
-
-class ApproximateEngine(_ShiftedEngine):
-    """Its standard errors are those of the approximation, if the call `wants_errors`."""
-
-    def __init__(self, approximation: Approximation) -> None:
-        self._compile = approximation.compile
-
-    def plan(self, query: Query, n_rows: int, shots: int, gradient: bool) -> Plan:
-        windows = query.derived(self._compile)[1]
-        count = n_rows * (1 + query.derived(ShiftRule).n_shifts if gradient else 1)
-        seconds = windows.seconds(count)
-        return Plan(simulation=(f"windows of {windows.size} qubits",), simulation_seconds=seconds)
-
-    def estimate(
-        self, query: Query, rows: FloatArray, weights: FloatArray, shots: int, call: Call
-    ) -> Estimate:
-        circuit, windows = query.derived(self._compile)
-        table, values = _with_weights(rows, weights), np.empty((len(rows), query.n_values))
-        done: list[int] = []
-
-        def fill(chunk: IndexArray) -> None:
-            values[chunk] = windows.means(circuit.angles(table[chunk]))
-            done.append(len(chunk))
-            call.progress("rows", sum(done), len(rows))
-
-        errors = np.zeros(query.n_values)
-        if len(rows):
-            parallel_map(fill, windows.chunks(len(rows)))
-            if call.wants_errors:
-                errors = windows.errors(circuit.angles(table[:: 1 + len(rows) // 64]))
-        return Estimate(values, np.broadcast_to(errors, values.shape))
-
-
-class DrawingEngine(_ShiftedEngine):
+class DrawingEngine(ShiftedEngine):
     """Ideal shots around another engine's means. `noisy.shots` says how they are drawn."""
 
     def __init__(self, means: Engine, n_random_bases: int | None) -> None:
@@ -229,29 +139,5 @@ def _near_pairs(circuit: QuantumCircuit) -> list[tuple[int, int]]:
     return sorted({pair for group in partners for pair in combinations(sorted(group), 2)})
 
 
-def _factors(read: Readable, places: dict[int, int]) -> list[Factors]:
-    if isinstance(read, BitStrings):
-        chances = channels.IDEAL_READOUT
-        return [
-            {places[q]: chances[int(ones[q])] for q in np.flatnonzero(acts).tolist()}
-            for acts, ones in zip(read.z, read.ones, strict=True)
-        ]
-    found = []
-    # In the order I, X, Y, Z.
-    for axes, phase in zip(np.array([0, 1, 3, 2])[read.x + 2 * read.z], read.phase, strict=True):
-        factors = {places[q]: IDENTITY[axes[q]] for q in np.flatnonzero(axes).tolist()}
-        first = next(iter(factors), next(iter(places.values())))
-        found.append(factors | {first: (1 - phase) * factors.get(first, IDENTITY[0])})
-    return found
-
-
 def _drawings(query: Query) -> dict[int | None, _Drawing]:
     return {}
-
-
-def _without_weights(query: Query) -> Query:
-    return Query(query.circuit, query.observables, (*query.inputs, *query.weights))
-
-
-def _with_weights(rows: FloatArray, weights: FloatArray) -> FloatArray:
-    return np.hstack([rows, np.tile(weights, (len(rows), 1))])

@@ -1,6 +1,6 @@
 """The default model of `qxor fit` on a table of yours, beside a tuned SVM.
 
-    python -m benchmarks.table_accuracy penguins.csv --target species
+    python -m benchmarks.accuracy.table penguins.csv --target species
 
 Both get the same encoded columns in each of five folds. The last figure gives the SVM one column
 for every category, which shows what fitting the categories onto the qubits costs.

@@ -1,6 +1,6 @@
 """The approximate engine's stated error beside its true one, on random chains and rings.
 
-python -m benchmarks.approximation_error [--circuits N] [--seed N] [--widest N]
+python -m benchmarks.accuracy.approximation [--circuits N] [--seed N] [--widest N]
 """
 
 import argparse
