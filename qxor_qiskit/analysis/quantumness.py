@@ -25,7 +25,9 @@ from qxor_qiskit.models.qelm.base import QELMBase
 from qxor_qiskit.models.width import ideal_executor
 
 # A cut's entropy takes the state of the qubits whose gates lead up to it. These are the limits.
-_WIDEST_STATE, _MOST_CUTS, _ENTROPY_ROWS = 16, 11, 4
+_WIDEST_STATE, _MOST_CUTS = 16, 11
+# Beyond so many qubits, states are slow, and only a few rows are taken.
+_NARROW, _FEW_ROWS = 10, 8
 _SPREAD_ROWS, _SURROGATE_ROWS = 32, 500
 # Spectra are found for one input after another, until they have taken so many rows.
 _SPECTRUM_ROWS = 200
@@ -46,7 +48,8 @@ class Quantumness:
     ----------
     entanglement : DataFrame
         For up to 11 places to `cut` the line of qubits, each after so many, the von Neumann
-        `entropy` in bits, as the mean of four rows. It is NaN where over 16 qubits lead to the cut.
+        `entropy` in bits, as the mean of up to 32 rows, or 8 beyond 10 qubits. It is NaN where over
+        16 qubits lead to the cut.
     qubit_entropy : float
         The mean entropy of one qubit, which is known at any width.
     concentration : DataFrame
@@ -83,10 +86,12 @@ def quantumness(
         engine = ideal_executor(asked) if is_ideal else executor
         return engine.expectations(asked, angles, weights)
 
-    some = rows[:: 1 + len(rows) // _SPREAD_ROWS]
+    # Sorted, so that the order of the rows changes nothing.
+    some = rows[np.lexsort(rows.T)][:: -(-len(rows) // _SPREAD_ROWS)]
     singles = replace(query, observables=pauli_bank("weight-one", query.circuit.num_qubits))
     lengths = np.linalg.norm(run(singles, some).reshape(-1, 3), axis=1).clip(max=1)
-    bound = [_bound(query, row, weights) for row in some[:: -(-len(some) // _ENTROPY_ROWS)]]
+    step = 1 if query.circuit.num_qubits <= _NARROW else -(-len(some) // _FEW_ROWS)
+    bound = [_bound(query, row, weights) for row in some[step // 2 :: step]]
     spreads = []
     for own in _smaller(model):
         spread = np.median(run(own, some[:, : len(own.inputs)]).std(axis=0))
@@ -221,7 +226,7 @@ def _conclusion(found: Quantumness, model: QuantumEstimator) -> str:
         first = f"{subject} creates no entanglement, so the model is classical."
     else:
         first = f"{subject} entangles the average qubit by {found.qubit_entropy:.2g} bits"
-        first += "." if np.isnan(most) else f", and has up to {most:.2g} across a cut."
+        first += "." if np.isnan(most) else f", and its most entangled cut by {most:.2g}."
     if np.isnan(found.surrogate_r2):
         second = "There were too few different rows to fit a classical surrogate."
     else:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
@@ -18,6 +18,7 @@ from qxor_qiskit.execution.raw.paid import paid_calls
 if TYPE_CHECKING:
     from qxor_qiskit.execution.cost import Prices
     from qxor_qiskit.execution.records.measurements import Measurements
+    from qxor_qiskit.io.pipelines.stages import Model
 
 _FEATURED_FAKES = {
     "fake:manila": "IBM, 5 qubits in a line, CX",
@@ -71,6 +72,7 @@ def plan(
     settings: common.Settings = None,
     *,
     file: FileOptions,
+    times: TimeOptions,
     as_json: Json = False,
 ) -> None:
     """Set side by side what a model would spend on several backends. Submits nothing.
@@ -82,21 +84,20 @@ def plan(
     from qxor_common.progress import no_progress
     from qxor_qiskit.analysis.plans import compare_plans
     from qxor_qiskit.cli.estimators import saved_model
-    from qxor_qiskit.io.csv.inputs import join_blocks, read_inputs
-    from qxor_qiskit.io.pipelines.columns import model_columns
     from qxor_qiskit.io.pipelines.stages import split_pipeline
 
     prices = _prices(price or [], backend)
     # "aer" is a placeholder: `compare_plans` replaces it with each backend in turn.
     whole = saved_model(model, RunOptions(settings, "aer", shots), no_progress)
     before, estimator, _ = split_pipeline(whole)
-    columns, form = model_columns(whole), file.table_format()
     if target is None:
-        X, y = join_blocks(read_inputs(data, columns, form=form, note=note))[0], None
+        X, y = _rows_for(whole, data, file, times), None
     else:
+        times.refuse()
         training = TableOptions(**vars(file), columns=list(getattr(whole, "feature_names_in_", ())))
         X, y = training.read(data, target, is_regressor(whole))
-    table = compare_plans(estimator, before.transform(X), y, backends=backend, prices=prices)
+        X = before.transform(X)
+    table = compare_plans(estimator, X, y, backends=backend, prices=prices)
     if as_json:
         print_json(table.reset_index())
         return
@@ -105,9 +106,27 @@ def plan(
         for name, row in table[table.problem.isna()].to_dict("index").items()
     ]
     if rows:
-        _show(f"{'Predicting' if y is None else 'Fitting to'} {len(X):,} rows", rows, False)
+        n_rows = sum(map(len, X)) if isinstance(X, list) else len(X)
+        _show(f"{'Predicting' if y is None else 'Fitting to'} {n_rows:,} rows", rows, False)
     for name, problem in table.problem.dropna().items():
         print(f"{name}: {problem}")
+
+
+def _rows_for(model: "Model", path: Path, file: FileOptions, times: TimeOptions) -> Any:
+    """The table as the model's quantum step takes it. For a series model, that is a list."""
+    from qxor_qiskit.io.csv.inputs import join_blocks, read_inputs
+    from qxor_qiskit.io.pipelines.columns import model_columns
+    from qxor_qiskit.io.pipelines.stages import split_pipeline
+    from qxor_qiskit.io.series import read_series
+    from qxor_qiskit.models.series.base import QRCBase
+
+    before, estimator, _ = split_pipeline(model)
+    columns, form = model_columns(model), file.table_format()
+    if isinstance(estimator, QRCBase):
+        found = read_series(path, columns, times.timing(), form, note=note)
+        return [before.transform(one.rows) for one in found]
+    times.refuse()
+    return before.transform(join_blocks(read_inputs(path, columns, form=form, note=note))[0])
 
 
 def _prices(texts: list[str], names: list[str]) -> dict[str, "Prices"]:
@@ -177,11 +196,7 @@ def measure(
     """Measure the rows of a table, and keep the counts. --backend then takes that file."""
     from qxor_qiskit.cli.estimators import saved_model
     from qxor_qiskit.execution.records.file import check_output
-    from qxor_qiskit.io.csv.inputs import join_blocks, read_inputs
-    from qxor_qiskit.io.pipelines.columns import model_columns
     from qxor_qiskit.io.pipelines.stages import split_pipeline
-    from qxor_qiskit.io.series import read_series
-    from qxor_qiskit.models.series.base import QRCBase
 
     if output.suffix.lower() != ".qxm":
         raise ValueError(
@@ -190,15 +205,7 @@ def measure(
     check_output(output)
     with common.progress_bar() as progress, paid_calls() as paid:
         whole = saved_model(model, run, progress)
-        before, estimator, _ = split_pipeline(whole)
-        columns, form = model_columns(whole), file.table_format()
-        if isinstance(estimator, QRCBase):
-            found = read_series(data, columns, times.timing(), form, note=note)
-            rows = [before.transform(one.rows) for one in found]
-        else:
-            times.refuse()
-            blocks = read_inputs(data, columns, form=form, note=note)
-            rows = before.transform(join_blocks(blocks)[0])
+        estimator, rows = split_pipeline(whole).estimator, _rows_for(whole, data, file, times)
         remote = estimator.meter_.executor.is_remote
         common.confirm_remote(estimator.plan_measure(rows), remote=remote, yes=run.yes)
         record = estimator.measure(rows, wait=wait)

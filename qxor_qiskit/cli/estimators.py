@@ -78,7 +78,7 @@ def note_columns(model: Model, X: pd.DataFrame, y: np.ndarray) -> None:
 def saved_model(path: Path, run: RunOptions, progress: Progress) -> Model:
     """A fitted model. Settings that the options do not give keep their saved values."""
     backend, shots, seed = run.backend, run.shots, run.seed
-    parameters, execution = _split(run.settings, {"measure_once", "adapt"})
+    parameters, execution = _split(run.settings, {"measure_once", "adapt", "window"})
     model = load_model(path, backend, execution=execution if execution.changed() else None)
     estimator = split_pipeline(model).estimator
     if backend is not None:

@@ -1,5 +1,6 @@
 """Time series from a table: its rows in time order, without totals or gaps."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import chain
@@ -17,7 +18,7 @@ from qxor_qiskit.io.csv.parsing import fold
 from qxor_qiskit.io.gap_codes import check_gap_codes
 from qxor_qiskit.io.time_columns import Timing, find_time_columns, order_by_time
 
-_TOTALS = {"total", "totals", "grand total", "sum"}
+_SUMMARY = re.compile(r"(grand |sub)?totals?|sum|average|mean|median|min(imum)?|max(imum)?|\w+: .*")
 
 
 class ReadSeries(NamedTuple):
@@ -58,7 +59,7 @@ def read_series(
         # Gaps are let through for now, since a row of totals may have some.
         reader = InputReader(sheet, replace(model, fills=np.full(len(model.names), np.nan)), places)
         table, texts = _read_all(reader, chain([first], blocks), {0, *kept, *naming, *timed})
-        table = _without_totals(sheet, table, texts.iloc[-1][list({0, *timed} - {*naming})])
+        table = _without_totals(sheet, table, texts[list({0, *timed} - {*naming})])
         check_gap_codes(table.items(), table.index, form.missing, note=None)
         if model.fills is None:
             table = _without_gaps(sheet, table, places, timing.allows_gaps)
@@ -101,13 +102,22 @@ def _check_commas(sheet: Sheet, places: list[int], cells: list[str], form: Table
         )
 
 
-def _without_totals(sheet: Sheet, table: pd.DataFrame, labels: Iterable[str]) -> pd.DataFrame:
-    is_labelled = not _TOTALS.isdisjoint(map(fold, labels))
+def _without_totals(sheet: Sheet, table: pd.DataFrame, labels: pd.DataFrame) -> pd.DataFrame:
+    """Without last rows that sum up the others, or remark on them as "Source: ..." does."""
+
+    def is_summary(line: int) -> bool:
+        return any(_SUMMARY.fullmatch(fold(text)) for text in labels.loc[line])
+
+    end = len(table)
+    # If the first row reads like that too, the words are data.
+    while not is_summary(table.index[0]) and is_summary(table.index[end - 1]):
+        end -= 1
     columns = table.select_dtypes("number").to_numpy().T
-    if len(table) > 1 and (is_labelled or any(map(ends_in_total, columns))):
-        sheet.note(f"Left out row {table.index[-1]}, which has the totals of those above.")
-        return table.iloc[:-1]
-    return table
+    if end == len(table) > 1 and any(map(ends_in_total, columns)):
+        end -= 1
+    for line in table.index[end:]:
+        sheet.note(f"Left out row {line}, which has the totals of those above, or a remark.")
+    return table.iloc[:end]
 
 
 def _without_gaps(

@@ -171,6 +171,8 @@ def _describe(timelines: list[_Timeline], title: str, date_format: str) -> str:
     text += f": from {start} to {end}" + f", in steps of {steps}" * bool(steps) + "."
     if any((np.diff(one.rows) < 0).any() for one in timelines):
         text += " The rows were put in that order."
+    elif not date_format and ends.max() < 1000:
+        text += " If that only counts the rows, the oldest must be first."
     if n_gaps := sum(len(one.gaps) for one in timelines):
         text += f" Gaps that were closed up: {n_gaps:,}."
     return text

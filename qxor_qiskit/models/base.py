@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, ClassVar, Self, TypeVar, cast
 import numpy as np
 from numpy.typing import ArrayLike
 from qiskit.circuit import QuantumCircuit
+from qiskit.quantum_info import DensityMatrix, Statevector
 from sklearn.base import BaseEstimator, clone, is_classifier, is_regressor
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import validate_data
@@ -390,6 +391,9 @@ class QuantumEstimator(RecordingMixin, BaseEstimator):
     def _as_rows(self, X: ArrayLike) -> ArrayLike:
         """At the start of a fit: quantum states as rows of numbers, and anything else as it is."""
         if not self._has_encoding("state"):
+            first = X[0] if isinstance(X, list | tuple) and X else None
+            if isinstance(first, QuantumCircuit | Statevector | DensityMatrix):
+                raise ValueError("`X` holds quantum states or circuits: set `encoding='state'`")
             return X
         rows, self._state_qubits = read_states(cast(list, X))
         return rows

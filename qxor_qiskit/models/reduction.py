@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.fft import dct
 from scipy.special import ndtri
+from scipy.stats import rankdata
 from sklearn.linear_model import RidgeCV
 from sklearn.model_selection import KFold
 from sklearn.preprocessing import PolynomialFeatures
@@ -30,6 +31,8 @@ _FALSE_ALARMS = 0.01
 _MOST_PAIRED = 300
 # In units of the features' mean variance. The least is about what shot noise leaves of a feature.
 _PENALTIES = (0.003, 0.05, 1.0)
+# Maps are judged with this share of the targets clipped at either end.
+_TAIL = 0.05
 MOST_CLASSES = 32
 # Beyond so many angles a quadratic model of them is too large to judge by.
 _MOST_JUDGED = 24
@@ -115,6 +118,7 @@ def reduce_towards(
     if not methods:
         return None
     some = [part[:_COMPARED_ROWS] for part in data]
+    some[2] = _without_tails(some[2])
     before = _held_out_errors(partial(usual, whiten=False), *some)
     errors = [_held_out_errors(method, *some) for method in methods]
     best = int(np.argmin(np.mean(errors, axis=1)))
@@ -146,6 +150,13 @@ def _distinct_sample(
     return scores[rows], weights / weights.mean(), centred / np.where(spreads > 0, spreads, 1)
 
 
+def _without_tails(targets: FloatArray) -> FloatArray:
+    """Clipped and standardised again, so that a few rows do not decide. A class stays as it is."""
+    low, high = np.quantile(targets, [_TAIL, 1 - _TAIL], axis=0)
+    clipped = np.where(low < high, targets.clip(low, high), targets)
+    return clipped / np.where((spreads := clipped.std(axis=0)) > 0, spreads, 1)
+
+
 def _held_out_errors(
     method: Method, scores: FloatArray, weights: FloatArray, targets: FloatArray
 ) -> FloatArray:
@@ -172,7 +183,8 @@ def _columns(
 ) -> Reduction | None:
     """The columns that correlate with a target, alone, squared or times another column."""
     width, strengths = scores.shape[1], []
-    for column in targets.T:
+    # By its ranks, since a few large targets would hide how clear a correlation is.
+    for column in rankdata(targets, axis=0).T:
         own = (column - np.average(column, weights=weights)) * weights
         # Each sum over the rows is in units of what chance alone would make it.
         terms = [scores - scores.mean(axis=0), scores**2 - np.mean(scores**2, axis=0)]

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, clone, is_classifier, is_regressor
 from sklearn.model_selection import KFold, StratifiedKFold
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils.multiclass import check_classification_targets, type_of_target
 from sklearn.utils.validation import check_array, check_X_y
 
@@ -115,13 +116,22 @@ def compare(
             fitted[UNENTANGLED] = _refit(own, X_train, y_train, query)
         fitted[subject] = own
         n_features, weights = fitted[subject].query_.n_values, _row_weights(model, y_train)
+        # A choice of columns is classical, so the model gets no credit for it over its rivals.
+        scaling = own.scaling_
+        is_chosen = scaling and scaling.is_aimed and scaling.n_angles < X_train.shape[1]
+        chosen = [FunctionTransformer(scaling.apply)] if scaling and is_chosen else []
         if len(targets) <= KERNEL_ROWS:
-            kernel = _kernel(model)
+            kernel = make_pipeline(*chosen, _kernel(model))
             machine = fit_on_kernel(
                 kernel.fit_transform(X_train), y_train, weights, random_state, regress
             )
             fitted["quantum kernel"] = make_pipeline(kernel, machine)
-        rivals = fit_rivals(X_train, y_train, weights, n_features, random_state, regress)
+        how = y_train, weights, n_features, random_state, regress
+        rivals = fit_rivals(X_train, *how)
+        for step in chosen:
+            for name, rival in fit_rivals(step.transform(X_train), *how).items():
+                if name != "raw inputs":
+                    rivals[name] = make_pipeline(step, rival)
         found = {name: each.predict(X_test) for name, each in (fitted | rivals).items()}
         found.setdefault(UNENTANGLED, found[subject])
         first = ["raw inputs", "encoding alone", UNENTANGLED]
@@ -186,6 +196,8 @@ def _check_model(model: Model | None, y: ArrayLike, seed: int) -> tuple[BaseEsti
     if after or not isinstance(last, Subject) or not (is_classifier(last) or is_regressor(last)):
         requirement = "a QELM or VQC classifier or regressor, or a Pipeline that ends in one"
         raise invalid("model", requirement, model)
+    if isinstance(last.encoding, str) and last.encoding == "state":
+        raise ValueError("A comparison takes rows of numbers: its classical models take no states")
     if (executor := Executor(last.backend, last.shots, 0, last.execution)).is_auto:
         # Each model would choose differently, and they are to be compared at equal shots.
         last = clone(last).set_params(shots=executor.default_shots)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from qxor_qiskit import load_model
+from qxor_qiskit import load_measurements, load_model
 from qxor_qiskit.io.csv import cells
 
 SMALL = ("--set", "n_qubits=4")
@@ -87,6 +87,20 @@ def test_each_series_of_a_long_table_gets_its_forecast(qxor, table):
     found, _ = scores(qxor, "--target", "value", "--by", "place", "--forecast", "2")
     assert found["forecast"]["Oslo"] == pytest.approx(wave[90:], abs=0.01)
     assert found["forecast"]["Rome"] == pytest.approx(-wave[90:], abs=0.01)
+
+
+def test_a_plan_reads_a_long_table_as_a_measurement_does(qxor, table):
+    wide = pd.DataFrame({"day": table["day"][:60], "Oslo": np.sin(np.arange(60) / 3), "Rome": 0.5})
+    long = wide.melt("day", var_name="place")
+    long.to_csv("data.csv", index=False)
+    qxor("series", "data.csv", "--target", "value", "--by", "place", "--output", "model")
+    long.groupby("place").head(3).to_csv("data.csv", index=False)
+    how = "model", "data.csv", "--by", "place", "--backend", "aer", "--shots", 8
+    how += ("--set", "window=2", "--json")
+    [planned] = json.loads(qxor("plan", *how).out)
+    qxor("measure", *how, "--output", "run.qxm")
+    usage = load_measurements("run.qxm").usage
+    assert (planned["circuits"], planned["jobs"]) == (usage.circuits, usage.jobs)
 
 
 def test_a_name_that_the_terminal_cannot_show_is_escaped(qxor, table, monkeypatch):

@@ -24,7 +24,7 @@ from qxor_qiskit.circuits.bit_strings import BitStrings
 from qxor_qiskit.circuits.observables import pauli_bank
 from qxor_qiskit.execution.noisy.simulation import NoisySimulation
 from qxor_qiskit.execution.noisy.windows import WindowMeans
-from qxor_qiskit.execution.simulators.rehearsal import RehearsalAdapter
+from qxor_qiskit.execution.simulators.rehearsal import RehearsalAdapter, ideal_device
 from tests.execution.queries import chain, random_rows, statevector_answer
 from tests.models.lifelike import Lifelike
 
@@ -182,3 +182,36 @@ def test_what_cannot_be_simulated_is_still_planned():
     with pytest.raises(BackendTooSmall, match="too large to simulate"):
         model.transform(np.eye(26))
     assert model.plan_predict(np.eye(26)).cost > 0
+
+
+def ghz_echo(width):
+    """A phase on the far end of a GHZ state, brought back to qubit 0."""
+    there = QuantumCircuit(width)
+    there.h(0)
+    there.cx(range(width - 1), range(1, width))
+    circuit = there.copy()
+    circuit.rz(0.3, width - 1)
+    return Query(circuit.compose(there.inverse()), PauliList(["I" * (width - 1) + "Z"]))
+
+
+def test_a_correlation_that_no_window_holds_counts_as_error():
+    with pytest.warns(UserWarning, match="is off by 0.96"):
+        values, errors = Executor("approximate").estimate(ghz_echo(30), [[]])
+    assert errors.item() == pytest.approx(abs(values.item() - np.cos(0.3)), abs=1e-3)
+
+
+def test_a_rehearsal_leaves_windows_that_lose_a_correlation(monkeypatch):
+    monkeypatch.setattr("qxor_qiskit.execution.noisy.sweep.SweepMeans.seconds", lambda *_: 100.0)
+    executor = Executor(ideal_device(30, 1e-3), options=ExecutionOptions(optimization_level=0))
+    assert "neighbouring" in executor.plan(ghz_echo(30), 1).simulation[0]
+    assert executor.expectations(ghz_echo(30), [[]]).item() == pytest.approx(np.cos(0.3), abs=1e-3)
+
+
+@pytest.mark.parametrize("gate", ["crx", "cry", "crz", "cp"])
+def test_controlled_rotations_take_free_angles(gate):
+    circuit, x = QuantumCircuit(2), Parameter("x")
+    circuit.ry(1.0, [0, 1])
+    getattr(circuit, gate)(x, 0, 1)
+    query = Query(circuit, PauliList(["XI", "ZZ", "IY"]), (x,))
+    found, exact = (Executor(one).expectations(query, [[0.7]]) for one in ("approximate", None))
+    np.testing.assert_allclose(found, exact, atol=1e-5)

@@ -171,3 +171,18 @@ def test_price_exports(read, prices):
     assert read(frame.to_csv(), "Close")[0] == WAVE.tolist()
     dollars = frame.droplevel(1, axis=1).map("${}".format)[::-1]
     assert read(dollars.to_csv(date_format="%m/%d/%Y"), "Close")[0] == WAVE.tolist()
+
+
+@pytest.mark.parametrize("footer", ["Average,10.1", "Min,9\nMax,11", "\nSource: office, 2021"])
+@pytest.mark.parametrize("first", [DAYS, ["a"] * 90], ids=["dates", "no times"])
+def test_last_rows_that_sum_up_or_remark_are_no_steps(read, footer, first):
+    values, notes = read(table(first).to_csv(index=False) + footer + "\n")
+    assert values == WAVE.tolist()
+    assert "Left out row" in notes
+
+
+def test_years_of_two_digits_run_on_through_1969(read):
+    months = pd.date_range("1964", periods=90, freq="MS").strftime("%b-%y")
+    values, notes = read(table(months)[::-1])
+    assert values == WAVE.tolist()
+    assert "from 1964-01-01" in notes

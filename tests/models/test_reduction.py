@@ -60,3 +60,11 @@ def test_the_encoder_knows_a_continuous_target():
     X, y = pd.DataFrame({"place": levels.astype(str)}), means[levels] + rng.normal(0, 0.05, 1500)
     model = make_pipeline(TableEncoder(), QELMRegressor()).fit(X[:1000], y[:1000])
     assert model.score(X[1000:], y[1000:]) > 0.95
+
+
+@pytest.mark.parametrize("power", [2, 3])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_target_with_long_tails_finds_its_column(power, seed):
+    X = np.random.default_rng(seed).normal(size=(400, 50))
+    y = X[:, 3] ** power
+    assert QELMRegressor().fit(X[:200], y[:200]).score(X[200:], y[200:]) > 0.8

@@ -2,12 +2,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
+from qiskit import QuantumCircuit
 from sklearn.impute import SimpleImputer
 from sklearn.metrics import r2_score
 from sklearn.model_selection import KFold, StratifiedKFold, cross_val_predict
 from sklearn.pipeline import make_pipeline
 
-from qxor_qiskit import QELMRegressor, VQCClassifier, make_xor, xor_qelm
+from qxor_qiskit import QELMClassifier, QELMRegressor, VQCClassifier, make_xor, xor_qelm
 from qxor_qiskit.studies.ablation import compare, plan_comparison
 from qxor_qiskit.studies.comparison import summarise
 
@@ -95,3 +96,18 @@ def test_the_plan_for_a_vqc_counts_training_and_prediction():
 def test_a_rare_class_is_named():
     with pytest.raises(ValueError, match="but 'rare' has 2"):
         compare(X[:22], ["common"] * 20 + ["rare"] * 2)
+
+
+def test_the_rivals_get_the_columns_that_the_model_chose():
+    rows = np.random.default_rng(0).normal(size=(240, 30))
+    scores = compare(rows, rows[:, 3] * rows[:, 21] > 0, folds=2).summary.set_index("model")
+    assert scores.loc[["QELM", "RBF SVC", "quantum kernel"], "accuracy"].min() > 0.8
+    assert scores.loc["raw inputs", "accuracy"] < 0.65
+
+
+def test_states_are_refused_by_name():
+    states = [QuantumCircuit(1)] * 20
+    with pytest.raises(ValueError, match="take no states"):
+        compare(states, [0, 1] * 10, QELMClassifier(encoding="state"))
+    with pytest.raises(ValueError, match="set `encoding='state'`"):
+        QELMClassifier().fit(states, [0, 1] * 10)

@@ -1,5 +1,6 @@
 """Approximate means for wide, deep chains and rings."""
 
+import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,13 +15,15 @@ from qxor_qiskit.execution.exact.threads import parallel_map
 from qxor_qiskit.execution.ideal.shifted import ShiftedEngine, with_weights
 from qxor_qiskit.execution.measurement.parameter_shift import ShiftRule
 from qxor_qiskit.execution.noisy import channels
-from qxor_qiskit.execution.noisy.channels import IDENTITY
+from qxor_qiskit.execution.noisy.channels import IDENTITY, Factors
 from qxor_qiskit.execution.noisy.lowering import NoisyCircuit, lower
-from qxor_qiskit.execution.noisy.windows import Factors, NotLocal, Windows
+from qxor_qiskit.execution.noisy.windows import NotLocal, Windows
 
 WINDOWS = range(3, 10)
 # A denser gate would take long to decompose, and is no part of a chain.
 _WIDEST_GATE = 5
+# A value that is known to be off by more than this is warned of.
+_GROSS_MISS = 0.1
 
 
 @dataclass(frozen=True)
@@ -79,6 +82,14 @@ class ApproximateEngine(ShiftedEngine):
         errors = np.zeros(query.n_values)
         if len(rows):
             parallel_map(fill, windows.chunks(len(rows)))
+            misses = windows.misses(circuit.angles(table[:1]), values[0])
+            if misses.max() > _GROSS_MISS:
+                warnings.warn(
+                    f"The approximate value of {query.names[misses.argmax()]!r} is off by "
+                    f"{misses.max():.2f}, since its correlations reach beyond a window of "
+                    f'{windows.size} qubits. Try backend="aer:matrix_product_state"',
+                    stacklevel=2,
+                )
             if call.wants_errors:
                 errors = windows.errors(circuit.angles(table[:: 1 + len(rows) // 64]))
         return Estimate(values, np.broadcast_to(errors, values.shape))

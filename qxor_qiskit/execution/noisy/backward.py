@@ -17,7 +17,7 @@ import rustworkx as rx
 
 from qxor_qiskit._typing import FloatArray, IndexArray
 from qxor_qiskit.execution.noisy import channels, pauli_chain, timings
-from qxor_qiskit.execution.noisy.channels import SWAP, Product
+from qxor_qiskit.execution.noisy.channels import SWAP, Factors, Product
 from qxor_qiskit.execution.noisy.lowering import NoisyCircuit, NoisyStep, fuse, placed
 from qxor_qiskit.execution.noisy.pauli_chain import FINEST_CUT, BondTooLarge, PauliChain, PauliTable
 from qxor_qiskit.execution.noisy.sweep import ShareDone, in_chunks, precision
@@ -34,6 +34,9 @@ _NEGLIGIBLE = 1e-4
 # The means of pairs of bits only correlate the shot noise, so they take this coarser cutoff. Two
 # bits whose `overlap` is below `_PAIR_OVERLAP` count as independent.
 _ROUGH_CUT, _ROUGH_BONDS, _PAIR_OVERLAP = 3e-3, range(1, 33), 0.03
+# A spot check carries observables back at this cutoff and these bonds. It ends after so many
+# truncations, or once so many observables have spread too far.
+_SPOT_CUT, _SPOT_BONDS, _SPOT_STEPS, _SPOT_FAILURES = 1e-4, range(4, 9), 10_000, 3
 _CACHE_BYTES = 2**27
 _ROWS_AT_ONCE = 2000
 
@@ -118,6 +121,27 @@ class BackwardMeans:
         for row, body in enumerate(angles[self._circuit.body_angles].T):
             groups.setdefault(body.tobytes(), []).append(row)
         return [np.array(rows) for rows in groups.values()]
+
+
+def spot_check(
+    circuit: NoisyCircuit, observables: Sequence[Factors], angles: FloatArray, values: FloatArray
+) -> FloatArray:
+    """How far off the `values` of one row are at least, where observables are quick to carry back.
+
+    So are those of a GHZ state or a row of swaps, whose correlations no window holds.
+    """
+    body = _Body(circuit, _SPOT_CUT, angles[circuit.body_angles, 0].tolist())
+    starts = np.array([circuit.start_state(q, angles) for q in range(len(circuit.starts))])
+    misses, n_steps, n_failures = np.zeros(len(observables)), 0, 0
+    for at in np.random.default_rng(0).permutation(len(observables)):
+        line = body.line_around(min(observables[at]))
+        if chain := _carried(observables[at], line, _SPOT_CUT, _SPOT_BONDS, may_cap=False):
+            miss = abs(chain.values(starts[line.order])[0] - values[at])
+            misses[at], n_steps = miss * (miss > _MARGIN * chain.lost), n_steps + chain.n_steps
+        n_failures += chain is None
+        if n_steps > _SPOT_STEPS or n_failures == _SPOT_FAILURES:
+            break
+    return misses
 
 
 class _Line(NamedTuple):
@@ -224,15 +248,8 @@ class _Body:
                 return known
             if not may_cap:
                 return None
-        line = self._line(product)
-        factors = {line.order.index(qubit): one for qubit, one in self._factors(product).items()}
-        chain = PauliChain(factors, cutoff, bonds)
-        for layer in line.layers:
-            chain.carry_back(layer)
-            if chain.is_capped and not may_cap:
-                self._chains[key] = None
-                return None
-        if self._reserve(chain.n_bytes):
+        chain = _carried(self._factors(product), self._line(product), cutoff, bonds, may_cap)
+        if chain is None or self._reserve(chain.n_bytes):
             self._chains[key] = chain
         return chain
 
@@ -243,8 +260,11 @@ class _Body:
         return fits
 
     def _line(self, product: Product) -> _Line:
-        """The qubits in a line. A loop of couplers is opened as far from the product as can be."""
-        centre = self._readouts[product[0][0]][0] if self._has_loop else None
+        return self.line_around(self._readouts[product[0][0]][0])
+
+    def line_around(self, qubit: int) -> _Line:
+        """The qubits in a line. A loop of couplers is opened as far from `qubit` as can be."""
+        centre = qubit if self._has_loop else None
         if centre not in self._lines:
             order = list(range(self._width)) if centre is None else _around(self._graph, centre)
             steps = []
@@ -255,6 +275,17 @@ class _Body:
                 steps += [*swaps, NoisyStep((high - 1, high), channel), *swaps[::-1]]
             self._lines[centre] = _Line(order, _layers(fuse(steps)))
         return self._lines[centre]
+
+
+def _carried(
+    factors: Factors, line: _Line, cutoff: float, bonds: range, may_cap: bool
+) -> PauliChain | None:
+    chain = PauliChain({line.order.index(q): one for q, one in factors.items()}, cutoff, bonds)
+    for layer in line.layers:
+        chain.carry_back(layer)
+        if chain.is_capped and not may_cap:
+            return None
+    return chain
 
 
 def _bonds(least: int) -> range:

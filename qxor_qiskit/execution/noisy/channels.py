@@ -26,6 +26,8 @@ FACTORS = np.array([[1.0, 1.0], [1.0, -1.0], [1.0, 0.0], [0.0, 1.0]])
 SIGN, IS_ZERO = 1, 2
 # A product of factors, as (bit, index in FACTORS), sorted by bit.
 Product = tuple[tuple[int, int], ...]
+# For each qubit that an observable acts on, its factor as a function of that qubit's state.
+Factors = dict[int, FloatArray]
 
 _PAULIS = np.array([[[1, 0], [0, 1]], [[0, 1], [1, 0]], [[0, -1j], [1j, 0]], [[1, 0], [0, -1]]])
 

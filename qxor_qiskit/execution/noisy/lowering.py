@@ -285,6 +285,8 @@ def _ideal_steps(
     operation: Instruction, qubits: tuple[int, ...], angles: list[ParameterExpression]
 ) -> Iterator[NoisyStep]:
     z_turn = partial(_z_turn, qubits=qubits, angles=angles)
+    # `is_parameterized` overlooks the angle of a controlled gate.
+    is_free = any(isinstance(one, ParameterExpression) for one in operation.params)
     if operation.name in ("rz", "p", "u1"):
         yield z_turn(operation.params[0])
     elif operation.name in ("u", "u3"):
@@ -293,7 +295,7 @@ def _ideal_steps(
         yield from (NoisyStep(qubits, _SX.T), z_turn(phi))
     elif operation.name in ("delay", "global_phase"):
         return
-    elif isinstance(operation, Gate) and (operation.is_parameterized() or len(qubits) > 2):
+    elif isinstance(operation, Gate) and (is_free or len(qubits) > 2):
         inner = operation.definition
         for step in inner.data:
             own = tuple(qubits[inner.find_bit(qubit).index] for qubit in step.qubits)

@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property, lru_cache, reduce
 from itertools import pairwise
+from operator import or_
 
 import numpy as np
 import rustworkx as rx
@@ -18,7 +19,8 @@ from scipy.sparse import csr_array
 
 from qxor_qiskit._typing import FloatArray, IndexArray
 from qxor_qiskit.execution.noisy import channels, timings
-from qxor_qiskit.execution.noisy.channels import IDENTITY, SWAP, Product
+from qxor_qiskit.execution.noisy.backward import spot_check
+from qxor_qiskit.execution.noisy.channels import IDENTITY, SWAP, Factors, Product
 from qxor_qiskit.execution.noisy.lowering import NoisyCircuit, NoisyStep
 from qxor_qiskit.execution.noisy.sweep import ShareDone
 from qxor_qiskit.execution.noisy.timings import LANES
@@ -32,9 +34,6 @@ _FACTORS = {1: 1.2, -1: 0.7}
 _REHEARSED_SIZES, _MARGIN = (7, 9), 2.0
 # The next size seldom makes an error more than so many times smaller.
 _MENDABLE = 30
-
-# For each qubit that an observable acts on, its factor as a function of that qubit's state.
-Factors = dict[int, FloatArray]
 
 
 class NotLocal(ValueError):
@@ -60,6 +59,7 @@ class Windows:
         self._parts = np.zeros((len(parts), max([1, *map(len, parts)])), np.intp)
         for row, own in zip(self._parts, parts, strict=True):
             row[: len(own)] = [first_of[line] + index for line, index in own]
+        self._misses: FloatArray | None = None
         self.n_bytes = max(line.n_bytes for line in self._lines)
         if self.n_bytes > MAX_BYTES:
             raise NotLocal(f"has too many qubits to hold in windows of {size}")
@@ -75,10 +75,25 @@ class Windows:
         """For one of the `chunks`, shaped (rows, observables)."""
         return self.means_and_floors(angles)[0]
 
+    def misses(self, angles: FloatArray, values: FloatArray) -> FloatArray:
+        """Errors that another method finds, where all sizes of window may be wrong alike.
+
+        `values` are the means of the first row. Only the first row that is ever given is checked.
+        """
+        if self._misses is None:
+            cones, misses = self._circuit.cones, np.zeros(len(values))
+            reach = [reduce(or_, map(cones.__getitem__, one)) for one in self._observables]
+            if wide := [at for at, cone in enumerate(reach) if cone.bit_count() > self.size]:
+                own = [self._observables[at] for at in wide]
+                misses[wide] = spot_check(self._circuit, own, angles[:, :1], values[wide])
+            self._misses = misses
+        return self._misses
+
     def errors(self, angles: FloatArray) -> FloatArray:
         """Each observable's RMS error, from what another size of window changes in a few rows."""
         some = angles[:, :: math.ceil(angles.shape[1] / _JUDGED_ROWS)]
         values, floors = self.means_and_floors(some)
+        floors = np.maximum(floors, self.misses(some, values[0]))
         rounding = np.finfo(np.float32).eps / 2
         for step, factor in _FACTORS.items():
             with suppress(NotLocal):
@@ -136,6 +151,9 @@ class WindowMeans:
         """For one of the `chunks`, shaped (rows, products and pairs), and the products' error."""
         values, floors = self._windows(self._sizes[0]).means_and_floors(angles)
         changes = np.abs(values - self._windows(self._sizes[0] - 1).means(angles))
+        floors = np.maximum(
+            floors, self._windows(self._sizes[0]).misses(angles, values[0]) / _MARGIN
+        )
         return values, _MARGIN * float(np.maximum(changes, floors)[:, : self._n_judged].max())
 
     def next_seconds(self, n_rows: int, miss: float) -> float:

@@ -17,6 +17,7 @@ from qxor_qiskit.execution.cost import Plan
 from qxor_qiskit.execution.device import nmr_device
 from qxor_qiskit.execution.engine import Mode
 from qxor_qiskit.execution.executor import Executor
+from qxor_qiskit.execution.fingerprint import fingerprint
 from qxor_qiskit.models.base import QuantumEstimator
 from qxor_qiskit.models.measuring.correction import coarsened
 from qxor_qiskit.models.measuring.meter import Meter
@@ -30,10 +31,11 @@ from qxor_qiskit.models.measuring.series import (
 )
 from qxor_qiskit.models.series import step
 from qxor_qiskit.models.series.capacity import Capacity, find_capacity, list_products
-from qxor_qiskit.models.series.sequences import Series, check_series
+from qxor_qiskit.models.series.sequences import Series, check_series, pasts_of
 from qxor_qiskit.models.validation import check_flag
 
 if TYPE_CHECKING:
+    from qxor_nmr.device import NMRDevice
     from qxor_qiskit.execution.records.measurements import Measurements
 
 
@@ -41,6 +43,8 @@ MAX_WINDOW = 1_000
 # A series leans on faint differences among many features.
 _AUTO_SHOTS = 3072
 _VALUES_PER_BLOCK = 2**20
+# What a device file says besides its physics.
+_REMARKS = {"name", "provenance"}
 
 # A series, and how many of its first steps are not read.
 Run = tuple[FloatArray, int]
@@ -55,6 +59,8 @@ class QRCBase(step.StepSettings, QuantumEstimator):
 
     _adjustable = (*QuantumEstimator._adjustable, "window")
     _reading = None
+    # A hash of the molecule that is the reservoir. Files of earlier releases have none.
+    molecule_ = None
 
     @property
     def window_(self) -> int | None:
@@ -213,7 +219,7 @@ class QRCBase(step.StepSettings, QuantumEstimator):
         series = self._check_series(X)
         if after is None:
             return [(rows, 0) for rows in series]
-        pasts = self._check_series(after)
+        pasts = self._check_series(pasts_of(X, after))
         if len(pasts) != len(series):
             raise ValueError(
                 f"`after` must have {len(series)} series, as `X` has, but has {len(pasts)}"
@@ -284,6 +290,7 @@ class QRCBase(step.StepSettings, QuantumEstimator):
         device = nmr_device(executor.backend)
         self.is_molecule_ = device is not None
         if device is not None:
+            self.molecule_ = _constants(device)
             layout = step.fit_molecule_layout(rows, self.scale, self.n_qubits, device)
             query = step.molecule_step(self, layout, device)
         else:
@@ -330,6 +337,11 @@ class QRCBase(step.StepSettings, QuantumEstimator):
                 "This model's reservoir is the molecule that it was fitted on: name that NMR model"
                 " as `backend`, or call `fit` again"
             )
+        if getattr(self, "adapt", False) and self.molecule_ not in (None, _constants(device)):
+            raise ValueError(
+                "This model's reservoir is the molecule that it was fitted on, and this one has"
+                " other constants: call `fit` again, or set `adapt=False` to run it regardless"
+            )
         if type(backend) is not NMRBackend:
             raise ValueError("A time series runs on the NMR model, but not on an NMR instrument")
         if self.window is not None:
@@ -355,6 +367,10 @@ def check_count(name: str, value: object, at_most: int = 10**12) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 0:
         raise invalid(name, "zero or a positive integer", value)
     return check_positive_int(name, value, at_most=at_most) if value else 0
+
+
+def _constants(device: "NMRDevice") -> str:
+    return fingerprint(device.model_dump_json(exclude=_REMARKS, exclude_defaults=True))
 
 
 def _blocks(reader: SeriesReader, n_steps: int, skip: int) -> Iterator[slice]:

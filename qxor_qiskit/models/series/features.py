@@ -65,7 +65,8 @@ class QRCFeatures(TransformerMixin, QRCBase):
         The steps that lead to rest. With 0, a series starts from 0 on every qubit.
     window : int or None
         How many of the latest steps a backend replays for each reading. None is the fewest that
-        leave a typical feature within 0.01. It may change on a fitted model.
+        leave a typical feature within 0.01. It may change on a fitted model. The exact engine
+        replays nothing, and there it serves only `window_error`.
     summary : "mean", "last" or None
         One row of features for each series, for a model that gives each one label: the mean over
         its steps, or its last step. None is a row for each step.

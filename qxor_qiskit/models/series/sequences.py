@@ -56,6 +56,31 @@ def check_series(model: BaseEstimator, X: Series, *, reset: bool) -> list[FloatA
     return checked
 
 
+def pasts_of(X: Series, after: Series) -> Series:
+    """The series of `after` in the order of those of `X`. Long tables are matched by name."""
+    table: Any = after
+    if _is_long(X) and _is_long(after):
+        names, known = _rows_by_name(X), _rows_by_name(after)
+        if lacking := [name for name in names if name not in known]:
+            raise ValueError(f"`after` must have each series of `X`, but lacks {lacking[0]!r}")
+        table = table.iloc[np.concatenate([known[name] for name in names])]
+    for past, one in zip(list_series(table), list_series(X), strict=False):
+        if _has_dates(past) and _has_dates(one) and _times(past)[-1] >= _times(one)[0]:
+            raise ValueError(
+                f"`after` must end before `X` begins at {_times(one)[0]}, but ends at"
+                f" {_times(past)[-1]}"
+            )
+    return table
+
+
+def _times(table: Any) -> Any:
+    return table.index.get_level_values(-1)
+
+
+def _has_dates(table: Any) -> bool:
+    return hasattr(table, "iloc") and len(table) > 0 and _times(table).dtype.kind == "M"
+
+
 def labels_of(X: Series, y: Any) -> FloatArray | None:
     """`y` in the order of the series, if it has one number for each series and not each step."""
     if y is None or not is_several(X) or hasattr(y, "columns") or np.ndim(next(iter(y), ())):

@@ -17,6 +17,8 @@ _UNEVENNESS = 0.25
 _WORKING_WEEKS = ("1111100", "1111001", "1111110")
 # In working days. A whole week without a row is a gap.
 _LONGEST_HOLIDAY = 4
+# In a series that has years of the 1900s, a later year of two digits is one of them too.
+_LATEST_YEAR = 2035
 # Between them, these change their clocks at the local times when most places do.
 _ZONES = ("Europe/London", "Europe/Berlin", "Europe/Athens", "America/Chicago", "Australia/Sydney")
 _CLOCK = re.compile(r"\d\d?:\d\d.*|(?<= )\d\d\.\d\d\.\d\d$")
@@ -55,6 +57,10 @@ def read_dates(texts: pd.Index, date_format: str | None = None) -> dict[str, pd.
         # Days of the week are those of the place where the times were written.
         first = pd.to_datetime(texts[found[one].notna().argmax()], format=one)
         found[one] = found[one].tz_convert(first.tz)
+        # pandas takes 68 for 2068 and 69 for 1969, which would tear a series across those years.
+        if "%y" in one and found[one].year.min() < 2000 and found[one].year.max() > _LATEST_YEAR:
+            earlier = found[one] - pd.DateOffset(years=100)
+            found[one] = found[one].where(found[one].year <= _LATEST_YEAR, earlier)
     return {one: found[one] for one in formats}
 
 

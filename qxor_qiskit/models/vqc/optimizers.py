@@ -44,6 +44,8 @@ class History:
     parameters: FloatArray
     tol: float | None
     on_step: Callable[[int, float, FloatArray], bool]
+    # A user's own loss may pass through zero.
+    ends_at_zero: bool = True
     losses: list[float] = field(default_factory=list)
 
     def record(self, parameters: FloatArray, loss: float) -> bool:
@@ -60,8 +62,9 @@ class History:
         if self.tol is None:
             return False
         recent = self.losses[-_PLATEAU_STEPS:]
-        is_flat = len(recent) == _PLATEAU_STEPS and max(recent) - min(recent) <= self.tol * loss
-        return loss < self.tol or is_flat
+        span = max(recent) - min(recent)
+        is_flat = len(recent) == _PLATEAU_STEPS and span <= self.tol * abs(loss)
+        return is_flat or (self.ends_at_zero and loss < self.tol)
 
 
 def gradient_descent(learning_rate: float, max_iter: int) -> UpdateRule:

@@ -67,7 +67,8 @@ class VQCClassifier(ClassifierMixin, VQCEstimator):
         Optimiser steps. For a SciPy method or your own optimiser, evaluations of the loss or its
         gradient, of which those that lower the loss count as steps.
     tol : float or None
-        Stop once the loss is below `tol`, or has kept within that fraction of itself for 10 steps.
+        Stop once the loss has kept within this fraction of itself for 10 steps, or a built-in
+        loss is below `tol`.
     initial_weights : "small", "uniform" or array
         Normal with a deviation of 0.4, uniform over [0, 2 pi), or the angles themselves.
     warm_start : bool

@@ -27,6 +27,7 @@ from qxor_qiskit.models.validation import check_flag
 from qxor_qiskit.models.vqc import optimizers
 from qxor_qiskit.models.vqc.objective import (
     HEAD_GAIN,
+    LOSSES,
     CircuitObjective,
     Gradients,
     Loss,
@@ -197,7 +198,7 @@ def train(
         angles = parameters[: len(query.weights)].copy()
         return bool(settings.callback(step, loss, angles)) or has_stalled
 
-    history = optimizers.History(start, settings.tol, on_step)
+    history = optimizers.History(start, settings.tol, on_step, measure in LOSSES.values())
     _optimise(settings, objective, history)
     end, (rows, measured_at, values) = kept
     weights, head = objective.split(end)

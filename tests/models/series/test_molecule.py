@@ -1,9 +1,10 @@
 """The defaults of a molecule as a reservoir."""
 
 import numpy as np
+import pytest
 
 from benchmarks.accuracy.molecule import SINES, reservoir_error
-from qxor_qiskit import NMRBackend, NMRDevice, QRCFeatures
+from qxor_qiskit import NMRBackend, NMRDevice, QRCFeatures, QRCRegressor, load_model, save_model
 
 ROWS = SINES[:6, None]
 
@@ -25,3 +26,14 @@ def test_a_shared_channel_is_pulsed_and_read_once():
     assert features.shape == (5, 3 * 2)
     # After a long wait, equal inputs give equal signals, whatever the time on the clock.
     np.testing.assert_allclose(features[2], features[4], atol=1e-3)
+
+
+def test_a_reservoir_does_not_move_to_another_molecule(tmp_path):
+    steps = np.sin(0.5 * np.arange(40))[:, None]
+    model = QRCRegressor(backend="nmr", settle=5).fit(steps)
+    save_model(model, tmp_path / "model.qxor")
+    same = load_model(tmp_path / "model.qxor", "nmr")
+    np.testing.assert_allclose(same.predict(steps), model.predict(steps))
+    with pytest.raises(ValueError, match="has other constants"):
+        same.set_params(backend="nmr:gemini").predict(steps)
+    assert same.set_params(adapt=False).predict(steps).shape == steps.shape

@@ -116,3 +116,19 @@ def test_an_index_of_times_must_rise(index):
 )
 def test_holidays_changes_of_clock_months_and_names_are_ordinary(index):
     QRCFeatures(**SMALL).fit(pd.Series(WAVES[0], index))
+
+
+def test_earlier_steps_are_matched_by_name_and_must_be_earlier():
+    days, steps = pd.date_range("2021-01-01", periods=30), np.arange(30)
+    parts = {name: pd.DataFrame({"v": np.sin(steps + at)}, days) for at, name in enumerate("abc")}
+    table = pd.concat(parts)
+    model = QRCFeatures(2, random_state=0).fit(table)
+    is_early = table.index.get_level_values(1) < days[20]
+    early, late = table[is_early], table[~is_early].loc[["b", "c"]]
+    np.testing.assert_allclose(
+        model.transform(late, after=early), model.transform(table)[~is_early][10:], atol=1e-9
+    )
+    with pytest.raises(ValueError, match="lacks 'c'"):
+        model.transform(late, after=early.loc[["a", "b"]])
+    with pytest.raises(ValueError, match="must end before"):
+        model.transform(early.loc[["b", "c"]], after=late)

@@ -148,3 +148,9 @@ def test_held_out_rows_are_apart_from_the_others_and_stratified():
 def test_bad_controls_are_refused(settings, message):
     with pytest.raises(ValueError, match=message):
         VQCClassifier(**settings).fit(X, Y)
+
+
+def test_a_loss_may_be_negative():
+    rows = np.random.default_rng(0).normal(size=(60, 2))
+    model = VQCClassifier(loss=lambda p, t: -(p * t).sum(axis=1), max_iter=40, random_state=0)
+    assert model.fit(rows, rows[:, 0] > 0).score(rows, rows[:, 0] > 0) > 0.9
