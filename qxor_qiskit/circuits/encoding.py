@@ -54,7 +54,8 @@ def one_for_each(
         raise ValueError(
             f"`{name}` has {n_parameters} parameters, but gets only {columns}. Assign values to"
             " those that take no data, or let the columns repeat with"
-            f" `repeat_columns({name}, {len(inputs)})`"
+            f" `repeat_columns({name}, {len(inputs)})`. If `X` has more, scaling has reduced them"
+            " to what the encoding takes"
         )
     return spread(inputs, n_parameters)
 

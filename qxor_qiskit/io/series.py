@@ -19,6 +19,8 @@ from qxor_qiskit.io.gap_codes import check_gap_codes
 from qxor_qiskit.io.time_columns import Timing, find_time_columns, order_by_time
 
 _SUMMARY = re.compile(r"(grand |sub)?totals?|sum|average|mean|median|min(imum)?|max(imum)?|\w+: .*")
+# Beside a year, a bare number would be read as a month.
+_MARKS = {"quarter": "Q", "week": "W"}
 
 
 class ReadSeries(NamedTuple):
@@ -150,6 +152,8 @@ def _ordered(
         sheet.note("With no column of times, the rows are taken in their order, as oldest first.")
         return series
     first, *others = (column for _, column in times.items())
+    if others and (mark := _MARKS.get(fold(sheet.names[times.columns[-1]]))):
+        others[-1] = mark + others[-1].str.removeprefix(mark)
     texts = first.str.cat(others, sep=" ") if others else first
     title = " and ".join(repr(sheet.title(at)) for at in times.columns)
     return order_by_time(sheet, texts.rename(title), series, timing)

@@ -18,7 +18,7 @@ _SAMPLED_CELLS = 200
 _TIME_NAME = re.compile(r"(date|(date)?time|timestamp|year|month|week|day|step)s?( ?[(\[].*)?")
 _CALENDAR = ("year", "month", "day", "hour")
 _CLOCK = re.compile(r"\d\d?(:\d\d|\.\d\d\.\d\d$)")
-# A year or a day among other text, as in 2025-W03, 3. März 2025, 31/01 or Jan 31.
+# A year or a day among other text, as in 3. März 2025, 31/01 or Jan 31.
 _LIKE_A_DATE = re.compile(r"(?=.*[^\d.,\s+-]).*(?<!\d)(19|20)\d\d(?!\d)|(\d\d/|[A-Za-z]{3} )\d\d$")
 _OTHER_COLUMN = "name another column with --time, or pass --time none if the oldest row is first"
 
@@ -45,6 +45,8 @@ def find_time_columns(sheet: Sheet, block: Block, timing: Timing, skip: list[int
             return [at] if heads[at].is_unique or ":" in heads[at][0] else [at, *clocks[:1]]
     names = {fold(sheet.names[at]): at for at in reversed(places)}
     calendar = [names[part] for part in takewhile(names.__contains__, _CALENDAR)]
+    if len(calendar) == 1:
+        calendar += [names[part] for part in ("quarter", "week") if part in names][-1:]
     named = sorted(at for name, at in names.items() if _TIME_NAME.fullmatch(name))
     # These cannot be read, so the user will be asked for their format.
     distinct = [at for at in places if heads[at].is_unique]
@@ -114,7 +116,7 @@ def order_by_time(
                 f"one row, {_OTHER_COLUMN}"
             )
         # Without dates, a column that goes up and down is more likely a quantity than the time.
-        if not re.search("ISO|%[yY]", date_format) and len(set(np.diff(rows) > 0)) > 1:
+        if not re.search("ISO|%[yYG]", date_format) and len(set(np.diff(rows) > 0)) > 1:
             raise ValueError(f"{column} must rise or fall to be the time; {_OTHER_COLUMN}")
         if gaps and not timing.allows_gaps:
             raise ValueError(

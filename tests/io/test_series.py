@@ -186,3 +186,15 @@ def test_years_of_two_digits_run_on_through_1969(read):
     values, notes = read(table(months)[::-1])
     assert values == WAVE.tolist()
     assert "from 1964-01-01" in notes
+
+
+def test_weeks_and_quarters_are_read_in_one_column_or_two(read):
+    weeks = pd.date_range("2020-01-06", periods=90, freq="7D").isocalendar()
+    quarters = pd.date_range("2001", periods=90, freq="QS")
+    for columns in (
+        {"when": [f"{year}-W{week:02}" for year, week in zip(weeks.year, weeks.week, strict=True)]},
+        {"year": weeks.year.to_numpy(), "week": weeks.week.to_numpy()},
+        {"when": [f"Q{one.quarter} {one.year}" for one in quarters]},
+        {"Year": quarters.year, "Quarter": quarters.quarter},
+    ):
+        assert read(pd.DataFrame(columns).assign(load=WAVE)[::-1])[0] == WAVE.tolist()

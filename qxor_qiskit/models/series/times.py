@@ -40,9 +40,12 @@ class Spacing(NamedTuple):
 def read_dates(texts: pd.Index, date_format: str | None = None) -> dict[str, pd.DatetimeIndex]:
     """The dates in each format that reads the most of `texts`, with NaT where it reads none."""
     if date_format is None and "Q" in texts[0]:
-        texts = texts.str.replace(
+        texts = texts.str.replace(r"^(Q[1-4])\W?(\d{4})$", r"\2\1", regex=True).str.replace(
             r"^(\d{4})\W?Q([1-4])$", lambda found: f"{found[1]}-{3 * int(found[2]) - 2}", regex=True
         )
+    if date_format is None and re.fullmatch(r"\d{4}\W?W\d\d?", texts[0]):
+        # An ISO week stands for its Monday.
+        texts, date_format = texts.str.replace(r"\W?W", "-W", regex=True) + "-1", "%G-W%V-%u"
     sample = texts[:: 1 + len(texts) // 200]
     # Two examples, in case one is a gap or a misprint.
     examples = texts[0], texts[len(texts) // 2]
