@@ -14,7 +14,7 @@ from __future__ import annotations
 
 import math
 import re
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 import torch
@@ -28,7 +28,7 @@ from qxor_qiskit.circuits.transforms.rewriting import as_pauli_rotations, name_a
 from qxor_qiskit.models.measuring.meter import Meter
 
 # How fast each tensor changes, or None where it stays.
-_Direction = tuple[Tensor | None, ...]
+_Direction: TypeAlias = "tuple[Tensor | None, ...]"
 
 
 def differentiable_values(meter: Meter, x: Tensor, weight: Tensor) -> Tensor:

@@ -177,11 +177,14 @@ def test_a_model_beyond_exact_reach_is_rehearsed_corrected_and_diagnosed():
 
 
 def test_what_cannot_be_simulated_is_still_planned():
-    model = QELMFeatures(encoding=zz_feature_map(26, reps=8), reservoir=None, observables=["Z0"])
+    model = QELMFeatures(encoding=zz_feature_map(26, reps=3), reservoir=None, observables=["Z0"])
     model.set_params(backend="fake:forte", shots=100).fit(np.eye(26))
-    with pytest.raises(BackendTooSmall, match="too large to simulate"):
+    with pytest.raises(BackendTooSmall, match="cannot simulate this circuit"):
         model.transform(np.eye(26))
     assert model.plan_predict(np.eye(26)).cost > 0
+    # A deeper one is refused before it is compiled.
+    with pytest.raises(BackendTooSmall, match="too large to simulate"):
+        model.set_params(encoding=zz_feature_map(26, reps=8)).fit_transform(np.eye(26))
 
 
 def ghz_echo(width):

@@ -4,12 +4,12 @@ from qiskit.quantum_info import PauliList
 
 from qxor_qiskit import ExecutionOptions, Executor, Query, get_backend
 from tests.conformance.cloud.services import only
-from tests.execution.queries import turned_qubit
+from tests.execution.queries import plain, turned_qubit
 
 
 @only("aqt-cloud")
 def test_aqts_limits(service):
-    plan = Executor(service.backend).plan(turned_qubit(), 51)
+    plan = Executor(service.backend, 4096, options=plain()).plan(turned_qubit(), 51)
     assert (plan.jobs, plan.shots) == (2 * 3, 51 * 4096)
 
     circuit = QuantumCircuit(2)
