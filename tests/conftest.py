@@ -1,3 +1,4 @@
+import gc
 import inspect
 import os
 import re
@@ -18,6 +19,15 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 # Set here and not in a fixture, since fixtures of a wider scope and subprocesses design pulses too.
 _PULSE_CACHE = tempfile.TemporaryDirectory()
 os.environ["QXOR_PULSE_CACHE"] = _PULSE_CACHE.name
+# At the usual threshold, building circuits spends much of its time in the garbage collector.
+gc.set_threshold(20_000)
+
+
+def pytest_configure(config):
+    """Parallel workers fill the cores already, and threads of their own would only spin."""
+    if config.getoption("numprocesses", None):
+        os.environ.setdefault("OMP_NUM_THREADS", "1")
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
 @pytest.fixture
