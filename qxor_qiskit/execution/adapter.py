@@ -10,19 +10,19 @@ from qiskit.circuit import QuantumCircuit
 from qiskit.providers import BackendV2
 
 from qxor_qiskit._typing import FloatArray
-from qxor_qiskit.execution.compiled_circuit import CompiledCircuit, Work
+from qxor_qiskit.execution.compiled_circuit import CompiledCircuit, Parts, RowSpan, Work, parts_of
 from qxor_qiskit.execution.cost import NOTHING, Plan, Prices
 from qxor_qiskit.execution.device import Device, describe, is_ideal
 from qxor_qiskit.execution.raw.outcomes import Arrays, Counts, Outcomes
 
 # Backend options that do not decide a result's distribution.
 _INCIDENTAL = re.compile("^shots$|seed|^memory$|timeout|progress|^max_parallel|^executor$")
-# The circuits of one job: each one at each of its rows of values.
-Parts = Sequence[tuple[CompiledCircuit, FloatArray]]
 # What is kept of one circuit's result: counts, a distribution or a state, in a form for JSON.
 Outcome: TypeAlias = Any
 # Told how many more circuits are done, during a long simulation.
 CircuitsDone = Callable[[int], None]
+# Gives the outcomes of one job, from its spans of work, its shots and its seed.
+RunJob = Callable[[Sequence[RowSpan], int, int], list[Outcome]]
 
 
 class BackendAdapter:
@@ -155,7 +155,12 @@ class Simulator(BackendAdapter):
         """`simulate`, but with counts even where the values alone would be quicker."""
         return self.simulate(parts, shots, seed, report)
 
-    def cost(self, work: Work, shots: int) -> Plan:
+    def runner(self, work: Sequence[Work], shots: int, report: CircuitsDone, draws: bool) -> RunJob:
+        """For all the jobs of some work, which may share a simulation. `draws` asks for counts."""
+        run = self.count if draws else self.simulate
+        return lambda spans, own_shots, seed: run(parts_of(work, spans), own_shots, seed, report)
+
+    def cost(self, work: Sequence[Work], shots: int) -> Plan:
         """How the work will be simulated, and about how long that takes, where that is known."""
         return NOTHING
 

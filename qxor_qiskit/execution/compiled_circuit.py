@@ -96,6 +96,10 @@ class CompiledCircuit:
         return [position[parameter] for parameter in self.circuit.parameters]
 
 
+# The circuits of one job: each one at each of its rows of values.
+Parts = Sequence[tuple[CompiledCircuit, FloatArray]]
+
+
 @dataclass(frozen=True)
 class Work:
     """One circuit at `count` rows of values. For a price, it may stand for several `copies`."""
@@ -105,6 +109,19 @@ class Work:
     rows: RowSource
     setting: Setting
     copies: int = 1
+
+
+class RowSpan(NamedTuple):
+    """Some rows of one item of work."""
+
+    item: int
+    start: int
+    stop: int
+
+
+def parts_of(work: Sequence[Work], spans: Sequence[RowSpan]) -> Parts:
+    """The circuits of a job, each with its rows of values."""
+    return [(work[at].compiled, work[at].rows(np.arange(start, stop))) for at, start, stop in spans]
 
 
 class Readings(NamedTuple):

@@ -6,7 +6,8 @@ Other packages' classes are recognised by name, which spares the slow import of 
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 from qiskit.providers import BackendV2
 from qiskit.transpiler import Target
@@ -39,6 +40,8 @@ _SIMULATORS = (
     "iqm.qiskit_iqm.fake_backends.iqm_fake_backend:IQMFakeBackend",
     NMR_MODEL,
 )
+# For each snapshot, its target and the calibration behind that. Refreshing it replaces both.
+_PARSED: WeakKeyDictionary[BackendV2, tuple[Target, Any]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -163,6 +166,15 @@ def ibm_terms(device: BackendV2, rep_delay: float | None = None) -> Terms:
     )
 
 
+def properties_of(backend: BackendV2 | None) -> Any:
+    """Its calibration in IBM's form, or None. A snapshot would parse that anew at every call."""
+    if not (backend and is_a(backend, FAKE_DEVICE)):
+        return getattr(backend, "properties", lambda: None)()
+    if _PARSED.get(backend, [None])[0] is not backend.target:
+        _PARSED[backend] = backend.target, backend.properties()
+    return _PARSED[backend][1]
+
+
 def states_errors(target: Target) -> bool:
     return any(cost and cost.error for costs in target.values() for cost in costs.values())
 
@@ -222,7 +234,7 @@ def runs_locally(backend: object) -> bool:
 
 
 def _ibm_source(backend: BackendV2) -> str:
-    if is_ibm(backend) and (stated := backend.properties()):
+    if is_ibm(backend) and (stated := properties_of(backend)):
         return f"IBM's calibration of {stated.backend_name}, {stated.last_update_date:%Y-%m-%d}"
     return ""
 

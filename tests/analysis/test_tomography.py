@@ -105,7 +105,7 @@ def test_a_single_shot_does_not_claim_certainty():
 
 
 @pytest.mark.parametrize("level", [0, 1, 2, 3])
-def test_all_bases_come_from_three_transpilations(level, monkeypatch):
+def test_all_bases_come_from_one_transpilation(level, monkeypatch):
     compiled, original = [], Transpiler.compile
     monkeypatch.setattr(Transpiler, "compile", lambda *all: compiled.append(1) or original(*all))
     circuit = random_circuit(4, 3, max_operands=2, seed=level)
@@ -115,7 +115,7 @@ def test_all_bases_come_from_three_transpilations(level, monkeypatch):
     options = ExecutionOptions(optimization_level=level)
     result = tomography(circuit, AerSimulator(target=target), qubits=[3, 0, 2], execution=options)
     np.testing.assert_allclose(result.density_matrix, result.ideal, atol=1e-7)
-    assert (len(compiled), result.usage.circuits) == (3, 27)
+    assert (len(compiled), result.usage.circuits) == (1, 27)
 
 
 def test_initialize_leading_resets_and_registers():

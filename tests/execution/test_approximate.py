@@ -155,9 +155,9 @@ def test_noisy_windows_agree_with_a_density_matrix_and_know_their_error():
     executor = Executor(device)
     [compiled, *_] = executor._engine.programs.plain(query).compiled_circuits
     simulation = NoisySimulation(compiled, adapter._rehearsal.noise, 1e-3)
-    factoring, angles = simulation._factoring(None), simulation.circuit.angles(rows)
-    values, stated = factoring.windows.means(angles, None)
-    true = np.abs(values - factoring.exact.means(angles, None)[0]).max()
+    means, angles = simulation.means(None), simulation.circuit.angles(rows)
+    values, stated = means.windows.means(angles, None)
+    true = np.abs(values - means.exact.means(angles, None)[0]).max()
     assert 1e-6 < true < stated < 30 * true
 
 

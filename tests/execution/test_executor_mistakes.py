@@ -40,7 +40,7 @@ def test_a_lone_parameter_or_circuit_is_named():
 
 
 def test_a_job_store_leaves_the_progress_of_a_simulation_as_it_is(tmp_path):
-    reports, rows = {}, np.random.default_rng(0).normal(size=(12, 7))
+    reports, rows = {}, np.random.default_rng(0).normal(size=(90, 7))
     for store in (False, tmp_path):
         done = reports[bool(store)] = []
         options = ExecutionOptions(store=store, progress=lambda _, n, __, done=done: done.append(n))

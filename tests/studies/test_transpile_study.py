@@ -170,7 +170,7 @@ def test_a_long_chain_needs_no_swaps_on_heavy_hex():
     model = xor_qelm(n_qubits=50, trotter_steps=4)
     table = transpile_study(model, backend, levels=[2], steps=[], max_rows=8).table
     assert table[["two_qubit_gates", "two_qubit_depth", "swaps"]].values.tolist() == [[392, 16, 0]]
-    assert "estimated on 10 qubits" in table["note"].item()
+    assert "estimated on 12 qubits" in table["note"].item()
 
 
 def test_a_circuit_that_cannot_be_built_fails_alone():

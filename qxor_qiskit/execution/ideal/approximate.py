@@ -46,8 +46,12 @@ class Approximation:
             if any(len(one.qubits) > _WIDEST_GATE for one in circuit.data if one.name != "barrier"):
                 raise NotLocal(f"has a gate on more than {_WIDEST_GATE} qubits")
             lowered = lower(circuit, (*query.inputs, *query.weights), read, channels.NoNoise())
-            places = {q: place for q, (place, _) in zip(read, lowered.readouts, strict=True)}
-            return lowered, Windows(lowered, _factors(query.observables, places), self.window)
+            readouts = dict(zip(read, lowered.readouts, strict=True))
+            observables = [
+                {readouts[qubit][0]: one @ readouts[qubit][1] for qubit, one in factors.items()}
+                for factors in _factors(query.observables, read[0])
+            ]
+            return lowered, Windows(lowered, observables, self.window)
         except NotLocal as cause:
             raise ValueError(
                 f"The approximate engine follows runs of {self.window} qubits, but this circuit "
@@ -95,17 +99,18 @@ class ApproximateEngine(ShiftedEngine):
         return Estimate(values, np.broadcast_to(errors, values.shape))
 
 
-def _factors(read: Readable, places: dict[int, int]) -> list[Factors]:
+def _factors(read: Readable, spare: int) -> list[Factors]:
+    """The identity gets a factor on the `spare` qubit, to carry its sign."""
     if isinstance(read, BitStrings):
         chances = channels.IDEAL_READOUT
         return [
-            {places[q]: chances[int(ones[q])] for q in np.flatnonzero(acts).tolist()}
+            {q: chances[int(ones[q])] for q in np.flatnonzero(acts).tolist()}
             for acts, ones in zip(read.z, read.ones, strict=True)
         ]
     found = []
     # In the order I, X, Y, Z.
     for axes, phase in zip(np.array([0, 1, 3, 2])[read.x + 2 * read.z], read.phase, strict=True):
-        factors = {places[q]: IDENTITY[axes[q]] for q in np.flatnonzero(axes).tolist()}
-        first = next(iter(factors), next(iter(places.values())))
+        factors = {q: IDENTITY[axes[q]] for q in np.flatnonzero(axes).tolist()}
+        first = next(iter(factors), spare)
         found.append(factors | {first: (1 - phase) * factors.get(first, IDENTITY[0])})
     return found

@@ -13,18 +13,13 @@ import numpy as np
 
 from qxor_qiskit._typing import FloatArray
 from qxor_qiskit.execution.adapter import Outcome
+from qxor_qiskit.execution.compiled_circuit import RowSpan, parts_of
 from qxor_qiskit.execution.engine import Call
 from qxor_qiskit.execution.fingerprint import fingerprint
 from qxor_qiskit.execution.jobs import version_1
 from qxor_qiskit.execution.jobs.job import Job
 from qxor_qiskit.execution.jobs.store import Entry, JobState, Journal, Key
-from qxor_qiskit.execution.measurement.batching import (
-    Batcher,
-    Cut,
-    JobContents,
-    OutcomeTally,
-    RowSpan,
-)
+from qxor_qiskit.execution.measurement.batching import Batcher, Cut, JobContents, OutcomeTally
 from qxor_qiskit.execution.measurement.engine import CircuitCounter
 from qxor_qiskit.execution.services.base import Service, Submit, Ticket
 
@@ -140,7 +135,8 @@ class Submission:
             service = version_1.BatchOfJobs(service)
 
         def prepare() -> Submit:
-            return service.prepare(self.batcher.parts(contents), contents.shots, seed)
+            parts = parts_of(self.batcher.work, contents.spans)
+            return service.prepare(parts, contents.shots, seed)
 
         circuits = [
             work[i].compiled for i, start, stop in contents.spans for _ in range(start, stop)

@@ -15,7 +15,8 @@ from qiskit.circuit.library import PauliEvolutionGate, get_standard_gate_name_ma
 
 from qxor_nmr.gates import IsingGate
 from qxor_qiskit.circuits.query import Query
-from qxor_qiskit.execution.adapter import Outcome, Parts
+from qxor_qiskit.execution.adapter import Outcome
+from qxor_qiskit.execution.compiled_circuit import Parts
 from qxor_qiskit.execution.jobs.store import Journal, Key
 from qxor_qiskit.execution.measurement.batching import Batcher, Cut
 from qxor_qiskit.execution.measurement.engine import Request

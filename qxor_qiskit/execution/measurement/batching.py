@@ -11,8 +11,8 @@ import numpy as np
 
 from qxor_common.checks import invalid
 from qxor_qiskit._typing import IndexArray
-from qxor_qiskit.execution.adapter import BackendAdapter, Outcome, Parts
-from qxor_qiskit.execution.compiled_circuit import CompiledCircuit, Readings, Work
+from qxor_qiskit.execution.adapter import BackendAdapter, Outcome
+from qxor_qiskit.execution.compiled_circuit import CompiledCircuit, Readings, RowSpan, Work
 from qxor_qiskit.execution.cost import Plan
 from qxor_qiskit.execution.device import least
 from qxor_qiskit.execution.options import ExecutionOptions
@@ -22,14 +22,6 @@ from qxor_qiskit.execution.transpilation.targets import circuit_seconds
 
 # Outcomes that one job may return, which bounds its memory.
 _OUTCOMES_PER_JOB = 10_000_000
-
-
-class RowSpan(NamedTuple):
-    """Some rows of one item of work."""
-
-    item: int
-    start: int
-    stop: int
 
 
 class JobContents(NamedTuple):
@@ -96,11 +88,6 @@ class Batcher:
             for spans in _packed(rows, cut.circuits):
                 for repeat in range(repeats):
                     yield JobContents(spans, max(fewest, (shots + repeat) // repeats))
-
-    def parts(self, batch: JobContents) -> Parts:
-        """The circuits of a job, each with its rows of values."""
-        spans = ((self.work[item], np.arange(start, stop)) for item, start, stop in batch.spans)
-        return [(item.compiled, item.rows(rows)) for item, rows in spans]
 
     def plan(self) -> Plan:
         """The sum of the batches' costs, without listing them."""

@@ -16,12 +16,12 @@ from qxor_qiskit._typing import FloatArray, IndexArray
 from qxor_qiskit.circuits.query import Pullback, Query
 from qxor_qiskit.exceptions import BackendTooSmall
 from qxor_qiskit.execution.adapter import BackendAdapter, Simulator
-from qxor_qiskit.execution.compiled_circuit import RowSource, Work
+from qxor_qiskit.execution.compiled_circuit import RowSource, RowSpan, Work
 from qxor_qiskit.execution.cost import NOTHING, TOO_LARGE, Plan
 from qxor_qiskit.execution.device import Device
 from qxor_qiskit.execution.engine import Call, Estimate
 from qxor_qiskit.execution.fingerprint import fingerprint
-from qxor_qiskit.execution.measurement.batching import Batcher, JobContents, OutcomeTally, RowSpan
+from qxor_qiskit.execution.measurement.batching import Batcher, JobContents, OutcomeTally
 from qxor_qiskit.execution.measurement.parameter_shift import ShiftRule
 from qxor_qiskit.execution.measurement.program import (
     CountsProgram,
@@ -93,8 +93,7 @@ class BackendEngine:
                 work = work_of(programs[:1], requests[:1])
                 seconds = (one.count * simulator.gradient_seconds(one.compiled) for one in work)
                 plan += Plan(simulation_seconds=sum(seconds))
-            for item in work:
-                plan += simulator.cost(item, batcher.shots)
+            plan += simulator.cost(work, batcher.shots)
         return plan
 
     def estimate(
@@ -250,11 +249,10 @@ class SimulatedEngine(BackendEngine):
             call.check(batcher.plan())
         batches, tally = list(batcher.batches(batcher.cut)), OutcomeTally(batcher, call.log)
         counter = CircuitCounter(call.progress, batches)
-        run = self.adapter.count if call.mode else self.adapter.simulate
+        run = self.adapter.runner(batcher.work, batcher.shots, counter.advance, bool(call.mode))
         for batch in batches:
             call.spend(cost := batcher.cost(batch))
-            parts, seed = batcher.parts(batch), call.ledger.next_seed()
-            outcomes = run(parts, batch.shots, seed, counter.advance)
+            outcomes = run(batch.spans, batch.shots, call.ledger.next_seed())
             tally.add(batch, outcomes, JobRecord(batch.shots, cost))
             counter.finish(batch)
         return programs, tally

@@ -26,7 +26,7 @@ from qxor_qiskit.execution.measurement.combiner import combiner_for, each_bit
 from qxor_qiskit.execution.raw.outcomes import flipped, widened
 from qxor_qiskit.execution.raw.records import Packing, Setting
 from qxor_qiskit.execution.transpilation.packing import good_places
-from qxor_qiskit.execution.transpilation.splicing import Compile, spliced
+from qxor_qiskit.execution.transpilation.splicing import Splicer, fenced
 from qxor_qiskit.execution.transpilation.suppression import Twirl
 from qxor_qiskit.execution.transpilation.transpiler import Layout, Transpiler
 
@@ -134,17 +134,23 @@ class CountsProgram(Program):
         self, query: Query, transpiler: Transpiler, layout: Layout, packing: Packing
     ) -> None:
         super().__init__(query, transpiler, layout, packing)
-        compile_basis: Compile = self._compile_basis
-        # A pulse compiler or the user's pass manager may treat a change of basis as a whole.
-        is_plain = transpiler.options.pass_manager is None and not transpiler.device.has_own_stages
-        if isinstance(query, GroupedQuery) and is_plain and len(self._copies) == 1:
-            compile_basis = spliced(compile_basis, self._read)
         bases = measurement_bases(query, transpiler.options.random_bases)
         self._combiner = combiner_for(query.observables, bases, packing, transpiler.options)
         self.compiled_circuits, self._settings = [], []
         repeats = getattr(query, "repeats", [1] * len(self._combiner.groups))
+        # A pulse compiler or the user's pass manager may treat a change of basis as a whole.
+        splices = transpiler.options.pass_manager is None and not transpiler.device.has_own_stages
+        splicer, qubits = None, np.flatnonzero(self._read.z).tolist()
+        if splices and sum(basis.qubits == qubits for basis in bases) > 1:
+            cone = fenced(self._light_cone(self._read), qubits)
+            whole = side_by_side(measured_in(cone, self._read), self._copies)
+            merges = transpiler.level_for(whole) > 0
+            splicer = Splicer(transpiler.compile(whole, self.layout), transpiler, merges)
         for (basis, read, *_), times in zip(self._combiner.groups, repeats, strict=True):
-            plain = compile_basis(basis.pauli)
+            if splicer and basis.qubits == qubits:
+                plain = splicer.in_basis(basis.pauli)
+            else:
+                plain = transpiler.compile(self._measured(basis.pauli), self.layout)
             for factor in self._combiner.factors:
                 circuit = (
                     transpiler.translate(mitigation.fold(plain, factor)) if factor > 1 else plain
@@ -175,9 +181,6 @@ class CountsProgram(Program):
         for compiled, share in zip(self.compiled_circuits, shares, strict=True):
             total += simulator.gradient(compiled, values, share)
         return total[:, len(self.query.inputs) :].sum(axis=0)
-
-    def _compile_basis(self, pauli: Pauli) -> QuantumCircuit:
-        return self.transpiler.compile(self._measured(pauli), self.layout)
 
     @cached_property
     def _calibrations(self) -> list[Work]:

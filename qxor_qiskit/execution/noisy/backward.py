@@ -83,7 +83,7 @@ class BackwardMeans:
         """For one of the `chunks`, shaped (rows, products and pairs), and the products' error."""
         circuit = self._circuit
         body = self._body(tuple(angles[circuit.body_angles, 0]))
-        starts = np.array([circuit.start_state(q, angles) for q in range(len(circuit.starts))])
+        starts = np.array([circuit.start_states(q, angles)[-1] for q in range(len(circuit.starts))])
         found: dict[Product, FloatArray] = {}
         worst = 0.0
         for product in self._products:
@@ -131,7 +131,7 @@ def spot_check(
     So are those of a GHZ state or a row of swaps, whose correlations no window holds.
     """
     body = _Body(circuit, _SPOT_CUT, angles[circuit.body_angles, 0].tolist())
-    starts = np.array([circuit.start_state(q, angles) for q in range(len(circuit.starts))])
+    starts = np.array([circuit.start_states(q, angles)[-1] for q in range(len(circuit.starts))])
     misses, n_steps, n_failures = np.zeros(len(observables)), 0, 0
     for at in np.random.default_rng(0).permutation(len(observables)):
         line = body.line_around(min(observables[at]))

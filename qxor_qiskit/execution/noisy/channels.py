@@ -57,11 +57,13 @@ class Noise(Protocol):
 
 
 class NoNoise:
+    """Its readout gives a qubit's whole state, and not only the chances of 0 and 1."""
+
     def after(self, operation: Instruction, qubits: tuple[int, ...]) -> None:
         return None
 
     def readout(self, qubit: int) -> FloatArray:
-        return IDEAL_READOUT
+        return IDENTITY
 
     def inserted(self, circuit: QuantumCircuit) -> list[Numbered]:
         return numbered(circuit)

@@ -1,9 +1,10 @@
 """From a transpiled circuit and its noise to a schedule of fixed channels and z rotations."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import hashlib
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from itertools import compress
+from itertools import chain, compress
 from typing import NamedTuple
 
 import numpy as np
@@ -49,7 +50,8 @@ class NoisyCircuit:
     Attributes:
         starts: For each qubit, its steps before its first two-qubit gate.
         body: All other steps in the light cone of the measurements.
-        readouts: For each bit, its qubit and the chances of reading 0 and 1.
+        readouts: For each bit, its qubit and the chances of reading 0 and 1. They include the
+            qubit's last fixed channels, so a circuit's bases differ only here.
         formulas: The angles of the z rotations.
     """
 
@@ -72,24 +74,31 @@ class NoisyCircuit:
 
     def factors(self, product: Product) -> dict[int, FloatArray]:
         """For each qubit of a product, its factor as a function of that qubit's state."""
-        readouts = self.readouts
-        return {readouts[bit][0]: FACTORS[kind] @ readouts[bit][1] for bit, kind in product}
+        return {self.readouts[bit][0]: self._factors[bit, kind] for bit, kind in product}
 
-    def start_state(self, qubit: int, angles: FloatArray) -> FloatArray:
-        """Shaped (4, rows)."""
-        *_, state = self.start_states(qubit, angles)
-        return state
-
-    def start_states(self, qubit: int, angles: FloatArray) -> Iterator[FloatArray]:
-        """The qubit's state at first, and after each of its first steps."""
-        yield (state := np.repeat(ZERO_STATE[:, None], angles.shape[1], axis=1))
+    def start_states(self, qubit: int, angles: FloatArray) -> list[FloatArray]:
+        """The qubit's state at first, and after each of its first steps, shaped (4, rows)."""
+        states = [np.repeat(ZERO_STATE[:, None], angles.shape[1], axis=1)]
         for step in self.starts[qubit]:
             if step.channel is None:
-                state = state.copy()
+                states.append(state := states[-1].copy())
                 turn(state[1], state[2], angles[step.angle])
             else:
-                state = step.channel @ state
-            yield state
+                states.append(step.channel @ states[-1])
+        return states
+
+    @cached_property
+    def key(self) -> Hashable:
+        """Circuits with equal keys differ only in their `readouts`."""
+        digest = hashlib.sha256(repr(list(map(len, self.starts))).encode())
+        for qubits, channel, angle in chain(*self.starts, self.body):
+            digest.update(f"{qubits}{angle}".encode())
+            digest.update(b"" if channel is None else channel.tobytes())
+        return digest.digest(), *(formula.key for formula in self.formulas)
+
+    @cached_property
+    def _factors(self) -> FloatArray:
+        return FACTORS @ np.array([chances for _, chances in self.readouts])
 
     @cached_property
     def body_angles(self) -> list[int]:
@@ -135,6 +144,7 @@ def lower(
         elif step.name != "measure" and not step.is_directive():
             steps += _ideal_steps(step.operation, qubits, angles)
             steps += _errors(step, qubits, noise, is_with_gate=False)
+    steps, ends = _without_ends(steps, measured)
     steps = fuse(steps)
     footprints = [(one.qubits, ()) for one in steps]
     steps = list(compress(steps, in_light_cone(footprints, measured, circuit.num_qubits)))
@@ -147,7 +157,7 @@ def lower(
             met.update(one.qubits)
         (body if one.qubits[0] in met else starts[one.qubits[0]]).append(one)
     column = {parameter: index for index, parameter in enumerate(parameters)}
-    readouts = [(place[qubit], noise.readout(qubit)) for qubit in measured]
+    readouts = [(place[qubit], noise.readout(qubit) @ ends[qubit]) for qubit in measured]
     return NoisyCircuit(starts, body, readouts, [Formula(angle, column) for angle in angles])
 
 
@@ -205,10 +215,8 @@ class Entering(NamedTuple):
 
 
 class Leaving(NamedTuple):
-    """`bit` is None for a qubit that is not measured."""
-
     qubit: int
-    bit: int | None
+    is_read: bool
 
 
 Event = Entering | NoisyStep | Leaving
@@ -228,7 +236,7 @@ def schedule(circuit: NoisyCircuit) -> list[Event]:
         earlier.append([last[qubit] for qubit in step.qubits])
         for qubit in step.qubits:
             last[qubit] = index
-    bits = {qubit: bit for bit, (qubit, _) in enumerate(circuit.readouts)}
+    read = {qubit for qubit, _ in circuit.readouts}
     events: list[Event] = []
     entered, done, left = 0, {-1}, set(range(width))
 
@@ -242,7 +250,7 @@ def schedule(circuit: NoisyCircuit) -> list[Event]:
             events.append(step)
         for qubit in qubits:
             if last[qubit] == index:
-                events.append(Leaving(qubit, bits.get(qubit)))
+                events.append(Leaving(qubit, qubit in read))
                 left.remove(qubit)
 
     while left:
@@ -259,6 +267,21 @@ def schedule(circuit: NoisyCircuit) -> list[Event]:
                 done.add(index := stack.pop())
                 run(circuit.body[index], circuit.body[index].qubits, index)
     return events
+
+
+def _without_ends(
+    steps: Sequence[NoisyStep], measured: Sequence[int]
+) -> tuple[list[NoisyStep], dict[int, FloatArray]]:
+    """The steps but for each measured qubit's last fixed one-qubit channels, and their products."""
+    ends, unmet, kept = dict.fromkeys(measured, IDENTITY), set(measured), []
+    for step in reversed(steps):
+        qubit, *others = step.qubits
+        if qubit in unmet and not others and step.channel is not None:
+            ends[qubit] = ends[qubit] @ step.channel
+        else:
+            unmet.difference_update(step.qubits)
+            kept.append(step)
+    return kept[::-1], ends
 
 
 def _errors(

@@ -2,7 +2,7 @@
 
 The state has an axis of 4 for each of them, and a last axis of columns. At first a column is a row
 of data. When a qubit is measured the columns branch: into the factors that the observables take
-from its bit or, for shots, into the outcomes that were drawn.
+from it or, for shots, into the outcomes that were drawn.
 """
 
 import bisect
@@ -14,7 +14,7 @@ import numpy as np
 
 from qxor_qiskit._typing import BoolArray, FloatArray, IndexArray
 from qxor_qiskit.execution.noisy import timings
-from qxor_qiskit.execution.noisy.channels import FACTORS, Product
+from qxor_qiskit.execution.noisy.channels import IDENTITY, Product
 from qxor_qiskit.execution.noisy.lowering import (
     Entering,
     Event,
@@ -32,7 +32,7 @@ _CHUNK_ENTRIES, _PIECE_ENTRIES = 2**19, 2**16
 _WIDE_QUBITS = 6
 _NOTHING = np.zeros(0)
 
-# Takes a bit and its options' traces, shaped (options, columns). Gives the flat indices to keep.
+# Takes a qubit and its options' traces, shaped (options, columns). Gives the flat indices to keep.
 Branching = Callable[[int, FloatArray], IndexArray]
 # Is called with the share of the work that is done.
 ShareDone = Callable[[float], None]
@@ -46,10 +46,10 @@ class SweepCost(NamedTuple):
 
 
 class Fork(NamedTuple):
-    """What the measurement of one bit does to the branches, numbered as option x branch.
+    """What the measurement of one qubit does to the branches, numbered as option x branch.
 
     Attributes:
-        options: The factors that are taken from the bit, as functions of its qubit's state.
+        options: The factors that are taken from the qubit, as functions of its state.
         kept: The branches of products that go on.
         ended, sources: The products that end here, and their branches.
     """
@@ -78,12 +78,13 @@ class Sweep:
     def __init__(self, circuit: NoisyCircuit, tolerance: float) -> None:
         self.circuit = circuit
         self.events = schedule(circuit)
-        self.bits = [e.bit for e in self.events if isinstance(e, Leaving) and e.bit is not None]
+        # The measured qubits, in the order in which they leave.
+        self.read = [one.qubit for one in self.events if isinstance(one, Leaving) and one.is_read]
         changes = [isinstance(e, Entering) - isinstance(e, Leaving) for e in self.events]
         self._live = np.cumsum(changes) + np.equal(changes, -1)
         self.width = int(self._live.max())
         # The chance of an outcome on many bits is too small for single precision.
-        self._dtype = precision(self.width * (len(self.bits) < 64), len(self.events), tolerance)
+        self._dtype = precision(self.width * (len(self.read) < 64), len(self.events), tolerance)
 
     def sample(
         self, angles: FloatArray, shots: int, rng: np.random.Generator
@@ -92,7 +93,7 @@ class Sweep:
         counts = np.full(angles.shape[1], shots)
         history = []
 
-        def branch(bit: int, chances: FloatArray) -> IndexArray:
+        def branch(qubit: int, chances: FloatArray) -> IndexArray:
             nonlocal counts
             zeros = rng.binomial(counts, np.clip(chances[0] / chances.sum(axis=0), 0, 1))
             both = np.stack([zeros, counts - zeros], axis=1).ravel()
@@ -101,16 +102,17 @@ class Sweep:
             counts = both[drawn]
             return (drawn & 1) * chances.shape[1] + (drawn >> 1)
 
-        self.run(angles, dict(enumerate(chances for _, chances in self.circuit.readouts)), branch)
-        outcomes = np.empty((len(self.bits), len(counts)), dtype=bool)
+        self.run(angles, dict(self.circuit.readouts), branch)
+        bits = {qubit: bit for bit, (qubit, _) in enumerate(self.circuit.readouts)}
+        outcomes = np.empty((len(self.read), len(counts)), dtype=bool)
         ancestors = np.arange(len(counts))
-        for bit, drawn in zip(self.bits[::-1], history[::-1], strict=True):
+        for qubit, drawn in zip(self.read[::-1], history[::-1], strict=True):
             own = drawn[ancestors]
-            outcomes[bit], ancestors = own & 1, own >> 1
+            outcomes[bits[qubit]], ancestors = own & 1, own >> 1
         return outcomes, counts, np.searchsorted(ancestors, np.arange(angles.shape[1]))
 
     def sample_cost(self, shots: int) -> SweepCost:
-        columns = [min(2**count, shots) for count in range(1, len(self.bits) + 1)]
+        columns = [min(2**count, shots) for count in range(1, len(self.read) + 1)]
         return self.cost(columns, timings.DRAW * sum(columns))
 
     def run(
@@ -132,19 +134,19 @@ class Sweep:
             if isinstance(event, Entering):
                 axes.insert(axis := bisect.bisect(axes, event.qubit), event.qubit)
                 record(state)
-                start = self.circuit.start_state(event.qubit, angles)[:, None, rows]
+                start = self.circuit.start_states(event.qubit, angles)[-1][:, None, rows]
                 state = state.reshape(4**axis, 1, -1, len(rows)) * start.astype(state.dtype)
             elif isinstance(event, Leaving):
                 axis = axes.index(event.qubit)
                 record()
                 axes.remove(event.qubit)
-                if event.bit is None:
+                if not event.is_read:
                     state = state.reshape(4**axis, 4, -1)[:, 0].copy()
                     continue
-                taken = apply(options[event.bit], state, [axis])
+                taken = apply(options[event.qubit], state, [axis])
                 taken = taken.reshape(*taken.shape[:2], -1, len(rows)).swapaxes(1, 2)
                 # Later channels preserve the trace, so these traces are final.
-                if not len(kept := branch(event.bit, taken[0, 0])):
+                if not len(kept := branch(event.qubit, taken[0, 0])):
                     return
                 state = taken.reshape(4 ** len(axes), -1).take(kept, axis=1)
                 rows = rows[kept % len(rows)]
@@ -159,7 +161,7 @@ class Sweep:
 
     def cost(self, columns_after: Sequence[int], seconds: float = 0.0) -> SweepCost:
         """Of a row that has so many columns after each measurement, and takes `seconds` more."""
-        reads = [isinstance(event, Leaving) and event.bit is not None for event in self.events]
+        reads = [isinstance(event, Leaving) and event.is_read for event in self.events]
         columns = np.array([1, *columns_after], dtype=float)[np.cumsum(reads) - reads]
         entries = 4.0 ** np.minimum(self._live, 100) * columns
         if entries.max() > MAX_ENTRIES:
@@ -179,20 +181,23 @@ class SweepMeans:
 
     def __init__(self, sweep: Sweep, products: Sequence[Product]) -> None:
         self._sweep, self._n_products = sweep, len(products)
-        factors = np.zeros((len(sweep.circuit.readouts), len(products)), dtype=np.int8)
+        # For each qubit, its different factors by their numbers. The first is the identity.
+        numbers = {qubit: {tuple(IDENTITY[0]): 0} for qubit in sweep.read}
+        factors = np.zeros((len(sweep.circuit.starts), len(products)), dtype=np.int16)
         for index, product in enumerate(products):
-            for bit, factor in product:
-                factors[bit, index] = factor
-        ends = len(sweep.bits) - 1 - (factors[sweep.bits[::-1]] > 0).argmax(axis=0)
+            for qubit, factor in sweep.circuit.factors(product).items():
+                own = numbers[qubit]
+                factors[qubit, index] = own.setdefault(tuple(factor.tolist()), len(own))
+        ends = len(sweep.read) - 1 - (factors[sweep.read[::-1]] > 0).argmax(axis=0)
         self._forks: dict[int, Fork] = {}
         branches, count = np.zeros(len(products), dtype=np.intp), 1
-        for order, bit in enumerate(sweep.bits):
+        for order, qubit in enumerate(sweep.read):
             going, ended = np.flatnonzero(ends > order), np.flatnonzero(ends == order)
-            used = np.flatnonzero(np.bincount(factors[bit]))
-            flat = np.searchsorted(used, factors[bit]) * count + branches
+            used = np.flatnonzero(np.bincount(factors[qubit]))
+            flat = np.searchsorted(used, factors[qubit]) * count + branches
             kept, branches[going] = np.unique(flat[going], return_inverse=True)
-            options = FACTORS[used] @ sweep.circuit.readouts[bit][1]
-            self._forks[bit], count = Fork(options, kept, ended, flat[ended]), len(kept)
+            options = np.array(list(numbers[qubit]))[used]
+            self._forks[qubit], count = Fork(options, kept, ended, flat[ended]), len(kept)
         self.cost = sweep.cost([len(fork.kept) for fork in self._forks.values()])
 
     def seconds(self, n_rows: int) -> float:
@@ -209,12 +214,12 @@ class SweepMeans:
         n_rows = angles.shape[1]
         values = np.empty((self._n_products, n_rows))
 
-        def branch(bit: int, traces: FloatArray) -> IndexArray:
-            fork = self._forks[bit]
+        def branch(qubit: int, traces: FloatArray) -> IndexArray:
+            fork = self._forks[qubit]
             values[fork.ended] = traces.reshape(-1, n_rows)[fork.sources]
             return (fork.kept[:, None] * n_rows + np.arange(n_rows)).ravel()
 
-        options = {bit: fork.options for bit, fork in self._forks.items()}
+        options = {qubit: fork.options for qubit, fork in self._forks.items()}
         self._sweep.run(angles, options, branch, tape)
         return values.T, 0.0
 
@@ -230,14 +235,14 @@ class SweepMeans:
                 before = state.reshape(len(parts), -1, len(rows))
                 by_start = np.einsum("apbc,abc->pc", parts, before).reshape(4, -1, n_rows)
                 _add_start_slopes(circuit, event.qubit, angles, by_start.sum(axis=1), slopes)
-                start = circuit.start_state(event.qubit, angles)[:, rows]
+                start = circuit.start_states(event.qubit, angles)[-1][:, rows]
                 costate = np.einsum("apbc,pc->abc", parts, start)
             elif isinstance(event, Leaving):
                 outer = 4 ** axes.index(event.qubit)
-                if event.bit is None:
+                if not event.is_read:
                     costate = np.pad(costate.reshape(outer, 1, -1), [(0, 0), (0, 3), (0, 0)])
                     continue
-                fork = self._forks[event.bit]
+                fork = self._forks[event.qubit]
                 taken = _before_fork(fork, costate, cotangent, 4 ** (len(axes) - 1), len(rows))
                 taken = taken.reshape(outer, -1, len(fork.options), len(rows)).swapaxes(1, 2)
                 costate = fork.options.T @ taken.reshape(outer, len(fork.options), -1)
@@ -309,7 +314,7 @@ def _add_start_slopes(
     circuit: NoisyCircuit, qubit: int, angles: FloatArray, by_start: FloatArray, slopes: FloatArray
 ) -> None:
     """Set the slopes of a qubit's `starts`, given the derivatives by the state after them."""
-    states = list(circuit.start_states(qubit, angles))
+    states = circuit.start_states(qubit, angles)
     for step, state in zip(circuit.starts[qubit][::-1], states[:0:-1], strict=True):
         if step.channel is None:
             slopes[step.angle] = by_start[2] * state[1] - by_start[1] * state[2]

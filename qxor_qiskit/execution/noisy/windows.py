@@ -236,7 +236,9 @@ class _Sites:
         from qxor_qiskit.execution.noisy.window_kernel import aligned, evolve
 
         angles = angles[:, np.minimum(range(LANES), angles.shape[1] - 1)]
-        starts = np.array([self._circuit.start_state(q, angles) for q in self.sites], np.float32)
+        starts = np.array(
+            [self._circuit.start_states(q, angles)[-1] for q in self.sites], np.float32
+        )
         windows = aligned((self._n_windows, 4**self._size, LANES))
         for first, window in enumerate(windows):
             own = starts[np.arange(first, first + self._size) % self._width]

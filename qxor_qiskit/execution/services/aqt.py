@@ -6,8 +6,7 @@ from uuid import UUID
 
 from qiskit.providers import JobV1
 
-from qxor_qiskit.execution.adapter import Parts
-from qxor_qiskit.execution.compiled_circuit import CompiledCircuit
+from qxor_qiskit.execution.compiled_circuit import CompiledCircuit, Parts
 from qxor_qiskit.execution.device import Device, Terms, describe
 from qxor_qiskit.execution.services.base import Service, Submit, Ticket, bound_circuits
 from qxor_qiskit.execution.services.ions import TrapFigures, with_any_figures

@@ -14,13 +14,8 @@ from qiskit.providers import BackendV2
 from qiskit.result import Result
 from qiskit.result.models import ExperimentResult
 
-from qxor_qiskit.execution.adapter import (
-    BackendAdapter,
-    Outcome,
-    Parts,
-    Simulator,
-)
-from qxor_qiskit.execution.compiled_circuit import CompiledCircuit
+from qxor_qiskit.execution.adapter import BackendAdapter, Outcome, Simulator
+from qxor_qiskit.execution.compiled_circuit import CompiledCircuit, Parts
 from qxor_qiskit.execution.cost import Plan
 from qxor_qiskit.execution.device import (
     Device,

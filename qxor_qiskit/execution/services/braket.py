@@ -15,7 +15,8 @@ from qiskit.circuit import QuantumCircuit
 from qiskit.transpiler import InstructionProperties, Target
 from qiskit.utils import apply_prefix
 
-from qxor_qiskit.execution.adapter import Outcome, Parts
+from qxor_qiskit.execution.adapter import Outcome
+from qxor_qiskit.execution.compiled_circuit import Parts
 from qxor_qiskit.execution.cost import Prices
 from qxor_qiskit.execution.device import Device, Terms, describe
 from qxor_qiskit.execution.services.base import (

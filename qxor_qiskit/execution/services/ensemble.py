@@ -7,8 +7,8 @@ import numpy as np
 from qiskit.result import Result
 
 from qxor_nmr.instrument import InstrumentError, TaskLost
-from qxor_qiskit.execution.adapter import Outcome, Parts
-from qxor_qiskit.execution.compiled_circuit import CompiledCircuit
+from qxor_qiskit.execution.adapter import Outcome
+from qxor_qiskit.execution.compiled_circuit import CompiledCircuit, Parts
 from qxor_qiskit.execution.cost import Plan
 from qxor_qiskit.execution.device import Device
 from qxor_qiskit.execution.raw.outcomes import Arrays, Outcomes

@@ -11,7 +11,8 @@ from weakref import WeakKeyDictionary
 
 from qiskit.primitives import BasePrimitiveJob, BaseSamplerV2, PrimitiveResult, SamplerPubLike
 
-from qxor_qiskit.execution.adapter import Outcome, Parts
+from qxor_qiskit.execution.adapter import Outcome
+from qxor_qiskit.execution.compiled_circuit import Parts
 from qxor_qiskit.execution.cost import Plan
 from qxor_qiskit.execution.device import (
     RUNTIME,

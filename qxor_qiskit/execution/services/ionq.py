@@ -12,8 +12,8 @@ from qiskit.providers import BackendV2
 from qiskit.result import Result
 from qiskit.transpiler import Target
 
-from qxor_qiskit.execution.adapter import Outcome, Parts
-from qxor_qiskit.execution.compiled_circuit import CompiledCircuit, Work
+from qxor_qiskit.execution.adapter import Outcome
+from qxor_qiskit.execution.compiled_circuit import CompiledCircuit, Parts, Work
 from qxor_qiskit.execution.cost import Prices
 from qxor_qiskit.execution.device import Device, Terms, describe
 from qxor_qiskit.execution.services.base import (

@@ -19,7 +19,8 @@ from qiskit.providers import BackendV2
 from qiskit.transpiler import Target
 
 from qxor_qiskit._typing import FloatArray
-from qxor_qiskit.execution.adapter import Outcome, Parts
+from qxor_qiskit.execution.adapter import Outcome
+from qxor_qiskit.execution.compiled_circuit import Parts
 from qxor_qiskit.execution.device import AER_SAMPLER, Device, describe, is_a, runs_locally
 from qxor_qiskit.execution.services.base import Service, Submit
 from qxor_qiskit.execution.simulators.aer_target import simulator_target

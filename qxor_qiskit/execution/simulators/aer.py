@@ -16,8 +16,8 @@ from qxor_qiskit.circuits.bit_strings import BitStrings
 from qxor_qiskit.circuits.transforms.normal_form import STANDARD_GATES, normalise
 from qxor_qiskit.circuits.transforms.rewriting import name_angles
 from qxor_qiskit.exceptions import BackendTooSmall
-from qxor_qiskit.execution.adapter import CircuitsDone, Outcome, Parts, Simulator
-from qxor_qiskit.execution.compiled_circuit import CompiledCircuit, Work
+from qxor_qiskit.execution.adapter import CircuitsDone, Outcome, Simulator
+from qxor_qiskit.execution.compiled_circuit import CompiledCircuit, Parts, Work
 from qxor_qiskit.execution.cost import NOTHING, Plan
 from qxor_qiskit.execution.device import Device, describe
 from qxor_qiskit.execution.raw.outcomes import Arrays, Outcomes
@@ -131,11 +131,14 @@ class AerAdapter(Simulator):
                 f"but one acts on {weight}: set `shots`"
             )
 
-    def cost(self, work: Work, shots: int) -> Plan:
+    def cost(self, work: Sequence[Work], shots: int) -> Plan:
         if not self.has_noise_model or self.option("method") not in _DENSE_METHODS:
             return NOTHING
-        how, seconds = self.circuit_cost(work.compiled, shots)
-        return Plan(simulation=(how,), simulation_seconds=work.count * seconds)
+        plan = NOTHING
+        for item in work:
+            how, seconds = self.circuit_cost(item.compiled, shots)
+            plan += Plan(simulation=(how,), simulation_seconds=item.count * seconds)
+        return plan
 
     def circuit_cost(self, compiled: CompiledCircuit, shots: int) -> tuple[str, float]:
         """How Aer simulates one noisy circuit, and in about how many seconds."""

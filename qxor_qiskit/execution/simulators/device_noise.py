@@ -14,7 +14,7 @@ from qiskit.quantum_info import PTM, Kraus
 from qiskit.transpiler import InstructionProperties, Target
 
 from qxor_qiskit._typing import FloatArray
-from qxor_qiskit.execution.device import NO_SUPPRESSION, Suppression
+from qxor_qiskit.execution.device import NO_SUPPRESSION, Suppression, properties_of
 from qxor_qiskit.execution.noisy.channels import (
     IDEAL_READOUT,
     Numbered,
@@ -57,7 +57,7 @@ class StatedNoise:
         for on, cost in target.get("measure", {}).items():
             if on and cost and cost.error:
                 self.confusions[on[0]] = confusion(cost.error, cost.error)
-        if calibration := getattr(backend, "properties", lambda: None)():
+        if calibration := properties_of(backend):
             self._read_calibration(calibration)
 
     def __getstate__(self) -> dict[str, object]:

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 from qiskit.providers import BackendV2
 
-from qxor_qiskit.execution.adapter import BackendAdapter, CircuitsDone, Outcome, Parts, Simulator
+from qxor_qiskit.execution.adapter import BackendAdapter, CircuitsDone, Outcome, Simulator
+from qxor_qiskit.execution.compiled_circuit import Parts
 from qxor_qiskit.execution.device import Device
 from qxor_qiskit.execution.simulators.aer_private import draw_counts
 

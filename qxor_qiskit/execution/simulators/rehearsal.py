@@ -16,9 +16,9 @@ from qiskit.transpiler import InstructionProperties, Target
 
 from qxor_qiskit._typing import FloatArray
 from qxor_qiskit.exceptions import BackendTooSmall
-from qxor_qiskit.execution.adapter import BackendAdapter, CircuitsDone, Outcome, Parts, Simulator
-from qxor_qiskit.execution.compiled_circuit import CompiledCircuit, Work
-from qxor_qiskit.execution.cost import TOO_LARGE, Plan
+from qxor_qiskit.execution.adapter import BackendAdapter, CircuitsDone, Outcome, RunJob, Simulator
+from qxor_qiskit.execution.compiled_circuit import CompiledCircuit, Parts, RowSpan, Work
+from qxor_qiskit.execution.cost import NOTHING, TOO_LARGE, Plan
 from qxor_qiskit.execution.device import (
     AER_SIMULATOR,
     FAKE_DEVICE,
@@ -28,9 +28,11 @@ from qxor_qiskit.execution.device import (
     is_ibm,
     nmr_device,
 )
+from qxor_qiskit.execution.noisy.means import Route
+from qxor_qiskit.execution.noisy.sharing import alike
 from qxor_qiskit.execution.noisy.simulation import NoisySimulation
 from qxor_qiskit.execution.raw.outcomes import Arrays, Counts, Outcomes
-from qxor_qiskit.execution.raw.records import CallRecord
+from qxor_qiskit.execution.raw.records import CallRecord, Setting
 from qxor_qiskit.execution.simulators import aer_private
 from qxor_qiskit.execution.simulators.aer import AerAdapter
 from qxor_qiskit.execution.simulators.device_noise import ModelNoise, StatedNoise
@@ -165,23 +167,43 @@ class RehearsalAdapter(Simulator):
     def simulate(
         self, parts: Parts, shots: int, seed: int, report: CircuitsDone, draws: bool = False
     ) -> list[Outcome]:
-        rng, outcomes = np.random.default_rng(seed), []
-        for compiled, values in parts:
-            simulation, found = self._simulation(compiled), None
-            while found is None:
-                route = simulation.route(values, len(values), shots, draws=draws)
-                if route.seconds < np.inf:
-                    found = simulation.run(route, values, shots, rng, report)
-                else:
-                    found = self._simulate_on_aer(compiled, values, shots, rng, report)
-            if isinstance(found, Counts):
-                outcomes += [{"bits": bits, "counts": counts} for bits, counts in found.each()]
-            else:
-                outcomes += list(found)
-        return outcomes
+        # Circuits at equal rows get the same source, by which `alike` knows them.
+        sources = {(rows.shape, rows.tobytes()): rows.__getitem__ for _, rows in parts}
+        work = [
+            Work(one, len(rows), sources[rows.shape, rows.tobytes()], Setting((), ()))
+            for one, rows in parts
+        ]
+        spans = [RowSpan(at, 0, item.count) for at, item in enumerate(work)]
+        return self.runner(work, shots, report, draws)(spans, shots, seed)
 
     def count(self, parts: Parts, shots: int, seed: int, report: CircuitsDone) -> list[Outcome]:
         return self.simulate(parts, shots, seed, report, draws=True)
+
+    def runner(self, work: Sequence[Work], shots: int, report: CircuitsDone, draws: bool) -> RunJob:
+        tables: dict[int, FloatArray] = {}
+        simulations = list(map(self._simulation, [item.compiled for item in work]))
+        for bases in () if draws else alike(work, simulations, shots):
+            tables |= bases.tables(report)
+
+        def run(spans: Sequence[RowSpan], own_shots: int, seed: int) -> list[Outcome]:
+            rng, outcomes = np.random.default_rng(seed), []
+            for at, start, stop in spans:
+                simulation, values = simulations[at], work[at].rows(np.arange(start, stop))
+                found: FloatArray | Counts | None = None
+                if at in tables:
+                    found = simulation.observed(tables[at][start:stop], own_shots, rng)
+                while found is None:
+                    route = simulation.route(values, len(values), own_shots, draws=draws)
+                    if route.seconds < np.inf:
+                        found = simulation.run(route, values, own_shots, rng, report)
+                    else:
+                        found = self._simulate_on_aer(
+                            work[at].compiled, values, own_shots, rng, report
+                        )
+                outcomes += _outcomes(found)
+            return outcomes
+
+        return run
 
     def gather(
         self, compiled: CompiledCircuit, outcomes: Sequence[Outcome], shots: int
@@ -195,16 +217,20 @@ class RehearsalAdapter(Simulator):
             np.array(list(map(len, counts))),
         )
 
-    def cost(self, work: Work, shots: int) -> Plan:
-        sample = work.rows(np.arange(min(work.count, self.job_size)))
-        route = self._simulation(work.compiled).route(sample, work.count, shots, is_example=True)
-        if route.seconds == np.inf:
-            try:
-                aer, noisy = self._aer(work.compiled, shots)
-            except BackendTooSmall:
-                return TOO_LARGE
-            return aer.cost(replace(work, compiled=noisy), shots)
-        return Plan(simulation=(route.description,), simulation_seconds=route.seconds)
+    def cost(self, work: Sequence[Work], shots: int) -> Plan:
+        # Each later twirl of a circuit costs what its first does.
+        firsts = [item for item in work if not item.setting.twirl]
+        simulations = list(map(self._simulation, [item.compiled for item in firsts]))
+        plan, latest, shared = NOTHING, NOTHING, set[CompiledCircuit]()
+        for bases in alike(firsts, simulations, shots):
+            if route := bases.planned_route():
+                plan += _plan_of(route)
+                shared.update(firsts[at].compiled for at in bases.simulations)
+        for item in work:
+            if not item.setting.twirl:
+                latest = NOTHING if item.compiled in shared else self._cost_alone(item, shots)
+            plan += latest
+        return plan
 
     def gradient_seconds(self, compiled: CompiledCircuit) -> float:
         return self._simulation(compiled).adjoint_seconds
@@ -228,6 +254,17 @@ class RehearsalAdapter(Simulator):
         noise = twin.noise.under(compiled.by_service)
         make = partial(NoisySimulation, compiled, noise, twin.tolerance)
         return compiled.derived(NoisySimulation, make)
+
+    def _cost_alone(self, work: Work, shots: int) -> Plan:
+        sample = work.rows(np.arange(min(work.count, self.job_size)))
+        route = self._simulation(work.compiled).route(sample, work.count, shots, is_example=True)
+        if route.seconds < np.inf:
+            return _plan_of(route)
+        try:
+            aer, noisy = self._aer(work.compiled, shots)
+        except BackendTooSmall:
+            return TOO_LARGE
+        return aer.cost([replace(work, compiled=noisy)], shots)
 
     def _simulate_on_aer(
         self,
@@ -335,6 +372,16 @@ def all_to_all_device(n_qubits: int) -> Rehearsal:
     source = "assumed round figures, of no real machine"
     facts = Device(name="fake_all_to_all", target=target, source=source)
     return Rehearsal(facts, StatedNoise(target))
+
+
+def _outcomes(found: FloatArray | Counts) -> list[Outcome]:
+    if isinstance(found, Counts):
+        return [{"bits": bits, "counts": counts} for bits, counts in found.each()]
+    return list(found)
+
+
+def _plan_of(route: Route) -> Plan:
+    return Plan(simulation=(route.description,), simulation_seconds=route.seconds)
 
 
 def _refuse_kept_qubits(options: object) -> None:

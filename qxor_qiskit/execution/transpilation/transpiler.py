@@ -120,11 +120,15 @@ class Transpiler:
             )
         return transpiled
 
-    def translate(self, circuit: QuantumCircuit) -> QuantumCircuit:
-        """Make the gates of a circuit on physical qubits native, without moving or merging any."""
+    def translate(self, circuit: QuantumCircuit, merges: bool = False) -> QuantumCircuit:
+        """Make the gates of a circuit on physical qubits native, without moving any.
+
+        With `merges`, runs of one-qubit gates are multiplied out.
+        """
         translated = self._translator.run(circuit)
         if self.device.limits_zz_angle:
             translated = self._translator.run(wrap_zz_angles(translated, self.device.target))
+        if self.device.limits_zz_angle or (merges and not self._count_irreplaceable(circuit)):
             translated = self._merger(translated)
         # Qiskit has no public way to set a circuit's layout.
         translated._layout = circuit.layout

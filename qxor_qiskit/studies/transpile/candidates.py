@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import pairwise
 from numbers import Integral
 from typing import Any
 
@@ -32,8 +33,10 @@ from qxor_qiskit.studies.sweep.workload import Workload, without_noise
 
 # Estimator parameters by name.
 Settings = dict[str, Any]
-# The Trotter error of a longer chain is taken from one of this length.
-WINDOW_QUBITS = 10
+# From this width, many fourth-order steps give exact evolution sooner than a dense matrix does.
+_STEPPED_QUBITS = 10
+# Doubling those steps changes no value by more than this. The error is a fifteenth of the change.
+_SETTLED = 1e-5
 _UNSEEN_ERROR = 5e-3
 _PLAIN = {
     "trotter_steps": 8,
@@ -107,12 +110,11 @@ def model_candidates(
         own = own._replace(rows=stack_rows(own.rows, meter.reference_rows(len(own.rows))))
     values_of: Callable[[Workload], FloatArray] = Workload.exact_values
 
-    def ideal_of(work: Workload) -> tuple[FloatArray | None, FloatArray | None]:
-        is_wanted = noise or _is_narrow(own)
+    def ideal_of(work: Workload, is_wanted: bool) -> tuple[FloatArray | None, FloatArray | None]:
         return _ideal_values(work, model, split, values_of) if is_wanted else (None, None)
 
     if not _can_vary_reservoir(model):
-        ideal, training = ideal_of(own)
+        ideal, training = ideal_of(own, noise or _is_narrow(own))
         return [_scored(Candidate({}, own, True, reference=ideal), model, split, ideal, training)]
 
     width = model.query_.circuit.num_qubits
@@ -124,9 +126,9 @@ def model_candidates(
     analog = [_PLAIN | {"trotter_steps": "analog"}] * (width == 2 and _is_uniform_chain(base))
     listed = [current, *sweep, *analog]
     variants = [one for index, one in enumerate(listed) if one not in listed[:index]]
-    window = _Window(base, own) if width > WINDOW_QUBITS and _is_uniform_chain(base) else None
-    is_dense = _is_narrow(own) and not window
-    reference = _variant(own, base | _EXACT).exact_values() if is_dense else None
+    window = _Window(base, own) if not _is_narrow(own) and _is_uniform_chain(base) else None
+    reference = _exact_evolution(own, base) if _is_narrow(own) else None
+    is_scored = bool(split and split.y_test is not None and metric_name(model))
     if window:
         values_of = partial(without_noise, progress=progress)
     if window and noise:
@@ -137,10 +139,10 @@ def model_candidates(
     for settings in variants:
         try:
             work = own if settings is current else _variant(own, base | settings)
-            ideal, training = ideal_of(work)
+            ideal, training = ideal_of(work, _is_narrow(own) or (noise and is_scored))
             candidate = Candidate(settings, work, settings is current, reference=reference)
             if window:
-                note = f"Trotter error estimated on {WINDOW_QUBITS} qubits"
+                note = f"Trotter error estimated on {window.width} qubits"
                 candidate = replace(candidate, trotter_error=window.error(settings), note=note)
             elif ideal is not None and reference is not None:
                 candidate = replace(candidate, trotter_error=float(np.abs(ideal - reference).max()))
@@ -153,13 +155,17 @@ def model_candidates(
 
 
 class _Window:
-    """The first qubits of a long chain, where exact evolution can still be computed."""
+    """The first qubits of a long chain, where exact evolution can still be computed.
+
+    Its width has the chain's parity, so that both take their fitted layers from the same fit.
+    """
 
     def __init__(self, base: Settings, work: Workload) -> None:
-        self._base = base | {"n_qubits": WINDOW_QUBITS}
-        n_inputs = count_angles(base["encoding"], WINDOW_QUBITS)
+        self.width = MAX_DENSE_QUBITS - (base["n_qubits"] - MAX_DENSE_QUBITS) % 2
+        self._base = base | {"n_qubits": self.width}
+        n_inputs = count_angles(base["encoding"], self.width)
         self._work = work._replace(rows=work.rows[:, :n_inputs])
-        self._exact = self._values(_EXACT)
+        self._exact = _exact_evolution(self._work, self._base)
 
     def error(self, settings: Settings) -> float:
         return float(np.abs(self._values(settings) - self._exact).max())
@@ -175,6 +181,18 @@ class _Window:
 
     def _values(self, settings: Settings) -> FloatArray:
         return _variant(self._work, self._base | settings).exact_values()
+
+
+def _exact_evolution(work: Workload, base: Settings) -> FloatArray:
+    def values(settings: Settings) -> FloatArray:
+        return _variant(work, base | settings).exact_values()
+
+    if base["n_qubits"] >= _STEPPED_QUBITS:
+        finer = (values(_PLAIN | {"trotter_order": 4, "trotter_steps": 2**k}) for k in range(3, 8))
+        for coarse, fine in pairwise(finer):
+            if np.abs(fine - coarse).max() < _SETTLED:
+                return fine
+    return values(_EXACT)
 
 
 def _ideal_values(
