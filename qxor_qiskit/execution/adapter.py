@@ -146,6 +146,8 @@ class Simulator(BackendAdapter):
     """Computes outcomes on this machine: nothing is queued, lost or paid for."""
 
     job_size = 2000
+    # Whether jobs that a device's limits keep small are simulated together.
+    joins_jobs = False
 
     def simulate(self, parts: Parts, shots: int, seed: int, report: CircuitsDone) -> list[Outcome]:
         """One outcome for each circuit and row, in order."""

@@ -53,8 +53,6 @@ _BACKEND_OPTIONS = (
 )
 # These also apply to shots that are drawn around means.
 _SHOT_OPTIONS = ("adaptive_shots", "precision", "random_bases")
-# On more qubits than this, drawing shots around exact means is quicker than Aer.
-_AER_QUBITS = 13
 # The call that each executor has open in this thread.
 _OPEN_CALLS: ContextVar[Mapping["BackendCalls", Call]] = ContextVar(
     "calls", default=MappingProxyType({})
@@ -77,7 +75,7 @@ class BackendCalls:
             raise invalid("shots", 'a positive integer, "auto" or None', shots)
         if not isinstance(shots, str | None):
             shots = check_positive_int("shots", shots, at_most=MAX_SHOTS)
-        # Without a backend, shots are Aer's, or on wide circuits are drawn around exact means.
+        # Without a backend, shots are drawn from exact probabilities, or else around exact means.
         self._may_draw = backend is None and shots is not None
         if record := record_in(backend):
             backend = record
@@ -117,7 +115,7 @@ class BackendCalls:
             from qxor_qiskit.execution.measurement.engine import SimulatedEngine
             from qxor_qiskit.execution.registry import open_engine
 
-            engine, shots = open_engine(backend, shots, self.options)
+            engine, shots = open_engine(backend, shots, self.options, self._may_draw)
             self.is_auto = shots == "auto" and self.options.precision is None
             self.default_shots = self._by_default(shots)
             self._engine, self._adapter = engine, engine.adapter
@@ -351,10 +349,13 @@ class BackendCalls:
 
     def _plain_engine(self, query: Query) -> Engine:
         """The engine for a query's parts."""
-        if not (self._may_draw and query.circuit.num_qubits > _AER_QUBITS):
+        if not self._may_draw:
             return self._engine
         from qxor_qiskit.execution.ideal.drawing import DrawingEngine
+        from qxor_qiskit.execution.simulators.ideal import MAX_LISTED_QUBITS
 
+        if query.circuit.num_qubits <= MAX_LISTED_QUBITS:
+            return self._engine
         drawing = DrawingEngine(ExactEngine(), self.options.random_bases)
         needs_aer = {*_BACKEND_OPTIONS, "store"}.difference(_SHOT_OPTIONS) & {*self.options.asked()}
         return self._engine if needs_aer or not drawing.can_run(query.parts[-1]) else drawing

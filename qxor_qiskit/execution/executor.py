@@ -32,7 +32,7 @@ class Executor(BackendCalls):
     Parameters
     ----------
     backend : BackendV2, V2 sampler, IBM Batch or Session, Measurements, str or None
-        None is the exact engine, or Aer once `shots` is set. Text is a name for `get_backend`.
+        None is the exact engine, with any `shots` drawn ideally. Text is a name for `get_backend`.
     shots : int, "auto" or None
         For each row and basis. "auto" is as many as the options' `precision` takes. None is "auto"
         on hardware, and no sampling noise on Aer, a rehearsal or the NMR model.

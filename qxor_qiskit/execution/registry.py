@@ -32,6 +32,7 @@ from qxor_qiskit.execution.services.ionq import IonQService
 from qxor_qiskit.execution.services.iqm import IQMFakeService, IQMService
 from qxor_qiskit.execution.services.sampler import SamplerService
 from qxor_qiskit.execution.simulators.aer import AerAdapter
+from qxor_qiskit.execution.simulators.ideal import IdealAdapter
 from qxor_qiskit.execution.simulators.nmr import NMRAdapter
 from qxor_qiskit.execution.simulators.rehearsal import Rehearsal, RehearsalAdapter
 
@@ -54,11 +55,16 @@ _SERVICES = {
 
 
 def open_engine(
-    backend: BackendLike, shots: Shots, options: ExecutionOptions
+    backend: BackendLike, shots: Shots, options: ExecutionOptions, is_stand_in: bool = False
 ) -> tuple["SimulatedEngine | JobEngine", Shots]:
-    """The engine for a backend, and the shots that it takes where `shots` are asked for."""
+    """The engine for a backend, and the shots that it takes where `shots` are asked for.
+
+    Aer `is_stand_in` where the user has named no backend, and then need not really be run.
+    """
     # A sampler draws shots, whatever is behind it.
     adapter = choose_adapter(backend, bool(shots) or isinstance(backend, BaseSamplerV2))
+    if is_stand_in and not options.store:
+        adapter = IdealAdapter(backend)
     if isinstance(adapter, EnsembleService):
         if shots not in (None, "auto"):
             warnings.warn(

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import groupby, islice
+from operator import attrgetter
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -231,6 +232,29 @@ class OutcomeTally:
         record = CircuitRecord(work.compiled.circuit, work.setting, rows, values, job, outcomes)
         if self._log.fits(values.nbytes):
             self.circuits[item].append(record)
+
+
+def bundles(jobs: Iterable[JobContents], size: int) -> Iterator[list[JobContents]]:
+    """Runs of jobs with equal shots, of up to `size` circuits in all unless one job has more."""
+    for shots, same in groupby(jobs, attrgetter("shots")):
+        bundle: list[JobContents] = []
+        room = most = min(size, _OUTCOMES_PER_JOB // max(shots, 1))
+        for job in same:
+            if bundle and job.size > room:
+                yield bundle
+                bundle, room = [], most
+            bundle.append(job)
+            room -= job.size
+        yield bundle
+
+
+def joined_spans(jobs: Iterable[JobContents]) -> list[RowSpan]:
+    """The rows of these jobs in order, in as few spans as can be."""
+    spans: list[RowSpan] = []
+    for span in (span for job in jobs for span in job.spans):
+        continues = spans and (spans[-1].item, spans[-1].stop) == (span.item, span.start)
+        spans.append(spans.pop()._replace(stop=span.stop) if continues else span)
+    return spans
 
 
 def _packed(rows: Iterable[RowSpan], size: int) -> Iterator[list[RowSpan]]:

@@ -21,7 +21,13 @@ from qxor_qiskit.execution.cost import NOTHING, TOO_LARGE, Plan
 from qxor_qiskit.execution.device import Device
 from qxor_qiskit.execution.engine import Call, Estimate
 from qxor_qiskit.execution.fingerprint import fingerprint
-from qxor_qiskit.execution.measurement.batching import Batcher, JobContents, OutcomeTally
+from qxor_qiskit.execution.measurement.batching import (
+    Batcher,
+    JobContents,
+    OutcomeTally,
+    bundles,
+    joined_spans,
+)
 from qxor_qiskit.execution.measurement.parameter_shift import ShiftRule
 from qxor_qiskit.execution.measurement.program import (
     CountsProgram,
@@ -250,11 +256,14 @@ class SimulatedEngine(BackendEngine):
         batches, tally = list(batcher.batches(batcher.cut)), OutcomeTally(batcher, call.log)
         counter = CircuitCounter(call.progress, batches)
         run = self.adapter.runner(batcher.work, batcher.shots, counter.advance, bool(call.mode))
-        for batch in batches:
-            call.spend(cost := batcher.cost(batch))
-            outcomes = run(batch.spans, batch.shots, call.ledger.next_seed())
-            tally.add(batch, outcomes, JobRecord(batch.shots, cost))
-            counter.finish(batch)
+        for bundle in bundles(batches, self.adapter.job_size * self.adapter.joins_jobs):
+            jobs = [JobRecord(batch.shots, batcher.cost(batch)) for batch in bundle]
+            for job in jobs:
+                call.spend(job.usage)
+            outcomes = iter(run(joined_spans(bundle), bundle[0].shots, call.ledger.next_seed()))
+            for batch, job in zip(bundle, jobs, strict=True):
+                tally.add(batch, list(islice(outcomes, batch.size)), job)
+                counter.finish(batch)
         return programs, tally
 
 

@@ -46,6 +46,16 @@ class Counts:
         return cls(bits, np.fromiter(values, np.uint32, len(keys)), sizes)
 
     @classmethod
+    def from_outcomes(cls, outcomes: Sequence[Mapping[str, np.ndarray]]) -> Self:
+        """The inverse of `to_outcomes`, also after a passage through JSON."""
+        bits, counts = ([one[name] for one in outcomes] for name in ("bits", "counts"))
+        return cls(
+            np.concatenate(bits).astype(np.uint8),
+            np.concatenate(counts).astype(np.uint32),
+            np.array(list(map(len, counts))),
+        )
+
+    @classmethod
     def joined(cls, blocks: Sequence["Counts"]) -> Self:
         columns = zip(*((one.bits, one.counts, one.sizes) for one in blocks), strict=True)
         return cls(*map(np.concatenate, columns))
@@ -61,6 +71,10 @@ class Counts:
     def each(self) -> list[tuple[NDArray[np.uint8], NDArray[np.uint32]]]:
         """The `bits` and `counts` of each circuit."""
         return [(self.bits[a:z], self.counts[a:z]) for a, z in pairwise(self._starts.tolist())]
+
+    def to_outcomes(self) -> list[dict[str, np.ndarray]]:
+        """One for each circuit, as a simulator returns them."""
+        return [{"bits": bits, "counts": counts} for bits, counts in self.each()]
 
     def take(self, chosen: NDArray[np.bool_]) -> Self:
         lines = np.repeat(chosen, self.sizes)

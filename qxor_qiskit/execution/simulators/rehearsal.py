@@ -140,6 +140,7 @@ class RehearsalAdapter(Simulator):
     """
 
     is_noisy = True
+    joins_jobs = True
     # A snapshot's rehearsal, with the noise model that the snapshot had when that was made.
     _twin: tuple[object, Rehearsal] | None = None
 
@@ -186,7 +187,7 @@ class RehearsalAdapter(Simulator):
             tables |= bases.tables(report)
 
         def run(spans: Sequence[RowSpan], own_shots: int, seed: int) -> list[Outcome]:
-            rng, outcomes = np.random.default_rng(seed), []
+            rng, outcomes = np.random.default_rng(seed), list[Outcome]()
             for at, start, stop in spans:
                 simulation, values = simulations[at], work[at].rows(np.arange(start, stop))
                 found: FloatArray | Counts | None = None
@@ -200,7 +201,7 @@ class RehearsalAdapter(Simulator):
                         found = self._simulate_on_aer(
                             work[at].compiled, values, own_shots, rng, report
                         )
-                outcomes += _outcomes(found)
+                outcomes += found.to_outcomes() if isinstance(found, Counts) else list(found)
             return outcomes
 
         return run
@@ -210,12 +211,7 @@ class RehearsalAdapter(Simulator):
     ) -> Outcomes:
         if not isinstance(outcomes[0], dict):
             return Arrays.of("means", outcomes, shots, compiled.observables)
-        bits, counts = ([one[name] for one in outcomes] for name in ("bits", "counts"))
-        return Counts(
-            np.concatenate(bits).astype(np.uint8),
-            np.concatenate(counts).astype(np.uint32),
-            np.array(list(map(len, counts))),
-        )
+        return Counts.from_outcomes(outcomes)
 
     def cost(self, work: Sequence[Work], shots: int) -> Plan:
         # Each later twirl of a circuit costs what its first does.
@@ -372,12 +368,6 @@ def all_to_all_device(n_qubits: int) -> Rehearsal:
     source = "assumed round figures, of no real machine"
     facts = Device(name="fake_all_to_all", target=target, source=source)
     return Rehearsal(facts, StatedNoise(target))
-
-
-def _outcomes(found: FloatArray | Counts) -> list[Outcome]:
-    if isinstance(found, Counts):
-        return [{"bits": bits, "counts": counts} for bits, counts in found.each()]
-    return list(found)
 
 
 def _plan_of(route: Route) -> Plan:

@@ -118,7 +118,7 @@ def load_model(
     path : str or path
         A file from `save_model` or `qxor fit`.
     backend : backend or str, optional
-        Where the model runs. None is the exact engine, or Aer once `shots` is set. A
+        Where the model runs. None is the exact engine, with any `shots` drawn ideally. A
         `measure_once` model keeps its measured series unless a backend is given.
     execution : ExecutionOptions, optional
         How its circuits are compiled and submitted.
@@ -161,8 +161,9 @@ def load_model(
         grid.is_trained_on = bool(document["series_is_trained_on"])
         if model.measure_once:
             return whole
-    if old_backend and backend is None:
-        here = "the exact engine" if model.shots is None else f"ideal Aer with {model.shots} shots"
+    # A molecule's reservoir runs nowhere else, and says so when it is used.
+    if old_backend and backend is None and not getattr(model, "is_molecule_", False):
+        here = "the exact engine" + (f", with {model.shots} shots" if model.shots else "")
         warnings.warn(
             f"{path} was saved with the backend {old_backend!r}, which a file cannot hold, so the"
             f" model now runs on {here}. Name a backend to choose where it runs.",

@@ -63,7 +63,7 @@ class QELMFeatures(TransformerMixin, QELMBase):
     measure_once : bool
         Measure a small grid of inputs once, and take every row from their Fourier series.
     backend : BackendV2, V2 sampler, str or None
-        Where circuits run. None is the exact engine, or Aer once `shots` is set.
+        Where circuits run. None is the exact engine, with any `shots` drawn ideally.
     shots : int, "auto" or None
         For each row and basis. "auto" takes as few as keep a model's accuracy, and 1,024 for bare
         features. None is "auto" on hardware, and no sampling noise where a simulator allows that.

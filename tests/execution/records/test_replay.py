@@ -207,7 +207,7 @@ def test_cross_validation_reuses_the_scaling_and_the_random_reservoir():
 
 
 def test_a_gram_matrix_serves_any_split():
-    kernel = QuantumKernel(2, n_uploads=1, backend="aer", shots=500)
+    kernel = QuantumKernel(2, n_uploads=1, backend="aer", shots=500, random_state=0)
     kernel.set_params(backend=kernel.measure(X), shots=None)
     pipeline = make_pipeline(kernel, SVC(kernel="precomputed", C=10))
     assert cross_val_score(pipeline, X[::-1], Y[::-1], cv=3, error_score="raise").mean() > 0.9

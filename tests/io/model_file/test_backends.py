@@ -43,7 +43,7 @@ def test_seeded_shots_repeat(model, path):
 
 
 @pytest.mark.parametrize(
-    ("shots", "where"), [(None, "the exact engine"), (64, "ideal Aer with 64")]
+    ("shots", "where"), [(None, "the exact engine"), (64, "the exact engine, with 64")]
 )
 def test_leaving_the_saved_backend_behind_is_announced(model, path, shots, where):
     save_model(model.set_params(backend=NMRBackend(), shots=shots), path)

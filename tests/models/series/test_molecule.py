@@ -32,6 +32,8 @@ def test_a_reservoir_does_not_move_to_another_molecule(tmp_path):
     steps = np.sin(0.5 * np.arange(40))[:, None]
     model = QRCRegressor(backend="nmr", settle=5).fit(steps)
     save_model(model, tmp_path / "model.qxor")
+    with pytest.raises(ValueError, match="name that NMR model"):
+        load_model(tmp_path / "model.qxor").predict(steps)
     same = load_model(tmp_path / "model.qxor", "nmr")
     np.testing.assert_allclose(same.predict(steps), model.predict(steps))
     with pytest.raises(ValueError, match="has other constants"):

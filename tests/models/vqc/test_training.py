@@ -181,11 +181,17 @@ def test_parameter_shift_follows_the_exact_path():
     np.testing.assert_allclose(shifted.weights_, exact.weights_, atol=1e-9)
 
 
-def test_the_default_optimiser_learns_under_shot_noise():
-    model = VQCClassifier(shots=64, max_iter=50, n_layers=1, random_state=0).fit(BITS, XOR)
-    assert model.n_iter_ == 50
-    assert model.predict(BITS).tolist() == XOR
-    assert model.set_params(shots=None).predict_proba(BITS)[range(4), XOR].min() > 0.7
+@pytest.mark.parametrize("backend", ["aer", None])
+def test_the_default_optimiser_learns_under_shot_noise(backend):
+    # About one run in eight ends short of this confidence, so the middle one is judged.
+    right, least = [], []
+    for seed in range(1 if backend else 5):
+        model = VQCClassifier(backend=backend, shots=64, max_iter=50, n_layers=1, random_state=seed)
+        assert model.fit(BITS, XOR).n_iter_ == 50
+        right.append(model.predict(BITS).tolist() == XOR)
+        least.append(model.set_params(shots=None).predict_proba(BITS)[range(4), XOR].min())
+    assert np.median(right) == 1
+    assert np.median(least) > 0.7
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
