@@ -119,19 +119,14 @@ def compare(
         # A choice of columns is classical, so the model gets no credit for it over its rivals.
         scaling = own.scaling_
         is_chosen = scaling and scaling.is_aimed and scaling.n_angles < X_train.shape[1]
-        chosen = [FunctionTransformer(scaling.apply)] if scaling and is_chosen else []
+        choose = scaling.apply if scaling and is_chosen else None
         if len(targets) <= KERNEL_ROWS:
-            kernel = make_pipeline(*chosen, _kernel(model))
+            kernel = make_pipeline(FunctionTransformer(choose), _kernel(model))
             machine = fit_on_kernel(
                 kernel.fit_transform(X_train), y_train, weights, random_state, regress
             )
             fitted["quantum kernel"] = make_pipeline(kernel, machine)
-        how = y_train, weights, n_features, random_state, regress
-        rivals = fit_rivals(X_train, *how)
-        for step in chosen:
-            for name, rival in fit_rivals(step.transform(X_train), *how).items():
-                if name != "raw inputs":
-                    rivals[name] = make_pipeline(step, rival)
+        rivals = fit_rivals(X_train, y_train, weights, n_features, random_state, regress, choose)
         found = {name: each.predict(X_test) for name, each in (fitted | rivals).items()}
         found.setdefault(UNENTANGLED, found[subject])
         first = ["raw inputs", "encoding alone", UNENTANGLED]

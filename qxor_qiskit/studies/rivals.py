@@ -1,16 +1,16 @@
 """The classical models that `compare` tunes and fits in each fold."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
-from operator import itemgetter
 from typing import NamedTuple, Self
 
 import numpy as np
 from sklearn import config_context
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.kernel_approximation import RBFSampler
 from sklearn.linear_model import Ridge
+from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import KFold, StratifiedKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
@@ -18,7 +18,8 @@ from sklearn.svm import SVC, SVR
 from sklearn.utils import get_tags
 
 from qxor_qiskit._typing import FloatArray, IndexArray
-from qxor_qiskit.models.linear.logistic import logistic_regression, one_blas_thread
+from qxor_qiskit.execution.exact.threads import parallel_map
+from qxor_qiskit.models.linear.logistic import one_blas_thread, whitened_fit
 
 # The rivals choose their settings on at most about this many rows of each fold.
 TUNING_ROWS = 1_000
@@ -28,25 +29,45 @@ _GAMMA_TIMES_COLUMNS = np.array([0.03, 0.1, 0.3, 1.0, 3.0, 10.0])
 
 # Makes a model, given its inverse regularisation strength C.
 _Maker = Callable[..., BaseEstimator]
-# A transformer of the standardised columns, and the maker of the model that follows it.
-_Option = tuple[BaseEstimator, _Maker]
+
+
+class _Option(NamedTuple):
+    """A `mapping` of the standardised columns, and the maker of the model that follows it."""
+
+    mapping: BaseEstimator
+    make: _Maker
+    # Of an RBF machine. Its trials at every C and in every fold share one Gram matrix.
+    gamma: float | None = None
 
 
 def fit_rivals(
-    X: FloatArray, y: np.ndarray, weights: FloatArray, n_features: int, seed: int, regress: bool
+    X: FloatArray,
+    y: np.ndarray,
+    weights: FloatArray,
+    n_features: int,
+    seed: int,
+    regress: bool,
+    choose: Callable[[FloatArray], FloatArray] | None = None,
 ) -> dict[str, BaseEstimator]:
-    """A linear model, an SVM, and a linear model of `n_features` random Fourier features."""
+    """A linear model, an SVM, and a linear model of `n_features` random Fourier features.
+
+    The last two see only the columns that `choose` gives.
+    """
     rows, tuning = _Tuning.of(y, weights, seed, regress)
-    sample, rivals = _standardised(X)[rows], {}
-    with one_blas_thread(), config_context(assume_finite=True, skip_parameter_validation=True):
-        for name, options in _options(X.shape[1], n_features, seed, regress).items():
-            tried = (
-                (error, mapping, model)
-                for mapping, make in options
-                for error, model in tuning.trials(mapping.fit_transform(sample), make)
+    chosen, rivals = choose(X) if choose else X, {}
+    with one_blas_thread():
+        for name, options in _options(chosen.shape[1], n_features, seed, regress).items():
+            is_raw = name == "raw inputs"
+            trial = partial(tuning.best_of, _standardised(X if is_raw else chosen)[rows])
+            # libsvm releases the GIL, and the linear models mostly do not.
+            tried = parallel_map(trial, options) if options[0].gamma else list(map(trial, options))
+            (_, C), best = min(zip(tried, options, strict=True), key=lambda one: one[0][0])
+            rivals[name] = steps = make_pipeline(
+                FunctionTransformer(None if is_raw else choose),
+                StandardScaler(),
+                best.mapping,
+                tuning.in_units(best.make(C=C)),
             )
-            _, mapping, best = min(tried, key=itemgetter(0))
-            rivals[name] = steps = make_pipeline(StandardScaler(), mapping, tuning.in_units(best))
             steps[-1].fit(steps[:-1].fit_transform(X), y, sample_weight=weights)
     return rivals
 
@@ -57,8 +78,26 @@ def fit_on_kernel(
     """A support vector machine on this Gram matrix, with C chosen as for the rivals."""
     rows, tuning = _Tuning.of(y, weights, seed, regress)
     make = partial(SVR if regress else SVC, kernel="precomputed")
-    _, best = min(tuning.trials(gram[np.ix_(rows, rows)], make), key=itemgetter(0))
-    return tuning.in_units(best).fit(gram, y, sample_weight=weights)
+    _, C = tuning.best_C(gram[np.ix_(rows, rows)], make)
+    return tuning.in_units(make(C=C)).fit(gram, y, sample_weight=weights)
+
+
+class _Logistic(ClassifierMixin, BaseEstimator):
+    """Logistic regression along whitened axes, since Fourier features are strongly correlated."""
+
+    def __init__(self, C: float) -> None:
+        self.C = C
+
+    def fit(self, X: FloatArray, y: np.ndarray, sample_weight: FloatArray) -> Self:
+        self.classes_ = np.unique(y)
+        self.coef_, self.intercept_ = whitened_fit(X, y, sample_weight, self.C)
+        return self
+
+    def predict(self, X: FloatArray) -> np.ndarray:
+        logits = X @ self.coef_.T + self.intercept_
+        return self.classes_[
+            logits.argmax(axis=1) if len(self.coef_) > 1 else 1 * (logits[:, 0] > 0)
+        ]
 
 
 class _Tuning(NamedTuple):
@@ -78,16 +117,22 @@ class _Tuning(NamedTuple):
         folds = kind(INNER_FOLDS, shuffle=True, random_state=seed).split(rows, targets)
         return rows, cls(targets, weights[rows], list(folds), regress)
 
-    def trials(self, X: FloatArray, make: _Maker) -> Iterator[tuple[float, BaseEstimator]]:
-        """Each C's error. GridSearchCV would spend longer on checks than on these small fits."""
-        previous = np.inf
-        for C in _C_VALUES:
-            error = sum(self._error(make(C=C), X, *fold) for fold in self.folds)
-            yield error, make(C=C)
-            # An SVR that has stopped gaining only gets worse at a larger C, and very slow.
-            if self.regress and C > 1 and error > 0.99 * previous:
-                return
-            previous = error
+    def best_of(self, sample: FloatArray, option: _Option) -> tuple[float, float]:
+        if option.gamma is None:
+            return self.best_C(option.mapping.fit_transform(sample), option.make)
+        gram = rbf_kernel(sample, gamma=option.gamma)
+        return self.best_C(gram, partial(option.make, kernel="precomputed"))
+
+    def best_C(self, X: FloatArray, make: _Maker) -> tuple[float, float]:
+        """The least error and its C. GridSearchCV would spend longer on checks than on the fits."""
+        errors = [np.inf]
+        with config_context(assume_finite=True, skip_parameter_validation=True):
+            for C in _C_VALUES:
+                errors.append(sum(self._error(make(C=C), X, *fold) for fold in self.folds))
+                # An SVR that has stopped gaining only gets worse at a larger C, and very slow.
+                if self.regress and C > 1 and errors[-1] > 0.99 * errors[-2]:
+                    break
+        return min(zip(errors[1:], _C_VALUES, strict=False))
 
     def in_units(self, model: BaseEstimator) -> BaseEstimator:
         """`model`, wrapped so that it fits and predicts targets in their original units."""
@@ -109,14 +154,14 @@ class _Tuning(NamedTuple):
 def _options(n_columns: int, n_features: int, seed: int, regress: bool) -> dict[str, list[_Option]]:
     gammas = _GAMMA_TIMES_COLUMNS / n_columns
     fourier = partial(RBFSampler, n_components=n_features, random_state=seed)
-    linear: _Maker = _ridge if regress else logistic_regression
+    linear: _Maker = _ridge if regress else _Logistic
     machine = SVR if regress else SVC
     return {
-        "raw inputs": [(FunctionTransformer(), linear)],
+        "raw inputs": [_Option(FunctionTransformer(), linear)],
         f"RBF {machine.__name__}": [
-            (FunctionTransformer(), partial(machine, gamma=gamma)) for gamma in gammas
+            _Option(FunctionTransformer(), partial(machine, gamma=one), one) for one in gammas
         ],
-        "random Fourier features": [(fourier(gamma=gamma), linear) for gamma in gammas],
+        "random Fourier features": [_Option(fourier(gamma=one), linear) for one in gammas],
     }
 
 

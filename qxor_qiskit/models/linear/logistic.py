@@ -44,7 +44,7 @@ def fit_logistic(
     with one_blas_thread():
         if len(features) >= _MANY_ROWS and features.shape[1] <= _MOST_WHITENED:
             counts = np.ones(len(labels)) if weights is None else weights
-            readout.coef_, readout.intercept_ = _whitened_fit(features, labels, counts, C)
+            readout.coef_, readout.intercept_ = whitened_fit(features, labels, counts, C)
             readout.warm_start = True
         return readout.fit(features, labels, weights).set_params(warm_start=False)
 
@@ -117,7 +117,7 @@ def _thread_pools() -> ThreadpoolController:
     return ThreadpoolController()
 
 
-def _whitened_fit(
+def whitened_fit(
     features: FloatArray, labels: np.ndarray, weights: FloatArray, C: float
 ) -> tuple[FloatArray, FloatArray]:
     """The `coef_` and `intercept_` of least penalised log-loss, by L-BFGS along whitened axes.
