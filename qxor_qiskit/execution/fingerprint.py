@@ -177,7 +177,7 @@ def step_content(circuit: QuantumCircuit, step: CircuitInstruction) -> list[obje
     if (
         isinstance(operation, Gate)
         and hasattr(operation, "__array__")
-        and not operation.is_parameterized()
+        and not step.is_parameterized()
     ):
         return ["matrix", kind.__qualname__, bits, np.asarray(operation, dtype=complex)]
     if (definition := operation.definition) is not None and not hasattr(operation, "operator"):

@@ -6,6 +6,7 @@ import os
 import warnings
 from collections.abc import Sequence
 from itertools import product
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -19,6 +20,7 @@ from qxor_nmr.backend import NMRBackend
 from qxor_nmr.device import NMRDevice
 from qxor_qiskit._typing import FloatArray
 from qxor_qiskit.circuits.query import Pullback, Query
+from qxor_qiskit.execution.by_name import get_backend
 from qxor_qiskit.execution.executor import Executor
 from qxor_qiskit.execution.options import ExecutionOptions
 from qxor_qiskit.models.measuring.meter import Meter
@@ -100,8 +102,8 @@ def train_noise_aware(
     if check_finite("drift_hz", drift_hz) < 0:
         raise invalid("drift_hz", "zero or more", drift_hz)
     check_positive_int("n_starts", n_starts, at_most=_CANDIDATES)
-    if isinstance(backend, str):
-        backend = backend.removeprefix("nmr:")  # as an estimator's `backend` names a device
+    if isinstance(backend, str) and backend.partition(":")[0] == "nmr":
+        backend = cast(NMRBackend, get_backend(backend))
     backend = backend if isinstance(backend, NMRBackend) else NMRBackend(backend)
     settings = model.get_params(deep=False)
     if not model.__sklearn_is_fitted__():

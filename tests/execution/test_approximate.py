@@ -156,9 +156,12 @@ def test_noisy_windows_agree_with_a_density_matrix_and_know_their_error():
     [compiled, *_] = executor._engine.programs.plain(query).compiled_circuits
     simulation = NoisySimulation(compiled, adapter._rehearsal.noise, 1e-3)
     means, angles = simulation.means(None), simulation.circuit.angles(rows)
-    values, stated = means.windows.means(angles, None)
-    true = np.abs(values - means.exact.means(angles, None)[0]).max()
-    assert 1e-6 < true < stated < 30 * true
+    exact = means.exact.means(angles, None)[0]
+    for _ in range(2):
+        values, stated = means.windows.means(angles, None)
+        assert 1e-6 < (true := np.abs(values - exact).max()) < stated
+        means.windows.give_up(2)
+    assert stated < 30 * true
 
 
 def test_a_model_beyond_exact_reach_is_rehearsed_corrected_and_diagnosed():

@@ -137,3 +137,8 @@ def test_the_device_may_be_named_as_for_an_estimator():
 def test_sizes_must_be_lists(sizes):
     with pytest.raises(ValueError, match="a list of sizes"):
         rotation_axis_study(sizes=sizes)
+
+
+def test_the_default_machine_is_named_as_for_an_estimator():
+    aware = train_noise_aware(xor_vqc(), X, Y, "nmr", drift_hz=0, n_starts=1, max_iter=1)
+    assert aware.backend.device == NMRBackend().device

@@ -5,9 +5,11 @@ import pandas as pd
 import pytest
 from qiskit import QuantumCircuit, transpile
 from qiskit.providers.fake_provider import GenericBackendV2
+from qiskit.quantum_info import SparsePauliOp, Statevector
 from qiskit.result import sampled_expectation_value
 from qiskit.transpiler import CouplingMap
 from qiskit_aer import AerSimulator
+from scipy.sparse.linalg import expm_multiply
 from sklearn.base import clone
 from sklearn.datasets import load_iris
 
@@ -34,6 +36,7 @@ from qxor_qiskit.execution.device import Suppression
 from qxor_qiskit.execution.executor import Executor
 from qxor_qiskit.execution.fingerprint import fingerprint
 from qxor_qiskit.execution.simulators.device_noise import StatedNoise
+from qxor_qiskit.studies.sweep.model_and_data import split_rows
 from qxor_qiskit.studies.transpile.results import mark_best
 from qxor_qiskit.studies.transpile.study import transpile_study
 from tests.conformance.strict import StrictBackend
@@ -173,6 +176,25 @@ def test_a_long_chain_needs_no_swaps_on_heavy_hex():
     assert "estimated on 12 qubits" in table["note"].item()
 
 
+@pytest.mark.parametrize("width", [11, 14])
+def test_trotter_errors_of_a_long_chain_are_those_against_scipys_evolution(width):
+    rows = np.random.default_rng(0).normal(size=(10, width))
+    model = QELMFeatures(width, trotter_steps=3).fit(rows)
+    table = transpile_study(model, "aer", rows, levels=[0], steps=[3]).table
+    chosen = split_rows(model, rows, None, 0, 200).X_test
+    terms = [("ZZ", [q, q + 1], model.coupling) for q in range(width - 1)]
+    terms += [(p, [q], c) for q in range(width) for p, c in (("X", model.hx), ("Z", model.hz))]
+    matrix = SparsePauliOp.from_sparse_list(terms, width).to_matrix(sparse=True)
+    encoded, exact = QELMFeatures(width, reservoir=None).fit(rows), []
+    for row in chosen:
+        state = expm_multiply(-1j * model.time * matrix, Statevector(encoded.bind(row)).data)
+        exact.append([Statevector(state).expectation_value(p) for p in model.query_.observables])
+    for fitted, stated in zip((False, True), table["trotter_error"], strict=True):
+        found = clone(model).set_params(trotter_fitted=fitted).fit(rows).transform(chosen)
+        within = {"abs": 1e-4} if width == 11 else {"rel": 0.25}
+        assert stated == pytest.approx(np.abs(found - exact).max(), **within)
+
+
 def test_a_circuit_that_cannot_be_built_fails_alone():
     model = QELMFeatures(14, reservoir="ring", trotter_steps=1)
     table = transpile_study(model, "fake:all-to-all:14", **QUICK).table
@@ -309,9 +331,9 @@ def test_a_long_chain_reports_its_ideal_simulations_and_runs_each_once():
     def progress(stage, done, total):
         ends.extend([stage] * (done == total))
 
-    model = xor_qelm(n_qubits=11, time=0.2, trotter_steps=1)
+    model = xor_qelm(n_qubits=13, time=0.2, trotter_steps=1)
     options = {"levels": [1], "steps": [], "noise": True, "max_rows": 4, "progress": progress}
-    transpile_study(model, "fake:all-to-all", **options)
+    transpile_study(model, "fake:all-to-all:13", **options)
     assert ends == ["Exact evolution", "Ideal features", "Building circuits", "Study"]
 
 

@@ -144,7 +144,12 @@ def _actions(terms: list[Term], n_qubits: int) -> list[tuple[IndexArray, Complex
 
 def _apply_gates(states: ComplexArray, gates: ComplexArray) -> ComplexArray:
     """One gate on each qubit, as two matrix products: the low qubits, then the high ones."""
-    halves: list[list[np.ndarray]] = [[np.eye(1), *half[::-1]] for half in np.array_split(gates, 2)]
-    low, high = (reduce(np.kron, half) for half in halves)
+    middle = -(-len(gates) // 2)
+    low, high = (reduce(_above, half, np.eye(1)) for half in (gates[:middle], gates[middle:]))
     grid = (states.reshape(-1, len(low)) @ low.T).reshape(-1, len(high), len(low))
     return (high @ grid).reshape(states.shape)
+
+
+def _above(lower: np.ndarray, gate: np.ndarray) -> np.ndarray:
+    """`np.kron(gate, lower)`, which takes ten times as long on matrices so small."""
+    return (gate[:, None, :, None] * lower[:, None]).reshape(2 * len(lower), -1)

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
+from functools import partial
 from itertools import combinations
 from typing import NamedTuple, cast
 
@@ -124,9 +125,12 @@ class Means:
         """Each factoring's table, or None if the route has proved impossible and is given up."""
         method, table = route.method, np.empty((angles.shape[1], self.n_columns))
         assert method
+        chunks = method.chunks(angles)
+        # It is NaN for a chunk that is still to do.
+        errors = np.full(len(chunks), np.nan)
 
-        def fill(rows: IndexArray) -> float:
-            told = 0
+        def fill(index: int, may_stop: bool = True) -> None:
+            rows, told = chunks[index], 0
 
             def advance(share: float) -> None:
                 nonlocal told
@@ -134,36 +138,43 @@ class Means:
                     told += more
                     report(more)
 
-            table[rows], error = method.means(angles[:, rows], advance)
-            advance(1)
-            return error
+            if not (may_stop and (errors[:index] > self._tolerance).any()):
+                table[rows], error = method.means(angles[:, rows], advance)
+                errors[index] = error * self._most_parts
+                advance(1)
 
         with limited_threads(route.seconds):
             try:
-                error = max(parallel_map(fill, method.chunks(angles))) * self._most_parts
+                parallel_map(fill, range(len(chunks)))
+                # The first chunk that misses is the same, however the threads ran.
+                misses = errors[errors > self._tolerance] / self._tolerance
+                if len(misses) and self._has_better(route, angles, misses[0]):
+                    cast(WindowMeans | BackwardMeans, method).give_up(misses[0])
+                    return None
+                parallel_map(
+                    partial(fill, may_stop=False), np.flatnonzero(np.isnan(errors)).tolist()
+                )
             except BondTooLarge:
-                error = np.inf
-        if error > self._tolerance and self._gives_up(route, angles, error):
-            return None
+                self.backward.give_up()
+                return None
+        if (error := errors.max()) > self._tolerance:
+            warnings.warn(
+                f"this rehearsal's values may be off by {min(error, 2):.2g}, and not only by the "
+                f"`tolerance` of {self._tolerance:g}, since its observables spread too far: use "
+                "fewer qubits, fewer layers or a shorter time",
+                stacklevel=2,
+            )
         return [table[:, own] for own in self._columns]
 
-    def _gives_up(self, route: Route, angles: FloatArray, error: float) -> bool:
-        """Whether another method may be closer, in good time. If none may, it warns."""
-        n_rows, miss = angles.shape[1], error / self._tolerance
-        others = [self.exact.seconds(n_rows)]
+    def _has_better(self, route: Route, angles: FloatArray, miss: float) -> bool:
+        """Whether another method may be closer, in good time, than `miss` times the tolerance."""
+        n_rows = angles.shape[1]
+        patience, others = timings.PATIENCE * len(self._columns), [self.exact.seconds(n_rows)]
         if route.method is self.windows:
             others.append(self.windows.next_seconds(n_rows, miss))
-            others.append(self.backward.seconds(angles, n_rows))
-        if error == np.inf or min(others) < timings.PATIENCE * len(self._columns):
-            cast(WindowMeans | BackwardMeans, route.method).give_up(miss)
-            return True
-        warnings.warn(
-            f"this rehearsal's values may be off by {min(error, 2):.2g}, and not only by the "
-            f"`tolerance` of {self._tolerance:g}, since its observables spread too far: use "
-            "fewer qubits, fewer layers or a shorter time",
-            stacklevel=2,
-        )
-        return False
+            if min(others) >= patience:
+                others.append(self.backward.seconds(angles, n_rows))
+        return min(others) < patience
 
 
 def _shifted(product: Product, n_bits: int) -> Product:

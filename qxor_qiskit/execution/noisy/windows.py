@@ -31,8 +31,8 @@ _JUDGED_ROWS = 8
 # The error is about this multiple of what a larger window changes, or else of what a smaller does.
 _FACTORS = {1: 1.2, -1: 0.7}
 # A rehearsal tries these sizes in turn, and takes this multiple of the change as the worst error.
-_REHEARSED_SIZES, _MARGIN = (7, 9), 2.0
-# The next size seldom makes an error more than so many times smaller.
+_REHEARSED_SIZES, _MARGIN = (6, 7, 9), 2.0
+# The last size seldom makes an error more than so many times smaller. The others are cheap to try.
 _MENDABLE = 30
 
 
@@ -158,11 +158,14 @@ class WindowMeans:
 
     def next_seconds(self, n_rows: int, miss: float) -> float:
         """The time after `give_up`."""
-        return self.seconds(n_rows, later=1) if miss < _MENDABLE else np.inf
+        return self.seconds(n_rows, later=1) if self._may_mend(miss) else np.inf
 
     def give_up(self, miss: float) -> None:
         """The error was `miss` times the tolerance. Go on to the next size, if that may mend it."""
-        self._sizes = self._sizes[1:] if miss < _MENDABLE else []
+        self._sizes = self._sizes[1:] if self._may_mend(miss) else []
+
+    def _may_mend(self, miss: float) -> bool:
+        return miss < _MENDABLE or len(self._sizes) > 2
 
     def _of_size(self, size: int) -> Windows:
         return Windows(self._circuit, list(map(self._circuit.factors, self._products)), size)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 from scipy.interpolate import CubicSpline
 from scipy.optimize import least_squares
 
@@ -47,8 +48,10 @@ class Fitter:
         # For each value its two qubits, and where their own values are. -1 stands for none.
         reads = [(row, pair) for row, (one, _) in enumerate(rows) for pair in one.pairs]
         place = {(row, pair[0]): at for at, (row, pair) in enumerate(reads) if pair[1] < 0}
-        self._read = np.array([[number[qubit] for qubit in pair] for _, pair in reads]).T
-        self._factors = np.array([[place.get((r, q), -1) for q in pair] for r, pair in reads]).T
+        self._read = np.array([[number[pair[side]] for _, pair in reads] for side in (0, 1)])
+        self._factors = np.array(
+            [[place.get((r, pair[side]), -1) for r, pair in reads] for side in (0, 1)]
+        )
 
         tables = np.array([noise.confusions.get(qubit, np.eye(2)) for qubit in self.qubits])
         self.stated = Figures(1.0, tables[:, [1, 0], [0, 1]])
@@ -118,9 +121,17 @@ class Fitter:
             ),
             x_scale=np.repeat(_SPREADS, counts),
             ftol=1e-4,
+            jac_sparsity=self._sparsity(used, len(moved)),
         ).x
         rates = None if figures.rates is None else figures.rates + x[1 + n_flips :]
         return Figures(float(x[0]), x[1 : 1 + n_flips].reshape(-1, 2), rates)
+
+    def _sparsity(self, used: BoolArray, n_rates: int) -> sparse.csr_array:
+        """Which figures each residual depends on. A value takes the flips of its own qubits."""
+        is_read = (self._read[:, used, None] == np.arange(len(self.qubits))).any(axis=0)
+        shared = np.ones((len(is_read), 1), bool)
+        values = np.hstack([shared, is_read.repeat(2, axis=1), shared.repeat(n_rates, axis=1)])
+        return sparse.csr_array(np.vstack([values, np.eye(values.shape[1], dtype=bool)]))
 
     def _weights(self, figures: Figures, used: BoolArray) -> FloatArray:
         """One over each value's deviation: its shot noise, and what these figures leave besides."""

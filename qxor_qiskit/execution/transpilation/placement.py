@@ -8,6 +8,7 @@ import math
 import random
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence, Set
+from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -39,6 +40,10 @@ class QubitCosts(NamedTuple):
     couplers: list[dict[int, float]]
     rotations: list[float]
     readouts: list[float]
+
+    def __hash__(self) -> int:
+        # Nothing changes the lists, and equality still compares them whole.
+        return hash((*self.rotations, *self.readouts))
 
 
 def place_chains(circuit: QuantumCircuit, target: Target) -> list[int] | None:
@@ -115,8 +120,8 @@ def _place(
 ) -> list[int] | None:
     layout: dict[int, int] = {}
     for chain in chains:
-        gates = [0, *(bonds[frozenset(pair)] for pair in pairwise(chain))]
-        reads = [qubit in measured for qubit in chain]
+        gates = (0, *(bonds[frozenset(pair)] for pair in pairwise(chain)))
+        reads = tuple(qubit in measured for qubit in chain)
         line = _best_line(costs, gates, reads, to_mask({*taken, *layout.values()}))
         if line is None:
             return None
@@ -165,8 +170,9 @@ def qubit_costs(target: Target) -> QubitCosts:
     return QubitCosts(couplers, rotations, [cost_of(reads.get((qubit,))) for qubit in qubits])
 
 
+@lru_cache(maxsize=64)
 def _best_line(
-    costs: QubitCosts, gates: list[int], reads: list[bool], taken: int
+    costs: QubitCosts, gates: tuple[int, ...], reads: tuple[bool, ...], taken: int
 ) -> tuple[int, ...] | None:
     """Beam search over lines, grown a qubit at a time. Sets of qubits are bit masks."""
     neighbours = list(map(to_mask, costs.couplers))

@@ -34,9 +34,9 @@ from qxor_qiskit.studies.sweep.workload import Workload, without_noise
 # Estimator parameters by name.
 Settings = dict[str, Any]
 # From this width, many fourth-order steps give exact evolution sooner than a dense matrix does.
-_STEPPED_QUBITS = 10
+_STEPPED_QUBITS = 11
 # Doubling those steps changes no value by more than this. The error is a fifteenth of the change.
-_SETTLED = 1e-5
+_SETTLED = 1e-3
 _UNSEEN_ERROR = 5e-3
 _PLAIN = {
     "trotter_steps": 8,

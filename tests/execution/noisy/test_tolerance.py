@@ -171,11 +171,14 @@ def test_windows_keep_a_reset_bell_pair_correlated():
     np.testing.assert_allclose(many[0], one[0], atol=1e-3)
 
 
-def test_the_shots_of_a_reset_bell_pair_are_correlated():
+@pytest.mark.parametrize("method", [BackwardMeans, WindowMeans])
+def test_the_shots_of_a_reset_bell_pair_are_correlated(method, monkeypatch):
+    if method is BackwardMeans:
+        monkeypatch.setattr(WindowMeans, "seconds", lambda *_: np.inf)
     whole = bell_pair_in_a_chain()
     query = Query(whole.circuit, paulis(10, *(("Z", [q]) for q in (0, 4, 5, 9))), whole.inputs)
     executor = Executor(rehearsal(damped(0)), 100, 0, AS_WRITTEN)
-    assert executor.plan(query, 300).simulation == BACKWARD
+    assert executor.plan(query, 300).simulation == (method.description,)
     assert np.corrcoef(executor.expectations(query, np.ones((300, 1))).T)[1, 2] > 0.95
 
 
