@@ -9,18 +9,32 @@ import time
 from pathlib import Path
 
 COMMANDS = (
+    "example",
     "reproduce",
     "fit wine.csv --target target --output wine.qxor",
     "fit wine.csv --target target --output wine.qxor --model qelm-cv",
     "compare wine.csv --target target --report out",
+    "compare 2k.csv --target y",
     "fit 100k.csv --target y --output model.qxor",
     "predict model.qxor 100k.csv",
     "predict model.qxor 1000k.csv",
     "fit 100k-text.csv --target y --output text.qxor",
     "predict text.qxor 1000k-text.csv",
     "tomography model.qxor --row 1,1,1,1,1,1,1,1 --qubits 0,1,2,3 --shots 1024",
+    "series 2k-series.csv --target load",
+    "series 20k-series.csv --target load",
+    "export model.qxor",
+    "backends",
+    "jobs",
+    "plan wine.qxor wine.csv --backend fake:fez --backend fake:garnet",
+    "plan model.qxor 100k.csv --backend fake:fez --backend fake:garnet",
+    "measure wine.qxor wine.csv --backend fake:fez --shots 256 --output run.qxm",
+    "collect run.qxm",
+    "predict wine.qxor wine.csv --backend run.qxm",
     "study transpile",
     "study all --report out",
+    "angles --pulse-file row.spinq",
+    "pulses row.spinq",
     "calibrate --output device.toml",
     "experiment --emulate",
 )
@@ -33,8 +47,11 @@ X = np.random.default_rng(0).normal(size=(1_000_000, 8)).round(5)
 table = pd.DataFrame(X, columns=list("abcdefgh")).assign(y=X[:, 0] * X[:, 1] > 0)
 table.to_csv("1000k.csv", index=False)
 table[:100_000].to_csv("100k.csv", index=False)
+table[:2_000].to_csv("2k.csv", index=False)
 times = pd.date_range("2000", periods=len(X), freq="min")
 series = pd.DataFrame({"time": times, "load": np.sin(np.arange(len(X)) / 3).round(4)})
+for count in (2, 20):
+    series[: 1000 * count].to_csv(f"{count}k-series.csv", index=False)
 series[::-1].to_csv("1000k-series.csv", index=False, date_format="%d/%m/%Y %H:%M")
 for name, words in {"f": 2, "g": 3, "h": 50}.items():
     table[name] = "kind " + (table[name].abs() * 1000 % words).astype(int).astype(str)

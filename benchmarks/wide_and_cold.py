@@ -1,7 +1,7 @@
-"""The exact engine's slowest ordinary work: `python -m benchmarks.wide_and_cold [CHECKOUT]`.
+"""The slowest ordinary work: `python -m benchmarks.wide_and_cold [CHECKOUT]`.
 
-Each job runs in a new process. Given another checkout of this project, it runs there too, and the
-results are compared. That checkout gets the first 8 of the 50 rows, and its time is scaled.
+Each job runs in a new process. Given another checkout of this project, it runs there too, and exact
+results are compared. For those, that checkout gets the first 8 of 50 rows, and its time is scaled.
 """
 
 import json
@@ -40,6 +40,34 @@ _JOBS = {
         1,
     ),
 }
+# It prints the seconds of a first call, which imports the provider's packages, and of a second.
+_TWICE = """
+import json, sys, time, numpy as np
+from qxor_qiskit import QELMFeatures, QRCRegressor, transpile_study
+X, wave, times = np.random.default_rng(0).normal(size=(50, 100)), np.sin(np.arange(200) / 3), []
+for _ in range(2):
+    start = time.perf_counter()
+    exec(sys.argv[1])
+    times.append(time.perf_counter() - start)
+print(json.dumps(times))
+"""
+_SAMPLED = {
+    "20 qubits, 2 steps, 1,024 ideal shots, 50 rows": (
+        "QELMFeatures(20, trotter_steps=2, shots=1024).fit_transform(X[:, :20])"
+    ),
+    "12 qubits, 2 uploads, 4 steps, `fake:fez`, 10 rows": (
+        "QELMFeatures(12, n_uploads=2, trotter_steps=4, backend='fake:fez')"
+        ".fit_transform(X[:10, :12])"
+    ),
+    "`QRCRegressor` on `fake:fez`, 200 steps": "QRCRegressor(backend='fake:fez').fit(wave)",
+    "A ring of 100 qubits, 3 steps, `fake:fez`, 20 rows": (
+        "QELMFeatures(100, trotter_steps=3, reservoir='ring', backend='fake:fez')"
+        ".fit_transform(X[:20])"
+    ),
+    "`transpile_study` of 12 qubits on `fake:fez`": (
+        "transpile_study(QELMFeatures(12).fit(X[:, :12]), 'fake:fez')"
+    ),
+}
 
 
 def _python(checkout: Path, *arguments: str, **variables: str) -> bytes:
@@ -66,6 +94,9 @@ def main() -> None:
         ]
         np.testing.assert_allclose(found[0][1], found[-1][1], rtol=0, atol=1e-9)
         times[title] = [seconds for seconds, _ in found]
+    for title, call in _SAMPLED.items():
+        found = [json.loads(_python(checkout, "-c", _TWICE, call)) for checkout in checkouts]
+        times[title], times[f"{title}, again"] = np.transpose(found).tolist()
     times["`qxor reproduce`, no caches"] = list(map(_cold_reproduce_seconds, checkouts))
     rows = [
         (title, duration(ours), *(f"{duration(t)} ({t / ours:.1f}x)" for t in theirs))

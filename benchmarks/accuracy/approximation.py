@@ -1,6 +1,8 @@
 """The approximate engine's stated error beside its true one, on random chains and rings.
 
-python -m benchmarks.accuracy.approximation [--circuits N] [--seed N] [--widest N]
+python -m benchmarks.accuracy.approximation [--circuits N] [--seed N] [--widest N] [--noise]
+
+With noise the circuits have 10 or 11 qubits, so that Aer's density matrix gives the true values.
 """
 
 import argparse
@@ -8,7 +10,8 @@ import argparse
 import numpy as np
 import pandas as pd
 from qiskit.circuit import ParameterVector, QuantumCircuit
-from qiskit.quantum_info import random_unitary
+from qiskit.quantum_info import Kraus, random_unitary
+from qiskit_aer.noise import amplitude_damping_error, depolarizing_error
 
 from qxor_qiskit import Executor, QELMFeatures, Query, kicked_ising
 from qxor_qiskit.circuits.observables import pauli_bank
@@ -50,20 +53,36 @@ def random_circuit(kind: str, width: int, rng: np.random.Generator) -> QuantumCi
     return circuit
 
 
+def with_noise(circuit: QuantumCircuit, rng: np.random.Generator) -> QuantumCircuit:
+    """Each qubit of a two-qubit gate is then depolarised and damped, by 0.1% to 2% each."""
+    depolarising, damping = np.exp(rng.uniform(np.log(0.001), np.log(0.02), 2))
+    error = depolarizing_error(depolarising, 1).compose(amplitude_damping_error(damping))
+    noisy, channel = circuit.copy_empty_like(), Kraus(error.to_quantumchannel()).to_instruction()
+    for step in circuit.data:
+        noisy.append(step)
+        for qubit in step.qubits if len(step.qubits) == 2 else ():
+            noisy.append(channel, [qubit])
+    return noisy
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--circuits", type=int, default=50)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--widest", type=int, default=24)
+    parser.add_argument("--noise", action="store_true")
     arguments = parser.parse_args()
+    widths = (10, 12) if arguments.noise else (16, arguments.widest + 1)
+    reference = Executor("aer:density_matrix" if arguments.noise else None)
     rng, found = np.random.default_rng(arguments.seed), []
     for number in range(arguments.circuits):
-        kind, width = KINDS[number % len(KINDS)], int(rng.integers(16, arguments.widest + 1))
+        kind, width = KINDS[number % len(KINDS)], int(rng.integers(*widths))
         circuit = random_circuit(kind, width, rng)
+        circuit = with_noise(circuit, rng) if arguments.noise else circuit
         query = Query(circuit, pauli_bank("weight-one", circuit.num_qubits), (*circuit.parameters,))
         rows = rng.normal(size=(2 if width < 21 else 1, circuit.num_parameters))
         values, errors = Executor("approximate").estimate(query, rows)
-        true = values - Executor().expectations(query, rows)
+        true = values - reference.expectations(query, rows)
         stated, true = (max(ROUNDING, np.sqrt(np.mean(one**2))) for one in (errors, true))
         found.append({"kind": kind, "qubits": width, "true": true, "ratio": stated / true})
     table = pd.DataFrame(found)

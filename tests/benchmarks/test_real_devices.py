@@ -3,7 +3,7 @@
 import pytest
 from qiskit.providers.fake_provider import GenericBackendV2
 
-from benchmarks.real_devices import with_calibration
+from benchmarks.accuracy.real_devices import with_calibration
 
 CSV = """\
 Qubit,T1 (us),T2 (us),Readout assignment error,Prob meas0 prep1,Prob meas1 prep0,\

@@ -1,4 +1,6 @@
-"""The rehearsal and the correction on real data: `python -m benchmarks.real_devices FOLDER`.
+"""The rehearsal and the correction on real data.
+
+    python -m benchmarks.accuracy.real_devices FOLDER
 
 Other people measured the data. docs/real-devices.md credits them, and describes the folder's files.
 """
