@@ -9,10 +9,9 @@ pauli-prop and quimb.
 import argparse
 import resource
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import numpy as np
-import pandas as pd
 from qiskit import QuantumCircuit
 from qiskit.quantum_info import Pauli, SparsePauliOp
 from sklearn.ensemble import RandomForestClassifier
@@ -137,7 +136,11 @@ def pauli_propagation(circuit: QuantumCircuit, paulis: list, terms: int) -> np.n
     return np.array(values)
 
 
-def trials(peer: Callable, settings: list[int], circuit, paulis, exact, goal) -> Iterator[dict]:
+def print_trial(method: str, setting: int, error: float, seconds: float) -> None:
+    print(f"{method}, {setting:,}: RMS error {error:.4f}, {seconds:.3g} s a row", flush=True)
+
+
+def try_peer(peer: Callable, settings: list[int], circuit, paulis, exact, goal: float) -> None:
     """Pauli propagation takes each observable alone, so it is scaled from every tenth."""
     step = 10 if peer is pauli_propagation else 1
     for setting in settings:
@@ -145,30 +148,27 @@ def trials(peer: Callable, settings: list[int], circuit, paulis, exact, goal) ->
         values = peer(circuit, list(paulis[::step]), setting)
         seconds = time.process_time() - start
         error = np.sqrt(np.mean((values - exact[::step]) ** 2))
-        whole = seconds * len(paulis) / len(values)
-        yield {"method": peer.__name__, "setting": setting, "RMS error": error, "s a row": whole}
+        print_trial(peer.__name__, setting, error, seconds * len(paulis) / len(values))
         if error <= goal or seconds > PATIENCE:
             return
 
 
 def peers(n_qubits: int = 18) -> None:
     query = ring_query(n_qubits)
-    rows, found = np.random.default_rng(0).normal(size=(OUR_ROWS, INPUTS)), []
+    rows = np.random.default_rng(0).normal(size=(OUR_ROWS, INPUTS))
     exact = Executor().expectations(query, rows[:1])[0]
     for window in (5, 6, 8, 7):
         executor = Executor(f"approximate:{window}")
         error = np.sqrt(np.mean((executor.expectations(query, rows[:1])[0] - exact) ** 2))
         start = time.process_time()
         executor.expectations(query, rows)
-        seconds = (time.process_time() - start) / len(rows)
-        found.append({"method": "ours", "setting": window, "RMS error": error, "s a row": seconds})
+        print_trial("windows", window, error, (time.process_time() - start) / len(rows))
     bonds, bound = [16, 64, 128, 192, 256, 320, 384, 512], query.circuit.assign_parameters(rows[0])
     terms = [10_000, 100_000, 1_000_000]
     # quimb compiles its kernels in its first call.
     quimb_mps(bound, [], 2)
     for peer, settings in ((aer_mps, bonds), (quimb_mps, bonds), (pauli_propagation, terms)):
-        found += trials(peer, settings, bound, query.observables, exact, error)
-    print(pd.DataFrame(found).round(4).to_string(index=False))
+        try_peer(peer, settings, bound, query.observables, exact, error)
 
 
 def main() -> None:
