@@ -229,7 +229,8 @@ def accuracy_study(
     )
     summary = _summarise(table, repeats, metric, overlap)
     if "noise" in grid or backend is None:
-        source = "simulated on Aer" if "shots" in grid or model.shots else "computed exactly"
+        has_shots = "shots" in grid or model.shots
+        source = "simulated with ideal shots" if has_shots else "computed exactly"
         source = "simulated with depolarising noise" if "noise" in grid else source
     else:
         source = f"{'measured on' if hardware and remote else 'simulated for'} {label}"

@@ -72,10 +72,10 @@ class TranspileStudy:
       those within `tolerance`, or else the least Trotter error.
     - `source`: where the device's errors and durations come from, and their date.
 
-    A uniform chain of more than 10 qubits has its Trotter error estimated on the first 10. Its
-    ideal features are computed to 0.001, and fine Trotter steps stand in for exact evolution. Other
-    reservoirs have these errors up to 12 qubits. Where none is known, the study recommends only how
-    to transpile the model's own circuit.
+    The Trotter error is known up to 12 qubits. From 11, fine Trotter steps stand in for exact
+    evolution, to about 0.0001. A longer uniform chain has it estimated on its first 11 or 12, and
+    its ideal features are computed to 0.001. Where none is known, the study recommends only how to
+    transpile the model's own circuit.
 
     Examples
     --------
