@@ -105,7 +105,8 @@ class Diagnostics:
         Returns
         -------
         float
-            It counts the constant function, so it grows from 1 to `rank + 1`.
+            It counts the constant function, so it grows from 1 to `rank + 1`. Groups of qubits
+            count as independent, so with several it may be higher.
         """
         shots = self.shots if shots is None else check_positive("shots", shots)
         return float(np.sum(1 / (1 + self.noise_to_signal / shots)))
@@ -191,7 +192,7 @@ def diagnose(
     tasks = _eigentask_table(members, names, values, covariance)
     return Diagnostics(
         features,
-        len(tasks),
+        int(np.linalg.matrix_rank((values - values.mean(axis=0)) / len(values) ** 0.5, _NO_SPREAD)),
         np.sort(np.append(0.0, tasks["noise_to_signal"])),
         shots,
         _shots_needed(model, values, one_shot),
@@ -316,8 +317,11 @@ def diagnostics_summary(found: Diagnostics) -> tuple[str, Table]:
     text = (
         f"The {len(features)} features have rank {found.rank}. At {found.shots:,} shots, the "
         f"median feature varies {features['signal_to_noise'].median():.3g} times as much as its "
-        f"shot noise, and the eigentask capacity is {found.capacity():.1f} of {found.rank + 1}."
+        f"shot noise, and the eigentask capacity is {found.capacity():.1f} of "
+        f"{len(found.noise_to_signal)}."
     )
+    if len(found.eigentasks) > found.rank:
+        text += " That is a sum over groups of qubits, and counts some functions more than once."
     if found.shots_needed:
         effect = "add under {} to the variance of" if found.is_regression else "change under {} of"
         text += (
@@ -349,6 +353,6 @@ def _plot_capacity(found: Diagnostics, ax: "Axes | None") -> "Axes":
     axes, shots = notebook_axes(ax, (4.8, 3.6)), np.geomspace(1, 1e8, 80)
     axes.semilogx(shots, [found.capacity(count) for count in shots], color=COLORS[0])
     axes.plot(found.shots, found.capacity(), "o", color=COLORS[1])
-    axes.axhline(found.rank + 1, color=GREY, lw=0.8, ls=":")
+    axes.axhline(len(found.noise_to_signal), color=GREY, lw=0.8, ls=":")
     axes.set(xlabel="shots", ylabel="eigentask capacity", ylim=(0, None))
     return axes

@@ -203,17 +203,17 @@ def tomography(
         else Meter(executor, query).estimate(_ONE_ROW)
     )
     parities, errors = estimate.values.reshape(shape), estimate.standard_errors
-    if executor.shots is not None and isinstance(estimate, CountedEstimate):
+    if drawn := executor.shots:
         readings = np.repeat([[1.0], [-1.0]], len(qubits), axis=1)
-        if estimate.readings is not None:
-            readings = estimate.readings[:, np.argsort(np.argsort(qubits))]
+        if isinstance(estimate, CountedEstimate):
+            drawn = estimate.fewest_shots
+            if estimate.readings is not None:
+                readings = estimate.readings[:, np.argsort(np.argsort(qubits))]
         factors = executor.options.zero_noise_factors or (1,)
         gain = float(np.linalg.norm(extrapolation_weights(factors)))
         # A fixed seed makes the error bars a function of the data.
         rng = np.random.default_rng(0)
-        repeats = state_fit.resample(
-            parities[0], estimate.fewest_shots, readings, gain, RESAMPLES, rng
-        )
+        repeats = state_fit.resample(parities[0], drawn, readings, gain, RESAMPLES, rng)
         parities = np.concatenate([parities, repeats])
     states = state_fit.invert(parities)
     if method == "physical":

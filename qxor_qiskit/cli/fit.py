@@ -109,7 +109,7 @@ def compare(
     from qxor_qiskit.report.models import comparison_section, diagnostics_section
     from qxor_qiskit.report.page import write_report
     from qxor_qiskit.studies import ablation
-    from qxor_qiskit.studies.sweep.model_and_data import exact_copy
+    from qxor_qiskit.studies.sweep.model_and_data import exact_copy, fit_ideally
 
     X, y = table.read(data, target, None if model is None else "regressor" in model)
     if model is None and y.dtype.kind == "f":
@@ -130,7 +130,7 @@ def compare(
     try:
         rows = split_pipeline(whole).before.fit_transform(X, y)
         found = diagnose(
-            exact_copy(estimator, seed).fit(rows, y),
+            fit_ideally(exact_copy(estimator, seed), rows, y, estimator.backend),
             rows,
             run.shots if isinstance(run.shots, int) else 1024,
         )

@@ -149,9 +149,9 @@ def device_graph(backend: BackendLike, n_qubits: int) -> list[tuple[int, int]]:
     target = choose_adapter(device, True).device.target if is_device else None
     if target is None or target.build_coupling_map() is None:
         raise invalid("backend", "a device with a coupling map", backend)
-    if not (pairs := best_part(target, check_positive_int("n_qubits", n_qubits))):
-        raise invalid("n_qubits", "from 2 to as many as working couplers join", n_qubits)
-    return pairs
+    if check_positive_int("n_qubits", n_qubits) < 2:
+        raise invalid("n_qubits", "at least 2", n_qubits)
+    return best_part(target, int(n_qubits))
 
 
 def fake_backends() -> dict[str, type]:

@@ -270,6 +270,10 @@ class BackendCalls:
 
     def outlook(self, query: Query) -> "Outlook":
         """How the query would run on a backend, with the default shots."""
+        from qxor_qiskit.execution.measurement.programs import IDEAL_OUTLOOK
+
+        if self._plain_engine(query) is not self._engine:
+            return IDEAL_OUTLOOK
         programs = cast("BackendEngine", self._engine).programs
         return programs.outlook(query.parts[-1], self.default_shots or 0)
 
@@ -357,7 +361,12 @@ class BackendCalls:
         if query.circuit.num_qubits <= MAX_LISTED_QUBITS:
             return self._engine
         drawing = DrawingEngine(ExactEngine(), self.options.random_bases)
-        needs_aer = {*_BACKEND_OPTIONS, "store"}.difference(_SHOT_OPTIONS) & {*self.options.asked()}
+        for_jobs = [one for one in _BACKEND_OPTIONS if one not in _SHOT_OPTIONS]
+        for_jobs += ["store"] * bool(self.options.store)
+        if (width := query.circuit.num_qubits) > cast(Target, self.target).num_qubits:
+            self.options.refuse(for_jobs, f"no circuits are run for ideal shots on {width} qubits")
+            return drawing
+        needs_aer = {*for_jobs} & {*self.options.asked()}
         return self._engine if needs_aer or not drawing.can_run(query.parts[-1]) else drawing
 
     def _keep(self, call: Call) -> None:

@@ -159,9 +159,13 @@ def _runs_exactly(query: Query) -> bool:
     return True
 
 
+def is_approximation(backend: BackendLike) -> bool:
+    is_named = isinstance(backend, str) and backend.strip().lower().startswith("approximate")
+    return is_named or is_a(backend, APPROXIMATION)
+
+
 def ideal_executor(query: Query, backend: BackendLike = None) -> Executor:
     """The exact engine, unless `backend` is the approximate one or the query needs that."""
-    is_named = isinstance(backend, str) and backend.strip().lower().startswith("approximate")
-    if is_named or is_a(backend, APPROXIMATION):
+    if is_approximation(backend):
         return Executor(backend)
     return Executor(None if query.derived(_runs_exactly) else "approximate")

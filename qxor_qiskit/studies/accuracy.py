@@ -13,7 +13,6 @@ from numpy.typing import ArrayLike
 from pandas.api.types import is_numeric_dtype
 from qiskit.circuit import QuantumCircuit
 from scipy import stats
-from sklearn.base import clone
 
 from qxor_common.checks import check_choice, check_finite, check_positive_int, invalid
 from qxor_common.progress import as_progress
@@ -42,6 +41,7 @@ from qxor_qiskit.models.qelm.predictors import refit_readout
 from qxor_qiskit.studies.sweep.model_and_data import (
     Split,
     exact_copy,
+    fit_ideally,
     metric_name,
     open_subject,
     score_of,
@@ -142,6 +142,7 @@ def accuracy_study(
 
     Each repeat splits the rows anew, 60% to train, and draws new shots. A QELM's readout is
     trained on features from the model's backend. A VQC is trained exactly and tested there.
+    Beyond the exact engine, the approximate one stands in for a model that has a backend.
     Every row takes all its shots, also if the model has `adaptive_shots`.
 
     Parameters
@@ -245,7 +246,7 @@ def _run_cell(
     options: ExecutionOptions | None,
 ) -> Row:
     backend, options = simulated(backend, where["shots"], options)
-    fitted = clone(model).fit(split.X_train, split.y_train)
+    fitted = fit_ideally(model, split.X_train, split.y_train, backend)
     return _score(fitted.set_params(backend=backend, execution=options, **where), split)
 
 
@@ -257,7 +258,7 @@ def _planned(
     options: ExecutionOptions | None,
 ) -> tuple[Plan, Callable[[], Row]]:
     """A cell for hardware: what it will spend there, and the function that spends it."""
-    moved = clone(model).fit(split.X_train, split.y_train)
+    moved = fit_ideally(model, split.X_train, split.y_train, backend)
     moved.set_params(backend=backend, execution=options, **where)
     if not isinstance(moved, QELMBase):
         return moved.plan_predict(split.X_test), partial(_score, moved, split)

@@ -279,6 +279,7 @@ def test_the_front_holds_exactly_the_rows_that_nothing_beats(seed):
         ({"model": 3}, "`model` must be"),
         ({"backends": []}, "one or more backends"),
         ({"backends": "exact"}, "transpiles nothing"),
+        ({"backends": "approximate"}, "transpiles nothing"),
         ({"levels": [7]}, "optimization_level"),
         ({"levels": []}, "levels"),
         ({"orders": [3]}, "orders"),

@@ -104,8 +104,9 @@ class _Drawing:
         count = n_rows * len(self._bases)
         if not count:
             return NOTHING
+        gates = count * self._gates
         return Plan(
-            circuits=count, shots=count * shots, jobs=1, two_qubit_gates=count * self._gates
+            circuits=count, shots=count * shots, jobs=1, two_qubit_gates=gates, device_seconds=None
         )
 
     def measured(self, exact: Estimate, shots: int, rng: np.random.Generator) -> Estimate:

@@ -47,6 +47,9 @@ class Outlook(NamedTuple):
     kept: float
 
 
+IDEAL_OUTLOOK = Outlook(1, FEWEST_SHOTS, 1.0)
+
+
 class Programs:
     """All are compiled anew once the device, or the set of `avoided` qubits, has changed."""
 

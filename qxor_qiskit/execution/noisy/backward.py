@@ -19,7 +19,7 @@ from qxor_qiskit._typing import FloatArray, IndexArray
 from qxor_qiskit.execution.noisy import channels, pauli_chain, timings
 from qxor_qiskit.execution.noisy.channels import SWAP, Factors, Product
 from qxor_qiskit.execution.noisy.lowering import NoisyCircuit, NoisyStep, fuse, placed
-from qxor_qiskit.execution.noisy.pauli_chain import FINEST_CUT, BondTooLarge, PauliChain, PauliTable
+from qxor_qiskit.execution.noisy.pauli_chain import FINEST_CUT, PauliChain, PauliTable
 from qxor_qiskit.execution.noisy.sweep import ShareDone, in_chunks, precision
 
 # Each cutoff aims at this share of the tolerance, and is at most this share of the one before.
@@ -97,20 +97,19 @@ class BackwardMeans:
                 found[pair] = body.rough_means(pair, starts)
         return np.transpose(list(found.values())), worst
 
-    def give_up(self, miss: float = np.inf) -> None:
-        """Record that some product proved too wide, so that this method is not chosen again."""
+    def give_up(self, miss: float) -> None:
+        """Record that it missed the tolerance, so that this method is not chosen again."""
         self._pilot = np.inf, np.inf
 
     def _try_some(self, angles: FloatArray) -> tuple[float, float]:
         """The seconds of set-up and of a row, from the longest product and a few others."""
         body, products = self._body(tuple(angles[self._circuit.body_angles, 0])), self._products
         chosen = [max(products, key=len), *products[len(products) // 6 :: len(products) // 3 + 1]]
-        try:
-            setups, rows = np.transpose([body.seconds(product) for product in chosen])
-        except BondTooLarge:
+        if not all(map(body.is_within_reach, chosen)):
             return np.inf, np.inf
-        # The longest is no fair sample, and only shows whether all can be done.
-        setup, row = (np.mean(one[1:]) for one in (setups, rows))
+        # The longest is no fair sample of the time.
+        setups, rows = np.transpose([body.seconds(product) for product in chosen[1:]])
+        setup, row = setups.mean(), rows.mean()
         n_calls = len(self._circuit.body) + 4 * len(products) + len(self._pairs)
         # A rough chain takes about a quarter of the time.
         n_setups = len(products) + len(self._pairs) / 4
@@ -210,6 +209,9 @@ class _Body:
                 self._activities[part] = activity
         return float(self._activities[pair[0]] @ self._activities[pair[1]])
 
+    def is_within_reach(self, product: Product) -> bool:
+        return self._has_table or bool(self._first_chain(product, may_cap=False))
+
     def seconds(self, product: Product) -> tuple[float, float]:
         """About how long `means` takes the first time, and for each row. This does some of it."""
         first = self._first_chain(product)
@@ -224,12 +226,10 @@ class _Body:
         cutting = 2 * timings.TRUNCATION * first.n_steps if first else 0
         return cutting + timings.OPERATION * n_operations, timings.COEFFICIENT * size
 
-    def _first_chain(self, product: Product) -> PauliChain | None:
+    def _first_chain(self, product: Product, may_cap: bool = True) -> PauliChain | None:
         """The product carried back coarsely, or None if even then it needs a `PauliTable`."""
-        chain = self._chain(product, _AIM * self._tolerance, _bonds(_FIRST_BOND), may_cap=False)
-        if not (chain or self._has_table):
-            raise BondTooLarge
-        return chain
+        cutoff, may_cap = _AIM * self._tolerance, may_cap and not self._has_table
+        return self._chain(product, cutoff, _bonds(_FIRST_BOND), may_cap)
 
     def _finer(
         self, product: Product, chain: PauliChain, error: float, may_cap: bool

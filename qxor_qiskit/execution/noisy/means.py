@@ -18,7 +18,6 @@ from qxor_qiskit.execution.noisy import timings
 from qxor_qiskit.execution.noisy.backward import BackwardMeans
 from qxor_qiskit.execution.noisy.channels import SIGN, Product
 from qxor_qiskit.execution.noisy.lowering import NoisyCircuit
-from qxor_qiskit.execution.noisy.pauli_chain import BondTooLarge
 from qxor_qiskit.execution.noisy.sweep import Sweep, SweepMeans
 from qxor_qiskit.execution.noisy.windows import WindowMeans
 
@@ -122,7 +121,7 @@ class Means:
         return best
 
     def run(self, route: Route, angles: FloatArray, report: RowsDone) -> list[FloatArray] | None:
-        """Each factoring's table, or None if the route has proved impossible and is given up."""
+        """Each factoring's table, or None if the route is given up for a closer one."""
         method, table = route.method, np.empty((angles.shape[1], self.n_columns))
         assert method
         chunks = method.chunks(angles)
@@ -144,19 +143,13 @@ class Means:
                 advance(1)
 
         with limited_threads(route.seconds):
-            try:
-                parallel_map(fill, range(len(chunks)))
-                # The first chunk that misses is the same, however the threads ran.
-                misses = errors[errors > self._tolerance] / self._tolerance
-                if len(misses) and self._has_better(route, angles, misses[0]):
-                    cast(WindowMeans | BackwardMeans, method).give_up(misses[0])
-                    return None
-                parallel_map(
-                    partial(fill, may_stop=False), np.flatnonzero(np.isnan(errors)).tolist()
-                )
-            except BondTooLarge:
-                self.backward.give_up()
+            parallel_map(fill, range(len(chunks)))
+            # The first chunk that misses is the same, however the threads ran.
+            misses = errors[errors > self._tolerance] / self._tolerance
+            if len(misses) and self._has_better(route, angles, misses[0]):
+                cast(WindowMeans | BackwardMeans, method).give_up(misses[0])
                 return None
+            parallel_map(partial(fill, may_stop=False), np.flatnonzero(np.isnan(errors)).tolist())
         if (error := errors.max()) > self._tolerance:
             warnings.warn(
                 f"this rehearsal's values may be off by {min(error, 2):.2g}, and not only by the "

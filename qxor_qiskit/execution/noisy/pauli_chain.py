@@ -20,10 +20,6 @@ _ROWS_AT_ONCE = 500
 _IDENTITY_SITE = np.eye(4)[0].reshape(1, 4, 1)
 
 
-class BondTooLarge(Exception):
-    """The observable has spread too far to be kept as a chain."""
-
-
 class PauliChain:
     """A matrix product: a tensor (left, 4, right) for each qubit from `first` on, and elsewhere I.
 

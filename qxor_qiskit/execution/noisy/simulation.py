@@ -75,7 +75,7 @@ class NoisySimulation:
         rng: np.random.Generator,
         report: RowsDone,
     ) -> FloatArray | Counts | None:
-        """Counts, or means as (rows, observables), or None if the route proves impossible."""
+        """Counts, or means as (rows, observables), or None if the route is given up."""
         angles = self.circuit.angles(values)
         if route.method:
             tables = self.means(shots).run(route, angles, report)

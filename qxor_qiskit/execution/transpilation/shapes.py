@@ -11,6 +11,7 @@ import rustworkx as rx
 from qiskit.circuit import QuantumCircuit
 from qiskit.transpiler import Target
 
+from qxor_common.checks import invalid
 from qxor_qiskit.execution.transpilation.placement import (
     QubitCosts,
     count_bonds,
@@ -48,7 +49,7 @@ def place_ring(circuit: QuantumCircuit, target: Target, name: str) -> list[int] 
     return None
 
 
-def best_part(target: Target, size: int) -> list[tuple[int, int]] | None:
+def best_part(target: Target, size: int) -> list[tuple[int, int]]:
     """The working couplers among `size` connected qubits with few errors, numbered from 0."""
     costs = qubit_costs(target)
     couplers = working_couplers(costs)
@@ -63,10 +64,13 @@ def best_part(target: Target, size: int) -> list[tuple[int, int]] | None:
                     heapq.heappush(nearest, (2 * link + costs.readouts[other], other))
         return total if len(qubits) == size else math.inf, qubits
 
-    total, qubits = min(map(grown, range(len(couplers))), key=lambda found: found[0])
+    parts = list(map(grown, range(len(couplers))))
+    total, qubits = min(parts, key=lambda found: found[0])
+    if total == math.inf:
+        most = max(len(qubits) for _, qubits in parts)
+        raise invalid("n_qubits", f"at most {most}, as many as working couplers join", size)
     number = {qubit: at for at, qubit in enumerate(sorted(qubits))}
-    pairs = [(number[a], number[b]) for a in number for b in couplers[a] if b in number and a < b]
-    return pairs if total < math.inf else None
+    return [(number[a], number[b]) for a in number for b in couplers[a] if b in number and a < b]
 
 
 def _rings(costs: QubitCosts, width: int) -> dict[int, Bonds]:

@@ -424,7 +424,9 @@ class Meter(BareMeter):
         self.adaptation = report = replace(report, is_approximate=self.is_approximate)
         cause = f"{'The backend' if self._is_noisy else 'Shot noise'} leaves too little signal"
         if report.signal < WEAK_SIGNAL:
-            warn_of_weak_signal(f"{cause} to predict from. {report}")
+            # A regressor is judged by the spread within the batch, which may be small.
+            use = "tell these rows apart" if self.training.regresses else "predict from"
+            warn_of_weak_signal(f"{cause} to {use}. {report}")
         elif has_rows and self.training.classifies and (finding := own.misled()):
             warn_of_weak_signal(f"{cause}: {finding}. {report}")
 

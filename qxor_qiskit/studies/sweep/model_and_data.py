@@ -18,7 +18,8 @@ from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import resample
 
 from qxor_common.checks import invalid
-from qxor_qiskit._typing import FilePath, FloatArray
+from qxor_qiskit._typing import BackendLike, FilePath, FloatArray
+from qxor_qiskit.exceptions import ConeTooWide
 from qxor_qiskit.io.model_file.document import load_model
 from qxor_qiskit.io.pipelines.stages import Model, split_pipeline
 from qxor_qiskit.io.qasm_import import read_qasm
@@ -28,6 +29,7 @@ from qxor_qiskit.models.qelm.base import QELMBase
 from qxor_qiskit.models.qelm.features import QELMFeatures
 from qxor_qiskit.models.qelm.predictors import QELMClassifier, QELMRegressor
 from qxor_qiskit.models.series.base import QRCBase
+from qxor_qiskit.models.width import is_approximation
 from qxor_qiskit.studies.published import TUTORIAL_TRAINING_ROWS, XOR_INPUTS, XOR_TARGETS
 
 Rows: TypeAlias = np.ndarray | pd.DataFrame | pd.Series
@@ -128,6 +130,22 @@ def exact_copy(model: QuantumEstimator, seed: int) -> QuantumEstimator:
     if isinstance(twin, QELMBase):
         twin.set_params(measure_once=False)
     return twin.set_params(random_state=seed) if twin.random_state is None else twin
+
+
+def fit_ideally(
+    twin: QuantumEstimator, X: ArrayLike, y: ArrayLike | None, backend: BackendLike
+) -> QuantumEstimator:
+    """Fit an `exact_copy`. One that is meant for a `backend` may need the approximate engine."""
+    try:
+        return clone(twin).fit(X, y)
+    except ConeTooWide:
+        if backend is None:
+            raise
+    return (
+        clone(twin)
+        .set_params(backend=backend if is_approximation(backend) else "approximate")
+        .fit(X, y)
+    )
 
 
 def metric_name(model: object) -> str | None:

@@ -38,6 +38,7 @@ _STEPPED_QUBITS = 11
 # Doubling those steps changes no value by more than this. The error is a fifteenth of the change.
 _SETTLED = 1e-3
 _UNSEEN_ERROR = 5e-3
+_UNKNOWN_ERROR = f"no errors known: exact evolution takes up to {MAX_DENSE_QUBITS} qubits"
 _PLAIN = {
     "trotter_steps": 8,
     "trotter_order": 2,
@@ -115,7 +116,10 @@ def model_candidates(
 
     if not _can_vary_reservoir(model):
         ideal, training = ideal_of(own, noise or _is_narrow(own))
-        return [_scored(Candidate({}, own, True, reference=ideal), model, split, ideal, training)]
+        is_rough = ideal is not None and own.meter(Executor()).is_approximate
+        note = "the ideal values are from the approximate engine" * is_rough
+        candidate = Candidate({}, own, True, reference=ideal, note=note)
+        return [_scored(candidate, model, split, ideal, training)]
 
     width = model.query_.circuit.num_qubits
     # The rows are angles already, so a variant differs from the model in its reservoir alone.
@@ -146,6 +150,8 @@ def model_candidates(
                 candidate = replace(candidate, trotter_error=window.error(settings), note=note)
             elif ideal is not None and reference is not None:
                 candidate = replace(candidate, trotter_error=float(np.abs(ideal - reference).max()))
+            else:
+                candidate = replace(candidate, note=_UNKNOWN_ERROR)
         except ValueError as error:
             candidates.append(Candidate(settings, None, settings is current, note=str(error)))
         else:

@@ -28,9 +28,11 @@ from qxor_qiskit.models.presets import xor_qelm
 from qxor_qiskit.models.qelm.base import QELMBase
 from qxor_qiskit.models.qelm.features import QELMFeatures
 from qxor_qiskit.models.qelm.predictors import QELMClassifier, QELMRegressor
+from qxor_qiskit.models.width import is_approximation
 from qxor_qiskit.studies.sweep.model_and_data import (
     Split,
     exact_copy,
+    fit_ideally,
     in_own_labels,
     metric_name,
     open_subject,
@@ -220,8 +222,8 @@ def _open_devices(
 ) -> dict[str, BackendLike]:
     own = getattr(subject, "backend", None)
     devices = open_backends(backends if backends is not None else BACKENDS if own is None else own)
-    if any(backend is None for backend in devices.values()):
-        raise ValueError("The exact engine transpiles nothing: study 'aer' instead")
+    if any(backend is None or is_approximation(backend) for backend in devices.values()):
+        raise ValueError("An exact or approximate engine transpiles nothing: study 'aer' instead")
     return devices
 
 
@@ -266,7 +268,7 @@ def _candidates(
     once = getattr(subject, "measure_once", False)
     if not subject.__sklearn_is_fitted__():
         split = (split or xor_split(subject, max_rows)).through(before)
-        subject = _fit(exact_copy(subject, seed), split, noise)
+        subject = _fit(subject, split, noise, seed)
     elif split:
         split = in_own_labels(subject, split.through(before, refit=False))
     # The study names its own backends, and the model's must not be opened or paid.
@@ -279,16 +281,16 @@ def _candidates(
     return [replace(one, settings=chosen | one.settings) for one in candidates]
 
 
-def _fit(model: QuantumEstimator, split: Split, noise: bool) -> QuantumEstimator:
-    """The fitted model, or only its features where its readout will not be used."""
-    if isinstance(model, QELMClassifier | QELMRegressor):
-        features = QELMFeatures().set_params(
-            **model.spec().parameters(), random_state=model.random_state
-        )
+def _fit(model: QuantumEstimator, split: Split, noise: bool, seed: int) -> QuantumEstimator:
+    """A fitted copy of the model, or only its features where its readout will not be used."""
+    twin = exact_copy(model, seed)
+    if isinstance(twin, QELMClassifier | QELMRegressor):
+        settings = twin.spec().with_steps().parameters()
+        features = QELMFeatures().set_params(**settings, random_state=twin.random_state)
         width = features.fit(split.X_train).query_.circuit.num_qubits
         if split.y_train is None or (width > MAX_DENSE_QUBITS and not noise):
             return features
-    return model.fit(split.X_train, split.y_train)
+    return fit_ideally(twin, split.X_train, split.y_train, model.backend)
 
 
 def _common_settings(

@@ -233,18 +233,21 @@ def test_rounding_does_not_add_up_to_more_than_a_fine_tolerance(monkeypatch):
 
 
 @pytest.mark.usefixtures("without_windows")
-def test_a_tolerance_that_cannot_be_kept_is_replaced_by_one_that_holds(monkeypatch):
+@pytest.mark.parametrize(("bond", "most"), [(12, 0.1), (4, 1)])
+def test_a_tolerance_that_cannot_be_kept_is_replaced_by_one_that_holds(bond, most, monkeypatch):
     x, circuit = Parameter("x"), QuantumCircuit(8)
     circuit.ry(x, circuit.qubits)
     trotter(circuit, 10, 0.3, 0.3)
     query, rows = Query(circuit, paulis(8, ("Z", [4])), (x,)), np.linspace(0, 3, 20)[:, None]
     expected = Executor().expectations(query, rows)
-    monkeypatch.setattr(pauli_chain, "MAX_BOND", 12)
+    monkeypatch.setattr(pauli_chain, "MAX_BOND", bond)
+    # At the lower bond even the coarsest cut is capped, as if the pilot had missed this observable.
+    monkeypatch.setattr(BackwardMeans, "_try_some", lambda *_: (0.0, 0.0))
     monkeypatch.setattr(pauli_chain, "MAX_TABLE_QUBITS", 0)
     executor = Executor(rehearsal(damped(0)), options=AS_WRITTEN)
     monkeypatch.setattr(SweepMeans, "seconds", lambda *_: 1e6)
     with pytest.warns(UserWarning, match="may be off by") as caught:
         error = np.abs(executor.expectations(query, rows) - expected).max()
-    assert error < float(str(caught[0].message).split("off by ")[1].split(",")[0]) < 0.1
+    assert error < float(str(caught[0].message).split("off by ")[1].split(",")[0]) < most
     monkeypatch.setattr(SweepMeans, "seconds", lambda *_: 100.0)
     np.testing.assert_allclose(executor.expectations(query, rows[:2]), expected[:2], atol=1e-6)
