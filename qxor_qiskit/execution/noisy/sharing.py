@@ -56,11 +56,12 @@ class SharedBases:
 
 
 def alike(
-    work: Sequence[Work], simulations: Sequence[NoisySimulation], shots: int
+    work: Sequence[Work], simulations: dict[int, NoisySimulation], shots: int
 ) -> Iterator[SharedBases]:
     """The groups of two or more items that can share a simulation, and are slow to draw."""
     groups: defaultdict[Hashable, dict[int, NoisySimulation]] = defaultdict(dict)
-    for at, (item, simulation) in enumerate(zip(work, simulations, strict=True)):
+    for at, simulation in simulations.items():
+        item = work[at]
         if simulation.drawing(item.count, shots).seconds > timings.NEGLIGIBLE:
             groups[item.rows, item.count, simulation.circuit.key][at] = simulation
     for group in groups.values():

@@ -134,19 +134,7 @@ class AerAdapter(Simulator):
     def cost(self, work: Sequence[Work], shots: int) -> Plan:
         if not self.has_noise_model or self.option("method") not in _DENSE_METHODS:
             return NOTHING
-        plan = NOTHING
-        for item in work:
-            how, seconds = self.circuit_cost(item.compiled, shots)
-            plan += Plan(simulation=(how,), simulation_seconds=item.count * seconds)
-        return plan
-
-    def circuit_cost(self, compiled: CompiledCircuit, shots: int) -> tuple[str, float]:
-        """How Aer simulates one noisy circuit, and in about how many seconds."""
-        width = len(compiled.active_qubits)
-        how, seconds = "Aer's density matrix", 4**width * _ENTRY_SECONDS
-        if shots and self._samples_noise(width):
-            how, seconds = "Aer, shot by shot", shots * (2**width + 200) * _AMPLITUDE_SECONDS
-        return how, len(compiled.circuit) * (seconds + _GATE_SECONDS)
+        return sum((noisy_cost(item, shots, self.option("method")) for item in work), NOTHING)
 
     def simulate(self, parts: Parts, shots: int, seed: int, report: CircuitsDone) -> list[Outcome]:
         if shots and not all(self._has_cheap_probabilities(compiled) for compiled, _ in parts):
@@ -231,10 +219,22 @@ class AerAdapter(Simulator):
         return self.has_noise_model or not _BRANCHING.isdisjoint(compiled.circuit.count_ops())
 
     def _samples_noise(self, width: int) -> bool:
-        """Whether Aer may run each shot by itself. Its automatic method does on wide circuits."""
-        method = self.option("method")
-        is_wide = method == "automatic" and 2**width >= _UNSHARED_SHOTS
-        return self.has_noise_model and (is_wide or method not in ("automatic", "density_matrix"))
+        return self.has_noise_model and _runs_each_shot(width, self.option("method"))
+
+
+def noisy_cost(work: Work, shots: int, method: str = "automatic") -> Plan:
+    """How Aer simulates this work under noise, and in about how many seconds."""
+    width = len(work.compiled.active_qubits)
+    how, seconds = "Aer's density matrix", 4**width * _ENTRY_SECONDS
+    if shots and _runs_each_shot(width, method):
+        how, seconds = "Aer, shot by shot", shots * (2**width + 200) * _AMPLITUDE_SECONDS
+    n_gates = work.count * len(work.compiled.circuit)
+    return Plan(simulation=(how,), simulation_seconds=n_gates * (seconds + _GATE_SECONDS))
+
+
+def _runs_each_shot(width: int, method: str) -> bool:
+    """Whether Aer may run each noisy shot by itself. Its automatic method does on wide circuits."""
+    return 2**width >= _UNSHARED_SHOTS if method == "automatic" else method != "density_matrix"
 
 
 def _make_template(compiled: CompiledCircuit, noise: "NoiseModel | None", saves: bool) -> Template:

@@ -2,7 +2,7 @@
 
 import pickle
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import permutations
@@ -34,7 +34,7 @@ from qxor_qiskit.execution.noisy.simulation import NoisySimulation
 from qxor_qiskit.execution.raw.outcomes import Arrays, Counts, Outcomes
 from qxor_qiskit.execution.raw.records import CallRecord, Setting
 from qxor_qiskit.execution.simulators import aer_private
-from qxor_qiskit.execution.simulators.aer import AerAdapter
+from qxor_qiskit.execution.simulators.aer import AerAdapter, noisy_cost
 from qxor_qiskit.execution.simulators.device_noise import ModelNoise, StatedNoise
 from qxor_qiskit.execution.transpilation.targets import with_channels
 
@@ -182,14 +182,21 @@ class RehearsalAdapter(Simulator):
 
     def runner(self, work: Sequence[Work], shots: int, report: CircuitsDone, draws: bool) -> RunJob:
         tables: dict[int, FloatArray] = {}
-        simulations = list(map(self._simulation, [item.compiled for item in work]))
-        for bases in () if draws else alike(work, simulations, shots):
-            tables |= bases.tables(report)
+        # Twirls are prepared in turn, so that a refusal does not wait for them all.
+        unprepared = set() if draws else {item.setting.twirl for item in work}
 
         def run(spans: Sequence[RowSpan], own_shots: int, seed: int) -> list[Outcome]:
             rng, outcomes = np.random.default_rng(seed), list[Outcome]()
             for at, start, stop in spans:
-                simulation, values = simulations[at], work[at].rows(np.arange(start, stop))
+                item = work[at]
+                if (twirl := item.setting.twirl) in unprepared:
+                    unprepared.remove(twirl)
+                    for bases in alike(work, dict(self._simulations(work, twirl)), shots):
+                        tables.update(bases.tables(report))
+                simulation, values = (
+                    self._simulation(item.compiled),
+                    item.rows(np.arange(start, stop)),
+                )
                 found: FloatArray | Counts | None = None
                 if at in tables:
                     found = simulation.observed(tables[at][start:stop], own_shots, rng)
@@ -198,9 +205,7 @@ class RehearsalAdapter(Simulator):
                     if route.seconds < np.inf:
                         found = simulation.run(route, values, own_shots, rng, report)
                     else:
-                        found = self._simulate_on_aer(
-                            work[at].compiled, values, own_shots, rng, report
-                        )
+                        found = self._simulate_on_aer(item, values, own_shots, rng, report)
                 outcomes += found.to_outcomes() if isinstance(found, Counts) else list(found)
             return outcomes
 
@@ -214,14 +219,12 @@ class RehearsalAdapter(Simulator):
         return Counts.from_outcomes(outcomes)
 
     def cost(self, work: Sequence[Work], shots: int) -> Plan:
-        # Each later twirl of a circuit costs what its first does.
-        firsts = [item for item in work if not item.setting.twirl]
-        simulations = list(map(self._simulation, [item.compiled for item in firsts]))
         plan, latest, shared = NOTHING, NOTHING, set[CompiledCircuit]()
-        for bases in alike(firsts, simulations, shots):
+        for bases in alike(work, dict(self._simulations(work, 0)), shots):
             if route := bases.planned_route():
                 plan += _plan_of(route)
-                shared.update(firsts[at].compiled for at in bases.simulations)
+                shared.update(work[at].compiled for at in bases.simulations)
+        # Each later twirl of a circuit costs what its first does.
         for item in work:
             if not item.setting.twirl:
                 latest = NOTHING if item.compiled in shared else self._cost_alone(item, shots)
@@ -251,26 +254,34 @@ class RehearsalAdapter(Simulator):
         make = partial(NoisySimulation, compiled, noise, twin.tolerance)
         return compiled.derived(NoisySimulation, make)
 
+    def _simulations(
+        self, work: Sequence[Work], twirl: int
+    ) -> Iterator[tuple[int, NoisySimulation]]:
+        """Those of one twirl, each with the index of its work."""
+        own = {at: item.compiled for at, item in enumerate(work) if item.setting.twirl == twirl}
+        return zip(own, map(self._simulation, own.values()), strict=True)
+
     def _cost_alone(self, work: Work, shots: int) -> Plan:
         sample = work.rows(np.arange(min(work.count, self.job_size)))
         route = self._simulation(work.compiled).route(sample, work.count, shots, is_example=True)
         if route.seconds < np.inf:
             return _plan_of(route)
-        try:
-            aer, noisy = self._aer(work.compiled, shots)
-        except BackendTooSmall:
-            return TOO_LARGE
-        return aer.cost([replace(work, compiled=noisy)], shots)
+        return TOO_LARGE if self._refusal(work, shots) else noisy_cost(work, shots)
 
     def _simulate_on_aer(
         self,
-        compiled: CompiledCircuit,
+        work: Work,
         values: FloatArray,
         shots: int,
         rng: np.random.Generator,
         report: CircuitsDone,
     ) -> Counts:
-        aer, noisy = self._aer(compiled, shots)
+        if refusal := self._refusal(work, shots):
+            raise BackendTooSmall(refusal)
+        compiled = work.compiled
+        noise = self._rehearsal.noise.under(compiled.by_service)
+        aer = AerAdapter(_on_aer(noise, compiled.active_qubits))
+        noisy = replace(compiled, circuit=noise.aer_circuit(compiled.circuit))
         limit = aer.shot_limit(len(compiled.active_qubits)) or shots
         tables = [Counter[str]() for _ in values]
         for row, table in zip(values, tables, strict=True):
@@ -280,21 +291,18 @@ class RehearsalAdapter(Simulator):
             report(1)
         return Counts.from_dicts(tables, compiled.circuit.num_clbits)
 
-    def _aer(self, compiled: CompiledCircuit, shots: int) -> tuple[AerAdapter, CompiledCircuit]:
-        """Aer and what it runs, where the noisy engine has no route. Raises if Aer has none."""
-        width, advice = len(compiled.active_qubits), ""
+    def _refusal(self, work: Work, shots: int) -> str | None:
+        """Where the noisy engine has no route: why Aer cannot take over, unless it can."""
+        compiled, width, advice = work.compiled, len(work.compiled.active_qubits), ""
         if width <= _MAX_AER_QUBITS:
-            noise = self._rehearsal.noise.under(compiled.by_service)
-            aer = AerAdapter(_on_aer(noise, compiled.active_qubits))
-            noisy = replace(compiled, circuit=noise.aer_circuit(compiled.circuit))
-            seconds = aer.circuit_cost(noisy, shots or _USUAL_SHOTS)[1]
+            seconds = noisy_cost(replace(work, count=1), shots or _USUAL_SHOTS).simulation_seconds
             if seconds > MAX_AER_SECONDS:
                 advice = f". Aer would take about {seconds / 60:,.0f} minutes for each circuit"
             elif shots:
-                return aer, noisy
+                return None
             else:
                 advice = ", or set `shots` for a slow run on Aer"
-        raise BackendTooSmall(
+        return (
             f"{self.name} cannot simulate this circuit: its {compiled.two_qubit_gates:,} "
             f"two-qubit gates entangle {width} qubits too strongly. Use fewer qubits, fewer "
             f"layers, a shorter time or observables on fewer qubits{advice}"
