@@ -44,7 +44,7 @@ _JOBS = {
 _TWICE = """
 import json, sys, time, numpy as np
 from qxor_qiskit import QELMFeatures, QRCRegressor, transpile_study
-X, wave, times = np.random.default_rng(0).normal(size=(50, 100)), np.sin(np.arange(200) / 3), []
+X, wave, times = np.random.default_rng(0).normal(size=(50, 100)), np.sin(np.arange(201) / 3), []
 for _ in range(2):
     start = time.perf_counter()
     exec(sys.argv[1])
@@ -59,7 +59,9 @@ _SAMPLED = {
         "QELMFeatures(12, n_uploads=2, trotter_steps=4, backend='fake:fez')"
         ".fit_transform(X[:10, :12])"
     ),
-    "`QRCRegressor` on `fake:fez`, 200 steps": "QRCRegressor(backend='fake:fez').fit(wave)",
+    "`QRCRegressor` on `fake:fez`, 200 steps": (
+        "QRCRegressor(backend='fake:fez').fit(wave[:-1, None], wave[1:])"
+    ),
     "A ring of 100 qubits, 3 steps, `fake:fez`, 20 rows": (
         "QELMFeatures(100, trotter_steps=3, reservoir='ring', backend='fake:fez')"
         ".fit_transform(X[:20])"

@@ -193,10 +193,8 @@ class RehearsalAdapter(Simulator):
                     unprepared.remove(twirl)
                     for bases in alike(work, dict(self._simulations(work, twirl)), shots):
                         tables.update(bases.tables(report))
-                simulation, values = (
-                    self._simulation(item.compiled),
-                    item.rows(np.arange(start, stop)),
-                )
+                simulation = self._simulation(item.compiled)
+                values = item.rows(np.arange(start, stop))
                 found: FloatArray | Counts | None = None
                 if at in tables:
                     found = simulation.observed(tables[at][start:stop], own_shots, rng)
