@@ -3,7 +3,7 @@
 Our times include loading the device and transpiling. Aer's leave out all set-up: it is given our
 transpiled circuits, and the noise of their qubits alone. It is spared idle decay. It runs a few
 circuits, and in its trajectory methods a few shots, and its time is scaled up. The fastest of its
-methods counts.
+methods counts. Both run each row on one place of the chip, unless a line says otherwise.
 """
 
 import time
@@ -21,9 +21,18 @@ from qiskit_aer.noise import NoiseModel, PauliLindbladError, depolarizing_error
 
 from benchmarks.measure import in_new_process, peak_bytes, timed
 from benchmarks.tables import duration, markdown, megabytes, rounded
-from qxor_qiskit import Executor, QELMFeatures, Query, VQCClassifier, get_backend, rehearsal
+from qxor_qiskit import (
+    ExecutionOptions,
+    Executor,
+    QELMFeatures,
+    Query,
+    VQCClassifier,
+    get_backend,
+    rehearsal,
+)
 
 SHOTS = 1024
+ONE_PLACE = ExecutionOptions(rows_per_circuit=1)
 # Above this, a density matrix is timed on the first part of the circuit.
 _WHOLE_QUBITS = 8
 Line = tuple[str, float, str, float | None, str]
@@ -35,7 +44,7 @@ def _model(width: int, steps: int, n_rows: int) -> tuple[Query, np.ndarray]:
 
 
 def _ours(device: str, query: Query, rows: np.ndarray) -> tuple[np.ndarray, float]:
-    return timed(lambda: Executor(device, SHOTS, 0).expectations(query, rows))
+    return timed(lambda: Executor(device, SHOTS, 0, ONE_PLACE).expectations(query, rows))
 
 
 def _check(ours: np.ndarray, theirs: np.ndarray, tolerance: float) -> None:
@@ -118,13 +127,19 @@ def aer_line(width: int, target: str) -> Line:
     return title, seconds, peer, 3 * len(rows) * each, target
 
 
+def packed_line(width: int = 8) -> Line:
+    query, rows = _model(width, 8, 1000)
+    seconds = timed(lambda: Executor("fake:torino", SHOTS, 0).expectations(query, rows))[1]
+    return f"{width} qubits as above, on as many places as by default", seconds, "", None, ""
+
+
 def training_lines() -> Iterator[Line]:
     X = np.random.default_rng(0).normal(size=(100, 8))
     model = VQCClassifier(8, max_iter=1, random_state=0).fit(X, np.arange(100) % 2)
     query, rows, weights = model.query_, model.angles(X), model.weights_
     peer, each = _aer_seconds(query, np.concatenate([rows[0], weights]))
     for shots in (SHOTS, None):
-        executor = Executor(rehearsal("fake:torino"), shots, 0)
+        executor = Executor(rehearsal("fake:torino"), shots, 0, ONE_PLACE)
         circuits = executor.plan(query, len(rows), gradient=True).circuits
         start = time.perf_counter()
         values, pullback = executor.differentiate(query, rows, weights)
@@ -181,7 +196,7 @@ def pauli_prop_line(width: int = 12, error: float = 0.01) -> Line:
 def main() -> None:
     # Imports count for neither side.
     _ours("fake:lima", *_model(2, 1, 1))
-    lines = [estimator_line(), aer_line(8, "100x"), aer_line(12, "1,000x, 20 s")]
+    lines = [estimator_line(), aer_line(8, "100x"), packed_line(), aer_line(12, "1,000x, 20 s")]
     lines += [in_new_process(wide_line, device) for device in ("torino", "sherbrooke")]
     lines += training_lines()
     if find_spec("pauli_prop"):

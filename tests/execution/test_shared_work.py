@@ -13,7 +13,7 @@ from qiskit_aer import AerSimulator
 from qiskit_aer.noise import NoiseModel, amplitude_damping_error, depolarizing_error
 from scipy import stats
 
-from qxor_qiskit import ExecutionOptions, Executor, Query, rehearsal
+from qxor_qiskit import ExecutionOptions, Executor, QELMFeatures, Query, rehearsal
 from qxor_qiskit.execution.noisy.backward import BackwardMeans
 from qxor_qiskit.execution.noisy.simulation import NoisySimulation
 from qxor_qiskit.execution.noisy.sweep import SweepMeans
@@ -100,3 +100,9 @@ def test_ideal_shots_of_a_circuit_with_a_reset_are_those_of_its_mixed_state():
     query = Query(circuit, PauliList(["ZI", "XI", "IZ"]), (x,))
     found = Executor(None, 20_000, 0).expectations(query, [[1.0]])
     np.testing.assert_allclose(found, [[np.cos(1), 0, 1]], atol=0.03)
+
+
+def test_many_rows_carry_observables_back_where_windows_gain_too_little():
+    options, rows = ExecutionOptions(rows_per_circuit=1), np.tile(np.eye(8), (125, 1))
+    model = QELMFeatures(8, backend="fake:torino", shots=1024, execution=options).fit(rows[:8])
+    assert model.plan_predict(rows).simulation == (BackwardMeans.description,)

@@ -109,12 +109,13 @@ class Means:
     def route(self, angles: FloatArray, n_rows: int) -> Route:
         """The route for `n_rows` rows like these. Its `seconds` are infinite if there is none."""
         counting, exact = n_rows * self._counting_seconds, self.exact.seconds(n_rows)
-        best, windowed = Route(self.exact.description, counting + exact, self.exact), np.inf
+        best, worth_a_pilot = Route(self.exact.description, counting + exact, self.exact), True
         if exact > timings.LEAST_GAIN * timings.WINDOW_SETUP:
             windowed = self.windows.seconds(n_rows)
             if timings.LEAST_GAIN * (counting + windowed) < best.seconds:
                 best = Route(self.windows.description, counting + windowed, self.windows)
-        if exact > timings.NEGLIGIBLE and windowed > timings.PILOT:
+                worth_a_pilot = windowed > timings.PILOT
+        if exact > timings.NEGLIGIBLE and worth_a_pilot:
             seconds = counting + self.backward.seconds(angles, n_rows, best.seconds)
             if timings.LEAST_GAIN * seconds < best.seconds:
                 best = Route(self.backward.description, seconds, self.backward)
