@@ -28,8 +28,9 @@ class Estimate(NamedTuple):
     ----------
     values : array, shaped (rows, observables)
     standard_errors : array, shaped (rows, observables)
-        Statistical only: zero without shots, and NaN on an ensemble instrument, which does not
-        report its noise.
+        From shot noise and from an approximate engine, added in squares. A device's bias is not
+        counted. Shot noise is judged from the outcomes, so it reads zero where they all agree.
+        NaN on an ensemble instrument, which does not report its noise.
     """
 
     values: FloatArray

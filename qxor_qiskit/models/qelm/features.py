@@ -122,7 +122,7 @@ class QELMFeatures(TransformerMixin, QELMBase):
         return self.meter_.measure(angles)
 
     def estimate(self, X: ArrayLike) -> Estimate:
-        """The features, with the standard error that shot noise gives each of them.
+        """The features, each with its standard error from shot noise and any approximation.
 
         Parameters
         ----------
