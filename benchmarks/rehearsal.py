@@ -43,8 +43,10 @@ def _model(width: int, steps: int, n_rows: int) -> tuple[Query, np.ndarray]:
     return QELMFeatures(width, trotter_steps=steps, scale=False).fit(rows).query_, rows
 
 
-def _ours(device: str, query: Query, rows: np.ndarray) -> tuple[np.ndarray, float]:
-    return timed(lambda: Executor(device, SHOTS, 0, ONE_PLACE).expectations(query, rows))
+def _ours(
+    device: str, query: Query, rows: np.ndarray, options: ExecutionOptions | None = ONE_PLACE
+) -> tuple[np.ndarray, float]:
+    return timed(lambda: Executor(device, SHOTS, 0, options).expectations(query, rows))
 
 
 def _check(ours: np.ndarray, theirs: np.ndarray, tolerance: float) -> None:
@@ -129,7 +131,7 @@ def aer_line(width: int, target: str) -> Line:
 
 def packed_line(width: int = 8) -> Line:
     query, rows = _model(width, 8, 1000)
-    seconds = timed(lambda: Executor("fake:torino", SHOTS, 0).expectations(query, rows))[1]
+    seconds = _ours("fake:torino", query, rows, options=None)[1]
     return f"{width} qubits as above, on as many places as by default", seconds, "", None, ""
 
 
