@@ -257,6 +257,7 @@ class RehearsalAdapter(Simulator):
     ) -> Iterator[tuple[int, NoisySimulation]]:
         """Those of one twirl, each with the index of its work."""
         own = {at: item.compiled for at, item in enumerate(work) if item.setting.twirl == twirl}
+        # Lazy, so that they are built in the caller: a prediction has a limit on its call depth.
         return zip(own, map(self._simulation, own.values()), strict=True)
 
     def _cost_alone(self, work: Work, shots: int) -> Plan:
